@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+LESSONS := $(sort $(wildcard notebooks/*.ipynb))
+# These pin OpenBLAS to slow kernels where they are set, which would flatter us beside NumPy.
+FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+
+.PHONY: lab test lint notebooks bench
+
+lab: $(VENV)/.lab  ## Open JupyterLab on the first lesson
+	$(FAIR) $(BIN)/jupyter lab $(LAB_FLAGS) $(firstword $(LESSONS))
+
+test: $(VENV)/.dev  ## Run the tests, lessons included
+	$(BIN)/pytest -n auto
+
+lint: $(VENV)/.dev  ## Check style and types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+notebooks: $(VENV)/.lab  ## Run the lessons again, and save their outputs
+	$(FAIR) $(BIN)/jupyter nbconvert --to notebook --inplace --execute \
+		--ExecutePreprocessor.record_timing=False $(LESSONS)
+
+bench: $(VENV)/.bench  ## Compare with ONNX Runtime, oneDNN, NumPy and Halide
+	$(FAIR) $(BIN)/python benchmarks/matmul_int8.py
+	$(FAIR) $(BIN)/python benchmarks/vector_math.py
+	$(FAIR) $(BIN)/python benchmarks/overhead.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra: it is installed again when pyproject.toml changes.
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,16 @@
+# micromamba create -f environment.yml   (or: conda env create -f environment.yml)
+name: intrinlab
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11
+  - numpy>=2.0
+  - llvmlite>=0.50,<0.51
+  - matplotlib-base>=3.9
+  - pygments>=2.18
+  - threadpoolctl>=3.5
+  - jupyterlab>=4.2
+  - papermill>=2.6
+  - pip
+  - pip:
+      - --editable .

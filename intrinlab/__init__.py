@@ -1,0 +1,45 @@
+"""intrinlab: a lab for hardware intrinsics, on a small compiler that you can read.
+
+`te` describes and schedules a computation, `tir` is the loop IR that it lowers to, and `build`
+compiles it. `isa` declares instructions, `kernels` holds finished kernels, and `viz` and `bench`
+draw and time them.
+"""
+
+import importlib
+from types import ModuleType
+
+from intrinlab import arith, isa, te, tir
+from intrinlab.caching import cached
+from intrinlab.driver import build, lower
+from intrinlab.errors import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    CompileError,
+    Error,
+    KernelError,
+    ScheduleError,
+)  # fmt: skip
+from intrinlab.passes.pipeline import Lowered
+from intrinlab.rules.registry import Rule, register_intrin_lowering
+from intrinlab.runtime.arrays import aligned_empty, as_array
+from intrinlab.runtime.kernel import Kernel, record
+from intrinlab.runtime.threads import get_num_threads, set_num_threads
+from intrinlab.target import Target
+
+__version__ = "0.1.0"
+
+__all__ = [  # noqa: RUF022
+    "te", "tir", "arith", "isa",
+    "lower", "build", "Lowered", "Kernel", "Target", "record", "cached",
+    "register_intrin_lowering", "Rule", "get_num_threads", "set_num_threads",
+    "as_array", "aligned_empty",
+    "Error", "ArgumentTypeError", "ArgumentValueError", "ScheduleError", "CompileError",
+    "KernelError",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Load `kernels`, `viz` and `bench` on first use, so that importing the core stays quick."""
+    if name in ("kernels", "viz", "bench"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

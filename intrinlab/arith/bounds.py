@@ -1,0 +1,107 @@
+"""The smallest and largest value of an index while some variables run over their ranges."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from intrinlab import tir
+from intrinlab.arith.polynomial import Polynomial
+from intrinlab.arith.simplifier import Simplifier
+from intrinlab.tir import Expr, Var
+
+Interval = tuple[Expr, Expr]  # both ends are included
+
+# Data of a small dtype can index a table, so its whole range counts as a bound.
+_WIDEST_DATA_RANGE = 2**16
+
+
+def loop_range(loop: tir.For) -> Interval:
+    return loop.min, loop.min + loop.extent - 1
+
+
+def bounds(value: Expr, ranges: Mapping[Var, Interval], scope: Simplifier) -> Interval | None:
+    """Return expressions without `ranges`' variables that enclose `value`, or None.
+
+    `scope` must know those variables as loop variables.
+    """
+    if isinstance(value, tir.Ramp | tir.Broadcast):
+        return hull([bounds(value[end], ranges, scope) for end in (0, -1)], scope)
+    if value.dtype.lanes > 1:
+        return None
+    low = high = Polynomial()
+    for monomial, coefficient in scope.polynomial(value).terms.items():
+        moving = [atom for atom in monomial if _moves(atom, ranges)]
+        scale = Polynomial([(tuple(a for a in monomial if not _moves(a, ranges)), coefficient)])
+        ends = (tir.const(1, "int64"),) * 2
+        for position, atom in enumerate(moving):
+            found = _atom_bounds(atom, ranges, scope)
+            if found is None or (
+                position and not scope.can_prove((found[0] >= 0) & (ends[0] >= 0))
+            ):
+                return None
+            ends = (ends[0] * found[0], ends[1] * found[1])
+        if moving and not scope.is_nonnegative(scale):
+            if not scope.is_nonnegative(-scale):
+                return None
+            ends = (ends[1], ends[0])
+        low += scale * scope.polynomial(ends[0])
+        high += scale * scope.polynomial(ends[1])
+    return low.to_expr(), high.to_expr()
+
+
+def _moves(atom: Expr, ranges: Mapping[Var, Interval]) -> bool:
+    return atom.reads_memory or atom.has_effects or not atom.variables.isdisjoint(ranges)
+
+
+def _atom_bounds(atom: Expr, ranges: Mapping[Var, Interval], scope: Simplifier) -> Interval | None:
+    found = _structural_bounds(atom, ranges, scope)
+    low, high = scope.interval(atom)
+    if found is None and high - low <= _WIDEST_DATA_RANGE:
+        return tir.const(low, "int64"), tir.const(high, "int64")
+    return found
+
+
+def _structural_bounds(
+    atom: Expr, ranges: Mapping[Var, Interval], scope: Simplifier
+) -> Interval | None:
+    match atom:
+        case tir.Var():
+            first, last = (bounds(end, ranges, scope) for end in ranges[atom])
+            return first and last and (first[0], last[1])
+        case tir.FloorDiv(a, b) if not _moves(b, ranges) and scope.can_prove(b >= 0):
+            inner = bounds(a, ranges, scope)
+            return inner and (inner[0] // b, inner[1] // b)
+        case tir.FloorMod(a, b) if not _moves(b, ranges) and scope.can_prove(b >= 0):
+            inner = bounds(a, ranges, scope)
+            if inner and scope.can_prove(scope.simplify(inner[0] // b >= inner[1] // b) & (b > 0)):
+                return inner[0] % b, inner[1] % b
+            return tir.const(0, "int64"), tir.max(b - 1, 0)
+        case tir.Min(a, b) | tir.Max(a, b):
+            x, y = bounds(a, ranges, scope), bounds(b, ranges, scope)
+            pick = tir.min if isinstance(atom, tir.Min) else tir.max
+            return x and y and (pick(x[0], y[0]), pick(x[1], y[1]))
+        case tir.expr.Choice(_, yes, no):
+            return hull([bounds(yes, ranges, scope), bounds(no, ranges, scope)], scope)
+    return None
+
+
+def hull(intervals: list[Interval | None], scope: Simplifier) -> Interval | None:
+    """Return one interval that holds all of `intervals`, or None if one of them is unknown."""
+    result = intervals[0]
+    for other in intervals[1:]:
+        if result is None or other is None:
+            return None
+        low, high = tir.min(result[0], other[0]), tir.max(result[1], other[1])
+        result = scope.simplify(low), scope.simplify(high)
+    return result
+
+
+def constant_ceiling(value: Expr, scope: Simplifier, limit: int = 2**16) -> int | None:
+    """Return the least number from 0 to `limit` that `value` provably never exceeds, or None."""
+    if not scope.can_prove(value <= limit):
+        return None
+    low, high = 0, limit
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if scope.can_prove(value <= middle) else (middle + 1, high)
+    return high

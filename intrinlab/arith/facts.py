@@ -1,0 +1,288 @@
+"""What is known at one point in a program, and proofs of inequalities from it.
+
+Sizes and loop variables are assumed never to overflow, so their arithmetic is that of whole
+numbers. Data may wrap, so arithmetic on it is taken apart only where its range rules that out.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from intrinlab import tir
+from intrinlab.arith.polynomial import Polynomial
+from intrinlab.tir import Expr, Var
+from intrinlab.tir.dtype import INDEX
+
+_SMALL = 2**40  # numbers below this can be added and scaled a little without overflow
+_MAX_TERMS = 64
+_MAX_PROOF_STEPS = 300
+
+_OPPOSITE: dict[type, type[tir.Compare]] = {
+    tir.LT: tir.GE, tir.GE: tir.LT, tir.GT: tir.LE, tir.LE: tir.GT, tir.EQ: tir.NE, tir.NE: tir.EQ,
+}  # fmt: skip
+
+
+class Facts:
+    """Inequalities of the form `polynomial >= 0`. Entering a scope returns a new `Facts`."""
+
+    def __init__(self, sizes: Iterable[Var] = (), indices: Iterable[Var] = ()) -> None:
+        """`sizes` are never negative; `indices` may be. Any other variable is data."""
+        sizes = list(sizes)
+        # How deep each variable is defined. Proofs eliminate the innermost first.
+        self._levels: dict[Var, int] = dict.fromkeys([*sizes, *indices], 0)
+        self._data: frozenset[Var] = frozenset()
+        self._known: dict[Expr, tuple[Polynomial, ...]] = {v: (Polynomial.of(v),) for v in sizes}
+        self._forget_results()
+
+    def _forget_results(self) -> None:
+        self._polynomials: dict[Expr, Polynomial] = {}
+        self._intervals: dict[Expr, tuple[int, int]] = {}
+        self._proofs: dict[frozenset[object], bool] = {}
+        self._steps = 0
+
+    def _child(self, var: Var | None = None) -> Self:
+        child = copy.copy(self)
+        child._known = dict(self._known)
+        if var in self._levels:  # defined anew, so what was known of it no longer holds
+            child._known = {
+                atom: tuple(f for f in facts if all(var not in a.variables for a in f.atoms))
+                for atom, facts in self._known.items()
+            }
+        if var is not None:
+            child._levels = {**self._levels, var: max(self._levels.values(), default=0) + 1}
+            child._data = self._data - {var}
+        child._forget_results()
+        return child
+
+    def in_loop(self, var: Var, start: Expr, extent: Expr) -> Self:
+        child = self._child(var)
+        offset, count = Polynomial.of(var) - self.polynomial(start), self.polynomial(extent)
+        for fact in (offset, count - offset - 1, count - 1):
+            child._learn(fact)
+        if len(count.terms) == 1:  # a product of sizes is positive only if each of them is
+            for factor in count.atoms:
+                if self.is_nonnegative(Polynomial.of(factor)):
+                    child._learn(Polynomial.of(factor) - 1)
+        if not self.is_index(start):
+            child._data |= {var}
+        return child
+
+    def with_let(self, var: Var, value: Expr) -> Self:
+        child = self._child(var)
+        child._data |= {var}
+        if var.dtype.lanes == 1 and _fits_index(var):
+            low, high = self.interval(value)
+            atom = Polynomial.of(var.astype(INDEX))
+            if low > -_SMALL:
+                child._learn(atom - low)
+            if high < _SMALL:
+                child._learn(-atom + high)
+        return child
+
+    def assuming(self, condition: Expr, holds: bool = True) -> Self:
+        child = self._child()
+        for fact in self.inequalities(condition, holds):
+            child._learn(fact)
+        return child
+
+    def inequalities(self, condition: Expr, holds: bool = True) -> Iterator[Polynomial]:
+        """Yield polynomials that are not negative whenever `condition` is `holds`."""
+        match condition:
+            case tir.Not(a):
+                yield from self.inequalities(a, not holds)
+            case tir.And(a, b) | tir.Conditional(a, b, tir.IntImm(_, 0)) if holds:
+                yield from (*self.inequalities(a), *self.inequalities(b))
+            case tir.Or(a, b) if not holds:
+                yield from (*self.inequalities(a, False), *self.inequalities(b, False))
+            case tir.Compare(a, b) if a.dtype.lanes == 1 and _fits_index(a):
+                gap = self.polynomial(a.astype(INDEX)) - self.polynomial(b.astype(INDEX))
+                kind = type(condition) if holds else _OPPOSITE[type(condition)]
+                yield from {
+                    tir.LT: [-gap - 1], tir.LE: [-gap], tir.GT: [gap - 1], tir.GE: [gap],
+                    tir.EQ: [gap, -gap], tir.NE: [],
+                }[kind]  # fmt: skip
+
+    def _learn(self, fact: Polynomial) -> None:
+        atoms = fact.atoms
+        # Memory can change, so nothing is remembered about what was read from it.
+        if atoms and not any(atom.reads_memory or atom.has_effects for atom in atoms):
+            top = max(atoms, key=self._rank)
+            self._known[top] = (fact.tightened(), *self._known.get(top, ()))
+
+    def level(self, value: Expr) -> int:
+        """How deep the innermost variable of `value` is defined."""
+        return max((self._levels.get(var, 0) for var in value.variables), default=0)
+
+    def _rank(self, atom: Expr) -> tuple[int, int, int]:
+        return self.level(atom), atom.depth, atom.serial
+
+    def is_index(self, value: Expr) -> bool:
+        """Whether `value` is plain arithmetic on sizes and loop variables."""
+        return value.dtype == INDEX and all(map(self._is_index_atom, self.polynomial(value).atoms))
+
+    def _is_index_atom(self, atom: Expr) -> bool:
+        if isinstance(atom, Var):
+            return atom in self._levels and atom not in self._data
+        plain = isinstance(atom, tir.FloorDiv | tir.FloorMod | tir.Min | tir.Max)
+        return plain and all(self.is_index(operand) for operand in atom.children)  # type: ignore[arg-type]
+
+    def polynomial(self, value: Expr) -> Polynomial:
+        """Return an int64 scalar as a polynomial with exactly its value."""
+        if value not in self._polynomials:
+            self._polynomials[value] = self._expand(value)
+        return self._polynomials[value]
+
+    def _expand(self, value: Expr) -> Polynomial:
+        if isinstance(value, tir.IntImm):
+            return Polynomial.of(value.value)
+        if not isinstance(value, tir.Add | tir.Sub | tir.Mul) or value.has_effects:
+            return Polynomial.of(value)
+        a, b = self.polynomial(value.a), self.polynomial(value.b)
+        result = a * b if isinstance(value, tir.Mul) else a + (-b if value.symbol == "-" else b)
+        safe = len(result.terms) <= _MAX_TERMS and all(
+            self._cannot_overflow(*term) for term in result.terms.items()
+        )
+        return result if safe else Polynomial.of(value)
+
+    def _cannot_overflow(self, monomial: tuple[Expr, ...], coefficient: int) -> bool:
+        magnitude = abs(coefficient)
+        data = [atom for atom in monomial if not self._is_index_atom(atom)]
+        for atom in data:
+            magnitude *= max(map(abs, self.interval(atom)))
+        if not data:
+            return magnitude < (2**30 if monomial else 2**56) and len(monomial) <= 6
+        return magnitude < 2**56 and len(data) == len(monomial)
+
+    def interval(self, value: Expr) -> tuple[int, int]:
+        """Return constant bounds of an integer that hold whatever the data is."""
+        if value not in self._intervals:
+            whole = value.dtype.limits
+            low, high = self._unwrapped_interval(value) or whole
+            self._intervals[value] = (low, high) if whole[0] <= low <= high <= whole[1] else whole
+        return self._intervals[value]
+
+    def _unwrapped_interval(self, value: Expr) -> tuple[int, int] | None:
+        match value:
+            case tir.IntImm(_, number):
+                return number, number
+            case tir.Cast(_, source) if not source.dtype.is_float:
+                return self.interval(source)
+            case tir.expr.Choice(_, yes, no):
+                (a, b), (c, d) = self.interval(yes), self.interval(no)
+                return min(a, c), max(b, d)
+            case tir.Binary(left, right) if left.dtype.is_integer and value.dtype.is_integer:
+                return _combine_intervals(value.symbol, self.interval(left), self.interval(right))
+        return None
+
+    def is_nonnegative(self, goal: Polynomial) -> bool:
+        """Whether `goal >= 0` can be proved. False means only that no proof was found."""
+        self._steps = 0
+        return self._prove(goal)
+
+    def _prove(self, goal: Polynomial) -> bool:
+        if goal.constant is not None:
+            return goal.constant >= 0
+        goal = goal.tightened()
+        key = frozenset(goal.terms.items())
+        if key not in self._proofs:
+            self._steps += 1
+            if self._steps > _MAX_PROOF_STEPS:
+                return False
+            self._proofs[key] = False  # a proof may not lean on itself
+            self._proofs[key] = self._eliminate(goal)
+            if self._steps > _MAX_PROOF_STEPS:
+                return self._proofs.pop(key)
+        return self._proofs[key]
+
+    def _eliminate(self, goal: Polynomial) -> bool:
+        """Replace the innermost atom by each of its bounds in turn (Fourier–Motzkin)."""
+        atom = max(goal.atoms, key=self._rank)
+        slope, rest = goal.divide((atom,))
+        sign = 1 if self._prove(slope) else -1 if self._prove(-slope) else 0
+        if sign == 0:
+            return False
+        for fact in self._facts_about(atom):
+            step = fact.divide((atom,))[0] * sign
+            # If `step * goal` exceeds `-step`, then the whole number `goal` is at least zero.
+            if self._prove(step - 1) and self._prove(step * (goal + 1) - slope * fact * sign - 1):
+                return True
+        if isinstance(atom, tir.Min | tir.Max):  # it equals one of its operands
+            return all(self._prove(slope * self.polynomial(x) + rest) for x in (atom.a, atom.b))
+        return False
+
+    def _facts_about(self, atom: Expr) -> Iterator[Polynomial]:
+        yield from self._known.get(atom, ())
+        this = Polynomial.of(atom)
+        if isinstance(atom, tir.SizeVar):
+            yield this
+        elif isinstance(atom, tir.Min | tir.Max):
+            for operand in (atom.a, atom.b):
+                yield (self.polynomial(operand) - this) * (1 if atom.symbol == "min" else -1)
+        elif isinstance(atom, tir.FloorDiv | tir.FloorMod):
+            a, b = self.polynomial(atom.a), self.polynomial(atom.b)
+            if self._prove(b - 1):
+                remainder = this if isinstance(atom, tir.FloorMod) else a - b * this
+                yield from (remainder, b - remainder - 1)
+            if self._prove(b) and self._prove(a):
+                yield from (this, a - this)
+        low, high = self.interval(atom)
+        if low > -_SMALL:
+            yield this - low
+        if high < _SMALL:
+            yield -this + high
+
+    def decide(self, condition: Expr) -> bool | None:
+        """Return a scalar condition's value if it can be proved, and otherwise None."""
+        match condition:
+            case tir.IntImm(_, value):
+                return bool(value)
+            case tir.Not(a):
+                known = self.decide(a)
+                return None if known is None else not known
+            case tir.And(a, b) | tir.Or(a, b):
+                settles, parts = isinstance(condition, tir.Or), {self.decide(a), self.decide(b)}
+                return settles if settles in parts else None if None in parts else not settles
+            case tir.Compare(a, b) if not condition.has_effects:
+                if isinstance(condition, tir.EQ | tir.NE):
+                    equal = None if a.dtype.is_float else self.decide(tir.LE(a, b) & tir.GE(a, b))
+                    return None if equal is None else equal == isinstance(condition, tir.EQ)
+                for holds in (True, False):
+                    goals = list(self.inequalities(condition, holds))
+                    if goals and all(map(self.is_nonnegative, goals)):
+                        return holds
+        return None
+
+    def can_prove(self, condition: Expr) -> bool:
+        return self.decide(condition) is True
+
+
+def _fits_index(value: Expr) -> bool:
+    return value.dtype.is_integer and value.dtype.scalar != "uint64"
+
+
+def _combine_intervals(
+    symbol: str, left: tuple[int, int], right: tuple[int, int]
+) -> tuple[int, int] | None:
+    (a, b), (c, d) = left, right
+    match symbol:
+        case "+":
+            return a + c, b + d
+        case "-":
+            return a - d, b - c
+        case "*":
+            return min(a * c, a * d, b * c, b * d), max(a * c, a * d, b * c, b * d)
+        case "//" if c > 0:
+            return min(a // c, a // d), max(b // c, b // d)
+        case "%" if c > 0:
+            return 0, d - 1
+        case "min":
+            return min(a, c), min(b, d)
+        case "max":
+            return max(a, c), max(b, d)
+        case "&" if a >= 0 or c >= 0:
+            return 0, min(high for low, high in (left, right) if low >= 0)
+        case ">>" if c == d and 0 <= c < 64:
+            return a >> c, b >> c
+    return None

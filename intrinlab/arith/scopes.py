@@ -1,0 +1,65 @@
+"""Walks IR while keeping track of what the enclosing loops and conditions guarantee."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from intrinlab import tir
+from intrinlab.arith.simplifier import Simplifier
+from intrinlab.tir.dtype import INDEX
+from intrinlab.tir.node import Node
+from intrinlab.tir.rewrite import map_children
+
+
+def function_scope(function: tir.Function) -> Simplifier:
+    """What holds on entry: the sizes of arrays are not negative."""
+    extents = [size for buffer in function.buffers for size in buffer.shape]
+    sizes = [size for size in extents if isinstance(size, tir.Var)]
+    sizes += [param for param in function.params if isinstance(param, tir.SizeVar)]
+    return Simplifier(sizes, [v for size in extents for v in size.variables if v.dtype == INDEX])
+
+
+def child_scopes(node: Node, scope: Simplifier) -> Iterator[Simplifier]:
+    """Yield what holds in each of `node.children`."""
+    match node:
+        case tir.For(var, start, extent):
+            yield from (scope, scope, scope.in_loop(var, start, extent))
+        case tir.LetStmt(var, value) | tir.Let(var, value):
+            yield from (scope, scope.with_let(var, value))
+        case tir.IfThenElse(test) | tir.Conditional(test) | tir.While(test) | tir.Require(test):
+            yield from (scope, scope.assuming(test))
+            if len(node.children) == 3:
+                yield scope.assuming(test, False)
+        case _:
+            for child in node.children:
+                yield scope
+                if isinstance(child, tir.Assert):
+                    scope = scope.assuming(child.condition)
+
+
+def map_in_scope(node: Any, scope: Simplifier, function: Callable[[Any, Simplifier], Any]) -> Any:
+    """Like `map_children`, and `function` also gets what holds in the child."""
+    scopes = child_scopes(node, scope)
+    return map_children(node, lambda child: function(child, next(scopes)))
+
+
+def find_in_scope(
+    root: Node, scope: Simplifier, wanted: Callable[[Any], bool]
+) -> list[tuple[Any, Simplifier, tuple[tir.For, ...]]]:
+    """Return each wanted node, what holds there, and the loops between `root` and it."""
+    found = []
+    seen = set()
+
+    def visit(node: Node, inner: Simplifier, loops: tuple[tir.For, ...]) -> None:
+        if (node, inner) in seen:
+            return
+        seen.add((node, inner))
+        if wanted(node):
+            found.append((node, inner, loops))
+        for child, child_scope in zip(node.children, child_scopes(node, inner), strict=True):
+            enters = isinstance(node, tir.For) and child is node.body
+            visit(child, child_scope, (*loops, node) if enters else loops)  # type: ignore[arg-type]
+
+    visit(root, scope, ())
+    return found

@@ -1,0 +1,237 @@
+"""Runs IR directly on NumPy arrays. It is slow, it checks everything, and it defines the IR."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from intrinlab import tir
+from intrinlab.errors import KernelError
+from intrinlab.limits import deep_recursion
+from intrinlab.runtime.externs import c_type
+from intrinlab.tir import Buffer, Expr, Stmt, Var, semantics
+from intrinlab.tir.buffer import Access
+from intrinlab.tir.op import ExternFunction
+from intrinlab.tir.printer import excerpt
+from intrinlab.tir.semantics import Value
+
+
+@dataclass
+class _Storage:
+    data: np.ndarray  # flat
+    shape: tuple[int, ...]
+    written: np.ndarray | None  # None for arguments, whose contents are the caller's business
+
+
+@dataclass
+class _Address:
+    storage: _Storage
+    offset: int
+    writes: bool
+
+
+class _LoopLeft(Exception):
+    """Carries a `break` out to its loop."""
+
+
+@deep_recursion()
+def interpret(function: tir.Function, values: Sequence[Any], externs: Mapping[str, int]) -> None:
+    """Run `function`. `values` holds its parameters, already checked, and then its sizes."""
+    machine = _Machine(externs)
+    for param, value in zip((*function.params, *function.sizes), values, strict=True):
+        if isinstance(param, Buffer):
+            machine.memory[param] = _Storage(value.reshape(-1), value.shape, None)
+        else:
+            machine.variables[param] = param.dtype.numpy.type(value)
+    with np.errstate(all="ignore"):
+        machine.run(function.body)
+
+
+class _Machine:
+    def __init__(self, externs: Mapping[str, int]) -> None:
+        self.externs = externs
+        self.variables: dict[Var, Value] = {}
+        self.memory: dict[Buffer, _Storage] = {}
+        self.loops: list[Var] = []
+        self.statement: Stmt | None = None
+        self.known: dict[Expr, Value] = {}  # values already worked out in this statement
+
+    def fail(self, message: str) -> KernelError:
+        turns = ", ".join(f"{var.name} = {self.variables[var]}" for var in self.loops)
+        place = excerpt(self.statement, limit=1) if self.statement else ""
+        return KernelError(f"{message}{f', when {turns}' * bool(turns)}, in\n{place}")
+
+    def begin(self, stmt: Stmt) -> None:
+        self.statement, self.known = stmt, {}
+
+    def run(self, stmt: Stmt) -> None:
+        self.begin(stmt)
+        match stmt:
+            case tir.Store():
+                self.store(stmt)
+            case tir.SeqStmt(seq):
+                for each in seq:
+                    self.run(each)
+            case tir.For():
+                self.loop(stmt)
+            case tir.While(condition, body):
+                with contextlib.suppress(_LoopLeft):
+                    while self.value(condition):
+                        self.run(body)
+                        self.begin(stmt)
+            case tir.Break():
+                raise _LoopLeft
+            case tir.IfThenElse(condition, then_case, else_case):
+                if (chosen := then_case if self.value(condition) else else_case) is not None:
+                    self.run(chosen)
+            case tir.LetStmt(var, value, body):
+                self.variables[var] = self.value(value)
+                self.run(body)
+            case tir.Allocate(buffer, body):
+                self.allocate(buffer)
+                self.run(body)
+            case tir.Assert(condition, message):
+                if not self.value(condition):
+                    raise KernelError(message)
+            case tir.Evaluate(value):
+                self.value(value)
+            case tir.AttrStmt(body=body):
+                self.run(body)
+
+    def loop(self, loop: tir.For) -> None:
+        start, outer_loops = self.value(loop.min), self.loops
+        stop, self.loops = start + self.value(loop.extent), [*outer_loops, loop.loop_var]
+        with contextlib.suppress(_LoopLeft):
+            for turn in range(start, stop):
+                self.variables[loop.loop_var] = np.int64(turn)
+                self.run(loop.body)
+        self.loops = outer_loops
+
+    def allocate(self, buffer: Buffer) -> None:
+        shape = tuple(max(int(self.value(size)), 0) for size in buffer.array_shape)
+        try:
+            data, written = (np.zeros(math.prod(shape), t) for t in (buffer.dtype.numpy, bool))
+        except (MemoryError, ValueError):
+            raise self.fail(f"there is not enough memory for {buffer.name}") from None
+        self.memory[buffer] = _Storage(data, shape, written)
+
+    def offsets(self, access: Access, mask: Expr | None) -> tuple[np.ndarray, Any]:
+        """Return the offsets that the running lanes touch, and which lanes those are."""
+        storage = self.memory[access.buffer]
+        indices = np.broadcast_arrays(*[np.atleast_1d(self.value(i)) for i in access.indices])
+        running = slice(None) if mask is None else np.atleast_1d(self.value(mask))
+        offsets = np.zeros(indices[0].shape if indices else 1, np.int64)[running]
+        extents = (storage.data.size,) if access.flat else storage.shape
+        for axis, (index, extent) in enumerate(zip(indices, extents, strict=True)):
+            index = index[running]
+            outside = index[(index < 0) | (index >= extent)]
+            if outside.size:
+                where = "" if len(extents) == 1 else f"axis {axis} of "
+                raise self.fail(
+                    f"index {outside[0]} is out of bounds for {where}{access.buffer.name}, "
+                    f"of size {extent}"
+                )
+            offsets = offsets * extent + index
+        return offsets, running
+
+    def store(self, store: tir.Store) -> None:
+        value, storage = self.value(store.value), self.memory[store.buffer]
+        offsets, running = self.offsets(store, store.predicate)
+        storage.data[offsets] = np.atleast_1d(value)[running]
+        if storage.written is not None:
+            storage.written[offsets] = True
+
+    def read(self, buffer: Buffer, offsets: np.ndarray) -> np.ndarray:
+        storage = self.memory[buffer]
+        if storage.written is not None and not storage.written[offsets].all():
+            first = np.unravel_index(offsets[~storage.written[offsets]][0], storage.shape)
+            raise self.fail(f"{buffer.name}{list(map(int, first))} is read before it is written")
+        return storage.data[offsets]
+
+    def value(self, expr: Expr) -> Value:
+        if isinstance(expr, Var):
+            return self.variables[expr]
+        if expr.has_effects:
+            result, self.known = self.compute(expr), {}
+            return result
+        if expr not in self.known:
+            self.known[expr] = self.compute(expr)
+        return self.known[expr]
+
+    def compute(self, expr: Expr) -> Value:
+        match expr:
+            case tir.IntImm(dtype, number) | tir.FloatImm(dtype, number):
+                return dtype.numpy.type(number)
+            case tir.Binary(a, b):
+                return semantics.BINARY[type(expr)](self.value(a), self.value(b))
+            case tir.Load(buffer, _, predicate):
+                offsets, running = self.offsets(expr, predicate)
+                lanes = np.zeros(expr.dtype.lanes, expr.dtype.numpy)
+                lanes[running] = self.read(buffer, offsets)
+                return lanes if expr.dtype.lanes > 1 else lanes[0]
+            case tir.Cast(dtype, source):
+                return semantics.cast(self.value(source), dtype.scalar)
+            case tir.Reinterpret(dtype, source):
+                return semantics.reinterpret(self.value(source), dtype)
+            case tir.Not(a):
+                return ~self.value(a)
+            case tir.Conditional(condition, yes, no):
+                return self.value(yes if self.value(condition) else no)
+            case tir.Select(condition, yes, no):
+                return np.where(self.value(condition), self.value(yes), self.value(no))[()]
+            case tir.Ramp(base, stride, count):
+                return self.value(base) + self.value(stride) * np.arange(count).astype(base.dtype)
+            case tir.Broadcast(element, count):
+                return np.full(count, self.value(element))
+            case tir.Shuffle(vectors, indices):
+                joined = np.hstack([self.value(vector) for vector in vectors])
+                return joined[list(indices) if len(indices) > 1 else indices[0]]
+            case tir.Permute(vector, index):
+                table = np.atleast_1d(self.value(vector))
+                return table[self.value(index).astype(np.int64) % len(table)]
+            case tir.Let(var, bound, body):
+                self.variables[var] = self.value(bound)
+                self.known = {e: v for e, v in self.known.items() if var not in e.variables}
+                return self.value(body)
+            case tir.Require(condition, message, result):
+                if not self.value(condition):
+                    raise KernelError(message)
+                return self.value(result)
+            case tir.AddressOf(buffer):
+                return _Address(self.memory[buffer], int(self.value(expr.offset)), expr.writes)
+        assert isinstance(expr, tir.Call), expr
+        return self.call(expr)
+
+    def call(self, call: tir.Call) -> Value:
+        if call.op.name == "tir.atomic_add":
+            place, amount = call.args
+            assert isinstance(place, tir.AddressOf)
+            offsets, _ = self.offsets(place, None)
+            increment, (old,) = self.value(amount), self.read(place.buffer, offsets)
+            self.memory[place.buffer].data[offsets] = old + increment
+            return old
+        args = [self.value(arg) for arg in call.args]
+        if isinstance(call.op, ExternFunction):
+            return self.call_extern(call, args)
+        return None if call.op.name == "tir.prefetch" else semantics.INTRINSICS[call.op.name](*args)
+
+    def call_extern(self, call: tir.Call, args: list[Value]) -> Value:
+        def to_c(value: Value) -> Any:
+            if not isinstance(value, _Address):
+                return value.item()
+            storage = value.storage
+            if value.writes and storage.written is not None:
+                storage.written[:] = True  # there is no telling which elements it writes
+            return storage.data.ctypes.data + value.offset * storage.data.itemsize
+
+        signature = ctypes.CFUNCTYPE(c_type(call.dtype), *(c_type(arg.dtype) for arg in call.args))
+        result = signature(self.externs[call.op.name])(*map(to_c, args))
+        if call.dtype == "void":
+            return None
+        return np.uint64(result or 0) if call.dtype == "handle" else call.dtype.numpy.type(result)

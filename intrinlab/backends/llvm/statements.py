@@ -1,0 +1,272 @@
+"""Writes a kernel as a plain C function in LLVM IR.
+
+It takes the parameters and then the sizes, and returns 0, or the number of a failed check.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from intrinlab import tir
+from intrinlab.backends.abi import PARALLEL_HOOK, Messages, symbol_of
+from intrinlab.backends.llvm.expressions import ExpressionWriter
+from intrinlab.backends.llvm.half import half_conversions
+from intrinlab.backends.llvm.writer import Value, c_parameter_type, type_of
+from intrinlab.limits import MAX_ALLOCATION_BYTES
+from intrinlab.target import Target
+from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
+from intrinlab.tir.buffer import Access
+from intrinlab.tir.rewrite import find
+
+_ALIGNMENT = 64
+_LARGEST_STACK_BUFFER = 32 * 1024
+_STACK_BUDGET = 128 * 1024
+
+
+@dataclass
+class _Module:
+    """What the functions of one kernel share."""
+
+    symbol: str
+    target: Target
+    fast_math: bool
+    checked: bool
+    messages: Messages = field(default_factory=Messages)
+    declarations: dict[str, str] = field(default_factory=dict)
+    definitions: list[str] = field(default_factory=list)
+
+
+def write_module(
+    function: tir.Function, target: Target, fast_math: bool, checked: bool
+) -> tuple[str, Messages]:
+    """Return the LLVM IR of a flattened function, and what its statuses mean."""
+    module = _Module(symbol_of(function), target, fast_math, checked)
+    writer = _StatementWriter(module, inside_parallel=False)
+    params = writer.receive([*function.params, *function.sizes])
+    writer.write(function.body)
+    kernel = writer.finish(f"i32 @{module.symbol}({', '.join(params)})")
+    text = "\n\n".join([kernel, *module.definitions, *module.declarations.values()])
+    # Without these widths, LLVM splits 512-bit vectors in two on most x86 CPUs.
+    widths = '"min-legal-vector-width"="512" "prefer-vector-width"="512"'
+    tuning = f'{widths} "tune-cpu"="{target.cpu}"' if target.arch == "x86" else ""
+    text += f"\n\nattributes #0 = {{ nounwind {tuning} }}\n"
+    needs_half = target.arch == "x86" and any(
+        node.dtype.scalar == "float16" for node in find(function.body, Expr)
+    )
+    return text + (half_conversions() if needs_half else ""), module.messages
+
+
+class _StatementWriter(ExpressionWriter):
+    def __init__(self, module: _Module, inside_parallel: bool) -> None:
+        super().__init__(module.declarations, module.fast_math)
+        self.module, self.inside_parallel = module, inside_parallel
+        self.status = self.out.slot("i32", "status", "0")
+        self.exit = self.out.label("exit")
+        self.loop_exits: list[str] = []
+        self.stack: dict[Buffer, Value] = {}
+        self.stack_bytes = 0
+        self.heap: dict[Buffer, tuple[Value, Value]] = {}  # where its block and capacity are kept
+
+    def receive(self, params: Sequence[Buffer | Var]) -> list[str]:
+        """Name the parameters, and return how they are declared."""
+        declared = []
+        for param in params:
+            name = self.out.local(param.name or "_")
+            if isinstance(param, Buffer):  # callers have checked that no output overlaps
+                self.values[param] = Value("ptr", name)
+                declared.append(f"ptr noalias {name}")
+            else:
+                self.values[param] = Value(type_of(param.dtype), name)
+                small = param.dtype.lanes == 1 and not param.dtype.is_float
+                kind = c_parameter_type(param.dtype) if small else type_of(param.dtype)
+                declared.append(f"{kind} {name}")
+        return declared
+
+    def finish(self, header: str) -> str:
+        out = self.out
+        out.jump(self.exit)
+        out.start(self.exit)
+        for block, _ in self.heap.values():
+            out.call("void", "@free", out.load("ptr", block))
+        out.do(f"ret {out.load('i32', self.status)}")
+        return out.finish(f"{header} #0")
+
+    def require(self, condition: Value, message: str) -> None:
+        self._stop_unless(condition, Value("i32", str(self.module.messages.status_of(message))))
+
+    def _stop_unless(self, condition: Value, status: Value) -> None:
+        out = self.out
+        passed, failed = out.label("ok"), out.label("failed")
+        out.branch(out.call("i1", "@llvm.expect", condition, "i1 true"), passed, failed)
+        out.start(failed)
+        out.do(f"store {status}, {self.status}")
+        out.jump(self.exit)
+        out.start(passed)
+
+    def write(self, stmt: Stmt) -> None:
+        self.forget_values(any(x.has_effects for x in stmt.children if isinstance(x, Expr)))
+        match stmt:
+            case tir.Store():
+                self.store(stmt)
+            case tir.SeqStmt(seq):
+                for each in seq:
+                    self.write(each)
+            case tir.For(var, start, extent, kind, body):
+                first = self.value(start)
+                stop = self.out.binary("add", first, self.value(extent))
+                if kind is ForKind.PARALLEL and not self.inside_parallel:
+                    self._parallel(stmt, first, stop)
+                else:
+                    self.count(var, first, stop, body)
+            case tir.While():
+                self._while(stmt)
+            case tir.Break():
+                self.out.jump(self.loop_exits[-1])
+                self.out.start(self.out.label("unreached"))
+            case tir.IfThenElse():
+                self._branch(stmt)
+            case tir.LetStmt(var, value, body):
+                self.values[var] = self.value(value)
+                self.write(body)
+            case tir.Allocate(buffer, body):
+                self.values[buffer] = self._on_stack(buffer) or self._on_heap(buffer)
+                self.write(body)
+            case tir.Assert(condition, message):
+                self.require(self.value(condition), message)
+            case tir.Evaluate(value):
+                self.value(value)
+            case tir.AttrStmt(body=body):
+                self.write(body)
+
+    def _branch(self, branch: tir.IfThenElse) -> None:
+        out = self.out
+        labels, end = (out.label("then"), out.label("else")), out.label("end_if")
+        out.branch(self.value(branch.condition), *labels)
+        for label, body in zip(labels, (branch.then_case, branch.else_case), strict=True):
+            out.start(label)
+            if body is not None:
+                self.write(body)
+            out.jump(end)
+        out.start(end)
+
+    def _loop_body(self, condition: Value, body: Stmt, end: str) -> None:
+        self.out.continue_if(condition, end)
+        self.loop_exits.append(end)
+        self.write(body)
+        self.loop_exits.pop()
+
+    def _while(self, loop: tir.While) -> None:
+        out = self.out
+        head, end = out.label("while"), out.label("end_while")
+        out.jump(head)
+        out.start(head)
+        self._loop_body(self.value(loop.condition), loop.body, end)
+        out.jump(head)
+        out.start(end)
+
+    def count(self, var: Var, first: Value, stop: Value, body: Stmt) -> None:
+        out = self.out
+        before, (head, step, end) = out.block, map(out.label, ("for", "step", "end_for"))
+        out.jump(head)
+        out.start(head)
+        following = out.local()
+        merge = f"phi i64 [{first.name}, %{before}], [{following}, %{step}]"
+        self.values[var] = turn = out.value("i64", merge, var.name)
+        self._loop_body(out.compare("icmp slt", turn, stop), body, end)
+        out.jump(step)
+        out.start(step)
+        out.do(f"{following} = add nsw {turn}, 1")
+        out.jump(head)
+        out.start(end)
+
+    def _on_stack(self, buffer: Buffer) -> Value | None:
+        if buffer not in self.stack and all(isinstance(n, tir.IntImm) for n in buffer.array_shape):
+            size = math.prod(map(int, buffer.array_shape)) * buffer.dtype.bits // 8
+            if size <= min(_LARGEST_STACK_BUFFER, _STACK_BUDGET - self.stack_bytes):
+                self.stack_bytes += size
+                address = self.out.slot(f"[{size} x i8]", buffer.name, align=_ALIGNMENT)
+                if self.module.checked:  # LLVM may assume anything of a value that was never set
+                    self.out.on_entry(f"call void @llvm.memset({address}, i8 0, i64 {size}, i1 0)")
+                self.stack[buffer] = address
+        return self.stack.get(buffer)
+
+    def _on_heap(self, buffer: Buffer) -> Value:
+        """Allocate a block that is kept, and grown if need be, until the function returns."""
+        out, message = self.out, f"there is not enough memory for {buffer.name}"
+        word = "i32" if self.module.target.arch == "arm" else "i64"
+        self.declarations.setdefault("malloc", f"declare ptr @malloc({word})")
+        self.declarations.setdefault("free", "declare void @free(ptr)")
+        if buffer not in self.heap:
+            self.heap[buffer] = out.slot("ptr", "block", "null"), out.slot("i64", "capacity", "-1")
+        block, capacity = self.heap[buffer]
+        sizes = [tir.max(size, 0) for size in buffer.array_shape]
+        item = tir.const(buffer.dtype.bits // 8, "int64")
+        estimate = math.prod(
+            (size.astype("float64") for size in sizes), start=item.astype("float64")
+        )
+        self.require(self.value(estimate <= MAX_ALLOCATION_BYTES), message)  # floats do not wrap
+        size = self.value(math.prod(sizes, start=item))
+        grow, ready = out.label("grow"), out.label("allocated")
+        out.branch(out.compare("icmp sgt", size, out.load("i64", capacity)), grow, ready)
+        out.start(grow)
+        out.call("void", "@free", out.load("ptr", block))
+        padded = out.convert("trunc", out.binary("add", size, _ALIGNMENT), word)
+        fresh = out.call("ptr", "@malloc", padded, suffix=" nobuiltin")
+        out.do(f"store {fresh}, {block}")
+        out.do(f"store {size}, {capacity}")
+        self.require(out.compare("icmp ne", fresh, Value("ptr", "null")), message)
+        out.jump(ready)
+        out.start(ready)
+        start = out.field("i8", out.load("ptr", block), _ALIGNMENT - 1)
+        return out.call("ptr", "@llvm.ptrmask", start, f"{word} {-_ALIGNMENT}")
+
+    def _parallel(self, loop: tir.For, first: Value, stop: Value) -> None:
+        """Move the body to a function of its own, and hand that to the thread pool."""
+        out, body = self.out, loop.body
+        inside = {allocation.buffer for allocation in find(body, tir.Allocate)}
+        buffers = dict.fromkeys(a.buffer for a in find(body, Access) if a.buffer not in inside)
+        variables = sorted(body.variables - {loop.loop_var}, key=lambda var: var.serial)
+        captured: list[Buffer | Var] = [*buffers, *variables]
+        layout = f"{{ {', '.join(self.values[item].type for item in captured)} }}"
+        closure = out.slot(layout, "closure", align=_ALIGNMENT)
+        packed = Value(layout, "poison")
+        for position, item in enumerate(captured):
+            packed = out.value(layout, f"insertvalue {packed}, {self.values[item]}, {position}")
+        out.do(f"store {packed}, {closure}, align 8")
+        task = self._write_task(loop, captured, layout)
+        self.declarations[PARALLEL_HOOK] = _HOOK
+        launch = out.load("ptr", Value("ptr", f"@{PARALLEL_HOOK}"))
+        status = out.call("i32", launch.name, f"ptr {task}", closure, first, stop)
+        self._stop_unless(out.compare("icmp eq", status, 0), status)
+
+    def _write_task(self, loop: tir.For, captured: list[Buffer | Var], layout: str) -> str:
+        name = f"@{self.module.symbol}.parallel{len(self.module.definitions) // 2}"
+        first, stop = Var("first"), Var("stop")
+        worker = _StatementWriter(self.module, inside_parallel=True)
+        params = ", ".join(worker.receive([*captured, first, stop]))
+        worker.count(loop.loop_var, worker.values[first], worker.values[stop], loop.body)
+        # Unpacking in a separate function lets the loop's buffers be `noalias` parameters.
+        entry = ExpressionWriter().out
+        packed = entry.value(layout, f"load {layout}, ptr %closure, align 8")
+        args = [
+            entry.value(self.values[item].type, f"extractvalue {packed}, {position}")
+            for position, item in enumerate(captured)
+        ]
+        entry.do(f"ret {entry.call('i32', f'{name}.loop', *args, 'i64 %first', 'i64 %stop')}")
+        self.module.definitions += [
+            worker.finish(f"internal i32 {name}.loop({params})"),
+            entry.finish(f"internal i32 {name}(ptr %closure, i64 %first, i64 %stop) #0"),
+        ]
+        return name
+
+
+# A parallel loop runs on the calling thread until someone points the hook at a thread pool.
+_HOOK = f"""\
+@{PARALLEL_HOOK} = global ptr @run.serially
+
+define internal i32 @run.serially(ptr %task, ptr %closure, i64 %first, i64 %stop) {{
+  %status = call i32 %task(ptr %closure, i64 %first, i64 %stop)
+  ret i32 %status
+}}"""

@@ -1,0 +1,28 @@
+"""Caches of built kernels, which forget them when a rule or an instruction changes."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_MOST_ENTRIES = 256
+_caches: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def cached(make_kernel: Callable[..., T]) -> Callable[..., T]:
+    """Remember what `make_kernel` returns for each set of arguments, which must be hashable.
+
+    Registering or removing a lowering rule or an instruction empties every such cache.
+    """
+    cache = functools.lru_cache(_MOST_ENTRIES)(make_kernel)
+    _caches.add(cache)
+    return cache
+
+
+def forget_kernels() -> None:
+    for cache in list(_caches):
+        cache.cache_clear()

@@ -1,0 +1,121 @@
+"""`lower` and `build`: from a schedule or builder IR to loop IR, and to a kernel."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from intrinlab import rules, te, tir  # noqa: F401  (importing `rules` registers the built-in ones)
+from intrinlab.errors import ArgumentValueError, CompileError, check_choice, check_type
+from intrinlab.limits import deep_recursion
+from intrinlab.passes.pipeline import Lowered, UserPass, run_pipeline
+from intrinlab.program import BuiltProgram
+from intrinlab.runtime.binding import Signature
+from intrinlab.runtime.externs import check_externs
+from intrinlab.runtime.kernel import Kernel
+from intrinlab.target import Target, compiling_for
+from intrinlab.te.to_loops import schedule_to_loops, unscheduled_reads
+from intrinlab.tir.stmt import NOTHING
+
+ENGINES = ("auto", "native", "portable", "interpreter")
+
+
+def _lowering(
+    program: te.Schedule | tir.Stmt,
+    args: Sequence[Any],
+    target: Target,
+    name: str,
+    passes: Sequence[UserPass],
+    checked: bool,
+) -> Callable[[bool], Lowered]:
+    """Fix the loops as they are now, and return what lowers them, to interpret or to compile."""
+    check_type("program", program, te.Schedule | tir.Stmt, "a schedule, or a builder's get()")
+    check_type("args", args, list | tuple, "a list of tensors, buffers and variables")
+    check_type("name", name, str, "a string")
+    check_type("passes", passes, list | tuple, "a list of functions")
+    for each in passes:
+        check_type("each of passes", each, Callable, "a function from a statement to a statement")
+    params = [arg.buffer if isinstance(arg, tir.ir_builder.BufferPtr) else arg for arg in args]
+    signature = tir.Function(name, tuple(params), NOTHING)
+    tir.function.verify(signature)
+    if isinstance(program, te.Schedule):
+        function, reads = schedule_to_loops(program, signature), unscheduled_reads(program)
+    else:
+        function, reads = signature.with_body(program), program
+    user_passes = tuple(passes)
+
+    @functools.cache
+    @deep_recursion()
+    def finish(interpreting: bool) -> Lowered:
+        with compiling_for(target):
+            return run_pipeline(function, reads, target, user_passes, bool(checked), interpreting)
+
+    return finish
+
+
+@deep_recursion()
+def lower(
+    program: te.Schedule | tir.Stmt,
+    args: Sequence[Any],
+    name: str = "kernel",
+    *,
+    target: str | Target = "native",
+    passes: Sequence[UserPass] = (),
+    checked: bool = True,
+    simple_mode: bool = False,
+) -> Lowered:
+    """Return the loop IR that `build` would compile, with the step that each pass took.
+
+    `simple_mode` changes nothing; it lets lessons that were written for TVM run as they are.
+    """
+    return _lowering(program, args, Target(target), name, passes, checked)(False)
+
+
+@deep_recursion()
+def build(
+    program: te.Schedule | tir.Stmt,
+    args: Sequence[Any],
+    target: str | Target = "native",
+    name: str = "kernel",
+    *,
+    engine: str = "auto",
+    passes: Sequence[UserPass] = (),
+    externs: Mapping[str, Any] | None = None,
+    fast_math: bool = False,
+    checked: bool = True,
+    auto_vectorize: bool = False,
+) -> Kernel:
+    """Compile a schedule, or a builder's statement, into a kernel that takes `args`.
+
+    `engine` says how it runs: "native" on this CPU; "portable" with the instructions that this
+    CPU lacks replaced by their meaning; "interpreter" slowly, checking everything; or "auto",
+    which is native where it can be and otherwise portable.
+
+    `passes` are functions from a statement to a statement, run before tensorize and vectorize.
+    `externs` supplies ctypes functions for `call_extern`. `fast_math` allows fused multiply-add
+    and reassociation. `checked=False` leaves out bounds checks, so a wrong index can crash
+    Python. `auto_vectorize` lets LLVM vectorize and unroll the loops that the schedule did not.
+    """
+    target = Target(target)
+    check_choice("engine", engine, ENGINES)
+    if engine == "auto":
+        engine = "native" if target.runs_here else "portable"
+    if engine == "native" and not target.runs_here:
+        raise CompileError(
+            f"this CPU ({Target('native').cpu}) cannot run code for the target {target}: "
+            'use engine="portable" or "auto"'
+        )
+    if engine == "portable" and target.kind == "c":
+        raise ArgumentValueError('engine for the target c must be "native" or "interpreter"')
+    supplied = check_externs(externs)
+    finish = _lowering(program, args, target, name, passes, checked)
+    lowered = finish(engine == "interpreter")
+    options = bool(fast_math), bool(checked), bool(auto_vectorize)
+    built = BuiltProgram(lowered, lambda: finish(False), supplied, *options)
+    runners = {
+        "native": built.native_runner,
+        "portable": built.portable_runner,
+        "interpreter": built.interpreter_runner,
+    }
+    return Kernel(Signature.of(lowered.function), target, engine, built, runners[engine]())

@@ -1,0 +1,286 @@
+"""Declaring an instruction: its name in LLVM, its types, the CPUs that have it, and its meaning.
+
+The type check, the portable form, the interpreter's case and the lane diagram all come from this.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from intrinlab import tir
+from intrinlab.caching import forget_kernels
+from intrinlab.errors import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    check_choice,
+    check_integer,
+    check_type,
+)  # fmt: skip
+from intrinlab.llvm import child
+from intrinlab.target import NAMED_TARGETS, Target, triple_for, unknown_name
+from intrinlab.tir import DType, Expr, Var
+from intrinlab.tir.op import Op, check_llvm_name
+from intrinlab.tir.operators import adapt, as_expr
+from intrinlab.tir.rewrite import replace_variables
+from intrinlab.tir.widen import NotVectorizableError, Widener
+
+_ARCHITECTURES = ("x86", "aarch64", "arm")
+
+
+@dataclass(frozen=True)
+class Immediate:
+    """An operand that is part of the instruction's encoding: a constant from `low` to `high`."""
+
+    dtype: Any
+    low: int
+    high: int
+
+    def __post_init__(self) -> None:
+        dtype = tir.as_dtype(self.dtype)
+        if dtype.lanes != 1 or dtype.kind not in ("int", "uint", "bool"):
+            raise ArgumentTypeError(f"dtype of an immediate must be a scalar integer, not {dtype}")
+        low = check_integer("low", self.low, *dtype.limits)
+        check_integer("high", self.high, low, dtype.limits[1])
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Instruction(Op):
+    """One machine instruction. Called on expressions, it builds IR.
+
+    `meaning` gives lane `lane` of the result from the variables `operands`, or the whole result
+    if `lane` is None. A CPU has it if it has all features of one of the alternatives in `needs`.
+    """
+
+    elementwise: bool = False
+    llvm_name: str | None
+    mnemonic: str
+    arch: str | None
+    needs: tuple[tuple[str, ...], ...]
+    operands: tuple[Var, ...]
+    immediates: dict[int, Immediate] = field(default_factory=dict)  # by operand position
+    result_dtype: DType
+    lane: Var | None
+    meaning: Expr
+    doc: str = ""
+    built_in: bool = False
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    @property
+    def operand_dtypes(self) -> tuple[DType, ...]:
+        return tuple(operand.dtype for operand in self.operands)
+
+    @property
+    def target(self) -> str:
+        """The name of a target that has this instruction."""
+        names = [name for name, (arch, *_) in NAMED_TARGETS.items() if arch == self.arch]
+        for name in names if self.arch else ["generic"]:
+            if Target(name).supports(self):
+                return name
+        features = ",".join(f"+{feature}" for feature in self.needs[0])
+        return f"llvm -mtriple={triple_for(str(self.arch))} -mattr={features}"
+
+    def __call__(self, *args: Any) -> Expr:
+        self._check_count(args)
+        operands = tuple(map(adapt, args, self.operand_dtypes))
+        return tir.Call(self.result_dtype, self, operands)
+
+    def _check_count(self, args: Sequence[Any]) -> None:
+        if len(args) != len(self.operands):
+            raise ArgumentTypeError(
+                f"{self!r} takes {len(self.operands)} operands, not {len(args)}"
+            )
+
+    def check(self, dtype: DType, args: Sequence[Expr]) -> None:
+        self._check_count(args)
+        for position, (operand, arg) in enumerate(zip(self.operands, args, strict=True)):
+            about = f"operand {operand.name} of {self.name}"
+            if position in self.immediates and not isinstance(arg, tir.IntImm):
+                raise ArgumentTypeError(
+                    f"{about} is an immediate: expected a constant, not `{arg}`"
+                )
+            if arg.dtype != operand.dtype:
+                same_width = arg.dtype.total_bits == operand.dtype.total_bits
+                hint = f': tir.reinterpret("{operand.dtype}", ...) keeps its bits' * same_width
+                raise ArgumentTypeError(f"{about} must be {operand.dtype}, not {arg.dtype}{hint}")
+            if immediate := self.immediates.get(position):
+                check_integer(f"the immediate {about}", arg, immediate.low, immediate.high)
+        if dtype != self.result_dtype:
+            raise ArgumentTypeError(f"{self!r} gives {self.result_dtype}, not {dtype}")
+
+    def expand(self, *args: Expr) -> Expr:
+        """Return the meaning of a call as plain vector arithmetic, which any CPU can run."""
+        names = [
+            arg if position in self.immediates else Var(operand.name, operand.dtype)
+            for position, (operand, arg) in enumerate(zip(self.operands, args, strict=True))
+        ]
+        result = replace_variables(self.meaning, dict(zip(self.operands, names, strict=True)))
+        zero, lanes = tir.const(0, "int64"), self.result_dtype.lanes
+        if self.lane is not None and lanes == 1:
+            result = replace_variables(result, {self.lane: zero})
+        elif self.lane is not None:
+            result = Widener(self.lane, zero, lanes).full(result)
+        for name, arg in reversed(list(zip(names, args, strict=True))):
+            result = result if name is arg else tir.Let(name, arg, result)  # type: ignore[arg-type]
+        return result
+
+    def evaluate(self, *arrays: Any, engine: str = "auto") -> Any:
+        """Run the instruction on arrays with one element for each lane, or on rows of such.
+
+        An immediate is one integer. "auto" uses the real instruction if this CPU has it.
+        """
+        from intrinlab.isa.evaluate import evaluate
+
+        return evaluate(self, arrays, engine)
+
+    def remove(self) -> None:
+        """Take a user's instruction out of the table, which restores any that it replaced."""
+        if self.built_in:
+            raise ArgumentValueError(f"{self.name} is built in, and cannot be removed")
+        if _user_table.get(self.name) is self:
+            del _user_table[self.name]
+            forget_kernels()
+
+    def __repr__(self) -> str:
+        operands = ", ".join(f"{operand.name}: {operand.dtype}" for operand in self.operands)
+        return f"{self.name}({operands}) -> {self.result_dtype}"
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        from intrinlab.viz import lanes
+
+        return lanes(self)._repr_mimebundle_(**options)
+
+
+_built_in_table: dict[str, Instruction] = {}
+_user_table: dict[str, Instruction] = {}
+
+
+def instructions() -> list[Instruction]:
+    """Every declared instruction."""
+    return list((_built_in_table | _user_table).values())
+
+
+def lookup(name: str) -> Instruction | None:
+    """The instruction with this name or LLVM name, or None. Users' declarations come first."""
+    check_type("name", name, str, "a string")
+    candidates = [*reversed(_user_table.values()), *_built_in_table.values()]
+    return next((found for found in candidates if name in (found.name, found.llvm_name)), None)
+
+
+def instruction(
+    llvm_name: str | None = None,
+    *,
+    operands: Sequence[Any],
+    result: Any,
+    needs: str | Sequence[str] = (),
+    mnemonic: str | None = None,
+    name: str | None = None,
+    arch: str | None = None,
+) -> Callable[[Callable[..., Any]], Instruction]:
+    """Declare an instruction, by decorating a function that says what it means.
+
+        @isa.instruction("llvm.x86.avx2.pavg.b", operands=["uint8x32"] * 2, result="uint8x32",
+                         needs="avx2", mnemonic="vpavgb")
+        def pavgb_256(a, b, lane):
+            return ((a[lane].astype("int32") + b[lane].astype("int32") + 1) >> 1).astype("uint8")
+
+    The function takes the operands and `lane`, and returns that lane of the result; without a
+    `lane` parameter it returns the whole result. `operands` holds dtypes and `Immediate`s.
+    `needs` names CPU features, joined by "+"; a list gives alternatives. With no `llvm_name`,
+    LLVM is left to find the instruction in the meaning. `arch` is "x86", "aarch64" or "arm",
+    and is needed only if `llvm_name` does not show it.
+    """
+    if llvm_name is not None:
+        check_llvm_name(llvm_name)
+    check_type("operands", operands, list | tuple, "a list of dtypes and immediates")
+    check_type("needs", needs, str | list | tuple, "a string or a list of strings")
+    alternatives = [needs] if isinstance(needs, str) else list(needs) or [""]
+    for label, text in [
+        ("mnemonic", mnemonic),
+        ("name", name),
+        *(("needs", a) for a in alternatives),
+    ]:
+        check_type(label, text, str | None, "a string")
+    features = tuple(tuple(filter(None, text.replace(" ", "").split("+"))) for text in alternatives)
+    arch = arch or next((a for a in _ARCHITECTURES if f".{a}." in (llvm_name or "")), None)
+    if arch is not None or any(features):
+        check_choice("arch", arch, _ARCHITECTURES)
+
+    def declare(function: Callable[..., Any]) -> Instruction:
+        check_type("the decorated object", function, Callable, "a function")
+        own_name = name or function.__name__
+        built_in = function.__module__.startswith("intrinlab.isa.")
+        if arch and not built_in:
+            _check_features({feature for each in features for feature in each}, arch)
+        variables, lane, meaning = _trace(own_name, function, operands, tir.as_dtype(result))
+        declared = Instruction(
+            own_name,
+            llvm_name=llvm_name,
+            mnemonic=mnemonic or own_name,
+            arch=arch,
+            needs=features,
+            operands=variables,
+            immediates={i: kind for i, kind in enumerate(operands) if isinstance(kind, Immediate)},
+            result_dtype=tir.as_dtype(result),
+            lane=lane,
+            meaning=meaning,
+            doc=inspect.getdoc(function) or "",
+            built_in=built_in,
+        )
+        if not built_in:
+            _check_expands(declared)
+        (_built_in_table if built_in else _user_table)[own_name] = declared
+        forget_kernels()
+        return declared
+
+    return declare
+
+
+def _check_features(features: set[str], arch: str) -> None:
+    known = child.catalogue(triple_for(arch)).features if features else frozenset()
+    for feature in sorted(features - known):
+        raise ArgumentValueError(f"needs: {unknown_name(f'{arch} feature', feature, known)}")
+
+
+def _check_expands(declared: Instruction) -> None:
+    try:
+        declared.expand(*declared.operands)
+    except NotVectorizableError as error:
+        raise ArgumentValueError(
+            f"the meaning of {declared.name} cannot be given lane by lane, because {error}: "
+            "leave out `lane`, and return the whole result"
+        ) from None
+
+
+def _trace(
+    name: str, function: Callable[..., Any], operands: Sequence[Any], result: DType
+) -> tuple[tuple[Var, ...], Var | None, Expr]:
+    """Run `function` on variables, to get its meaning as an expression."""
+    parameters = inspect.signature(function).parameters
+    names = [p.name for p in parameters.values() if p.name != "lane" and p.default is p.empty]
+    if len(names) != len(operands):
+        raise ArgumentValueError(
+            f"operands has {len(operands)} entries, but {name} takes {len(names)} besides `lane`"
+        )
+    dtypes = [
+        tir.as_dtype(kind.dtype if isinstance(kind, Immediate) else kind) for kind in operands
+    ]
+    if not all(dtype.is_data for dtype in (*dtypes, result)):
+        raise ArgumentTypeError(f"operands and result of {name} must be numbers or bools")
+    variables = tuple(map(Var, names, dtypes))
+    lane = Var("lane") if "lane" in parameters else None
+    arguments = {var.name: var for var in (*variables, lane) if var is not None}
+    wanted = result if lane is None else result.scalar
+    value = function(**arguments)
+    meaning = adapt(value, wanted) if isinstance(value, int | float) else as_expr(value)
+    if meaning.dtype != wanted:
+        raise ArgumentTypeError(
+            f"the meaning of {name} must be {wanted}, for {'the whole' if lane is None else 'one lane of its'} "
+            f"result, but it is {meaning.dtype}: convert it with astype"
+        )
+    if meaning.reads_memory or meaning.has_effects or meaning.variables - {*variables, lane}:
+        raise ArgumentValueError(f"the meaning of {name} may use only its operands and `lane`")
+    return variables, lane, meaning

@@ -1,0 +1,76 @@
+"""Runs one instruction on NumPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from intrinlab import te, tir
+from intrinlab.caching import cached
+from intrinlab.driver import build
+from intrinlab.errors import ArgumentValueError, check_integer
+from intrinlab.isa.declaration import Instruction
+from intrinlab.runtime.arrays import as_array
+from intrinlab.runtime.kernel import Kernel
+from intrinlab.target import Target
+
+
+def evaluate(
+    instruction: Instruction, arrays: Sequence[Any], engine: str, target: Any = None
+) -> Any:
+    instruction._check_count(arrays)
+    constants: list[int | None] = []
+    inputs, batches = [], set()
+    for position, (operand, value) in enumerate(zip(instruction.operands, arrays, strict=True)):
+        if immediate := instruction.immediates.get(position):
+            constants.append(check_integer(operand.name, value, immediate.low, immediate.high))
+            continue
+        array, lanes = as_array(operand.name, value, operand.dtype.numpy), operand.dtype.lanes
+        if lanes > 1 and array.shape[-1:] != (lanes,):
+            raise ArgumentValueError(
+                f"{operand.name} must end in an axis of {lanes} lanes, but has shape {array.shape}"
+            )
+        batches.add(array.shape[:-1] if lanes > 1 else array.shape)
+        constants.append(None)
+        inputs.append(array.reshape(-1, *_lane_axis(operand.dtype)))
+    if len(batches) > 1:
+        raise ArgumentValueError(f"the operands differ in their number of rows: {sorted(batches)}")
+    batch, dtype = batches.pop() if batches else (), instruction.result_dtype
+    result = np.empty((int(np.prod(batch)), *_lane_axis(dtype)), dtype.numpy)
+    kernel_for(instruction, tuple(constants), best_target(instruction, target), engine)(
+        *inputs, result
+    )
+    return result.reshape(batch + _lane_axis(dtype))
+
+
+def _lane_axis(dtype: tir.DType) -> tuple[int, ...]:
+    return (dtype.lanes,) if dtype.lanes > 1 else ()
+
+
+def best_target(instruction: Instruction, target: Any = None) -> Target:
+    """`target` if one is given, else this CPU if it has the instruction, else one that does."""
+    if target is not None:
+        return Target(target)
+    return Target("native" if Target("native").supports(instruction) else instruction.target)
+
+
+@cached
+def kernel_for(
+    instruction: Instruction, constants: tuple[int | None, ...], target: Target, engine: str
+) -> Kernel:
+    """Apply the instruction to each row of its operands. `constants` holds its immediates."""
+    rows = te.size_var("rows")
+    sources = [
+        te.placeholder((rows,), operand.dtype, operand.name) if constant is None else constant
+        for operand, constant in zip(instruction.operands, constants, strict=True)
+    ]
+    result = te.compute(
+        (rows,),
+        lambda row: instruction(*(x[row] if isinstance(x, te.Tensor) else x for x in sources)),
+        name="result",
+    )
+    tensors = [source for source in sources if isinstance(source, te.Tensor)]
+    schedule = te.create_schedule(result.op)
+    return build(schedule, [*tensors, result], target, instruction.name, engine=engine)

@@ -1,0 +1,123 @@
+"""The x86 instructions. Each family is declared once, over its register width in bits."""
+
+from __future__ import annotations
+
+from intrinlab import tir
+from intrinlab.isa.declaration import Immediate, instruction
+from intrinlab.tir import Expr
+
+
+def _i32(x: Expr) -> Expr:
+    return x.astype("int32")
+
+
+def _dot(a: Expr, b: Expr, lane: Expr, count: int) -> Expr:
+    """The sum of the `count` adjacent products that belong to `lane`, in 32 bits."""
+    first, *rest = (_i32(a[count * lane + k]) * _i32(b[count * lane + k]) for k in range(count))
+    return sum(rest, first)
+
+
+def _declare_width(bits: int, llvm: dict[str, str], needs: dict[str, str | list[str]]) -> None:
+    u8, i8 = f"uint8x{bits // 8}", f"int8x{bits // 8}"
+    i16, i32, f32 = f"int16x{bits // 16}", f"int32x{bits // 32}", f"float32x{bits // 32}"
+
+    @instruction(
+        f"llvm.x86.{llvm['pmaddubsw']}", operands=[u8, i8], result=i16,
+        needs=needs["bytes"], mnemonic="pmaddubsw", name=f"pmaddubsw_{bits}",
+    )  # fmt: skip
+    def pmaddubsw(a: Expr, b: Expr, lane: Expr) -> Expr:
+        """Multiply unsigned by signed bytes, and add pairs, saturating at 16 bits."""
+        return tir.max(tir.min(_dot(a, b, lane, 2), 32767), -32768).astype("int16")
+
+    @instruction(
+        f"llvm.x86.{llvm['pmaddwd']}", operands=[i16, i16], result=i32,
+        needs=needs["words"], mnemonic="pmaddwd", name=f"pmaddwd_{bits}",
+    )  # fmt: skip
+    def pmaddwd(a: Expr, b: Expr, lane: Expr) -> Expr:
+        """Multiply signed 16-bit words, and add pairs into 32 bits."""
+        return _dot(a, b, lane, 2)
+
+    @instruction(
+        f"llvm.x86.avx512.vpdpbusd.{bits}", operands=[i32, u8, i8], result=i32,
+        needs=needs["vnni"], mnemonic="vpdpbusd", name=f"vpdpbusd_{bits}",
+    )  # fmt: skip
+    def vpdpbusd(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
+        """Multiply unsigned by signed bytes, and add each four to a 32-bit total."""
+        return acc[lane] + _dot(a, b, lane, 4)
+
+    @instruction(
+        f"llvm.x86.avx512.vpdpwssd.{bits}", operands=[i32, i16, i16], result=i32,
+        needs=needs["vnni"], mnemonic="vpdpwssd", name=f"vpdpwssd_{bits}",
+    )  # fmt: skip
+    def vpdpwssd(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
+        """Multiply signed 16-bit words, and add each pair to a 32-bit total."""
+        return acc[lane] + _dot(a, b, lane, 2)
+
+    @instruction(
+        f"llvm.x86.{llvm['pshufb']}", operands=[u8, u8], result=u8,
+        needs=needs["bytes"], mnemonic="pshufb", name=f"pshufb_{bits}",
+    )  # fmt: skip
+    def pshufb(table: Expr, index: Expr, lane: Expr) -> Expr:
+        """Look bytes up within each 16-byte block. An index with its top bit set gives zero."""
+        position = lane // 16 * 16 + (index[lane] & 15).astype("int64")
+        return tir.select(index[lane] >= 128, 0, table[position])
+
+    @instruction(
+        f"llvm.x86.avx512.pternlog.d.{bits}", result=i32,
+        operands=[i32, i32, i32, Immediate("int32", 0, 255)],
+        needs=needs["logic"], mnemonic="vpternlog", name=f"vpternlogd_{bits}",
+    )  # fmt: skip
+    def vpternlogd(a: Expr, b: Expr, c: Expr, truth_table: Expr, lane: Expr) -> Expr:
+        """Any bitwise function of three inputs: bit `4a + 2b + c` of the immediate is its value."""
+        result = tir.const(0, "int32")
+        for row in range(8):
+            x, y, z = (v[lane] if row & bit else ~v[lane] for v, bit in ((a, 4), (b, 2), (c, 1)))
+            result |= x & y & z & -(truth_table >> row & 1)
+        return result
+
+    @instruction(
+        operands=[f32, f32, f32], result=f32, arch="x86",
+        needs=needs["fma"], mnemonic="vfmadd", name=f"vfmaddps_{bits}",
+    )  # fmt: skip
+    def vfmaddps(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
+        """Multiply floats and add to a total, rounding once."""
+        return tir.fma(a[lane], b[lane], acc[lane])
+
+
+_NARROW: dict[str, str | list[str]] = {
+    "vnni": ["avxvnni", "avx512vnni+avx512vl"], "logic": "avx512vl", "fma": "fma",
+}  # fmt: skip
+
+_declare_width(
+    128,
+    {"pmaddubsw": "ssse3.pmadd.ub.sw.128", "pmaddwd": "sse2.pmadd.wd", "pshufb": "ssse3.pshuf.b.128"},
+    {"bytes": "ssse3", "words": "sse2", **_NARROW},
+)  # fmt: skip
+_declare_width(
+    256,
+    {"pmaddubsw": "avx2.pmadd.ub.sw", "pmaddwd": "avx2.pmadd.wd", "pshufb": "avx2.pshuf.b"},
+    {"bytes": "avx2", "words": "avx2", **_NARROW},
+)
+_declare_width(
+    512,
+    {
+        "pmaddubsw": "avx512.pmaddubs.w.512",
+        "pmaddwd": "avx512.pmaddw.d.512",
+        "pshufb": "avx512.pshuf.b.512",
+    },
+    {
+        "bytes": "avx512bw", "words": "avx512bw", "vnni": "avx512vnni",
+        "logic": "avx512f", "fma": "avx512f",
+    },
+)  # fmt: skip
+
+
+@instruction(
+    "llvm.x86.sse41.mpsadbw", operands=["uint8x16", "uint8x16", Immediate("uint8", 0, 7)],
+    result="uint16x8", needs="sse4.1", mnemonic="mpsadbw",
+)  # fmt: skip
+def mpsadbw_128(a: Expr, b: Expr, blocks: Expr, lane: Expr) -> Expr:
+    """Slide four bytes of `b` along `a`, and add the absolute differences at each of 8 places."""
+    a_start, b_start = (blocks & 4).astype("int64"), (blocks & 3).astype("int64") * 4
+    gaps = [abs(_i32(a[a_start + lane + k]) - _i32(b[b_start + k])) for k in range(4)]
+    return sum(gaps[1:], gaps[0]).astype("uint16")

@@ -1,0 +1,1 @@
+"""The way to LLVM itself. Nothing here knows about our IR."""

@@ -1,0 +1,49 @@
+"""Gives every access one offset, and shows back ends which vectors are adjacent in memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from intrinlab import tir
+from intrinlab.arith.linear import linear_form
+from intrinlab.arith.scopes import function_scope, map_in_scope
+from intrinlab.arith.simplifier import Simplifier
+from intrinlab.passes.lanes import LaneView
+from intrinlab.tir import Expr
+from intrinlab.tir.buffer import Access
+from intrinlab.tir.operators import ramp
+from intrinlab.tir.rewrite import rebuild
+
+
+def flatten(function: tir.Function) -> tir.Function:
+    done: dict[tuple[Any, Simplifier], Any] = {}
+
+    def visit(node: Any, scope: Simplifier) -> Any:
+        if (node, scope) not in done:
+            new = map_in_scope(node, scope, visit)
+            done[node, scope] = _flat(new, scope) if isinstance(new, Access) else new
+        return done[node, scope]
+
+    return function.with_body(visit(function.body, function_scope(function)))
+
+
+def _flat(access: Any, scope: Simplifier) -> Any:
+    access = rebuild(access, indices=(_offset(access.offset, scope),), flat=True)
+    mask = getattr(access, "predicate", None)
+    if mask is None or mask.dtype.lanes > 1:
+        return access
+    plain = rebuild(access, predicate=None)
+    if isinstance(plain, tir.Store):
+        return tir.IfThenElse(mask, plain)
+    return tir.if_then_else(mask, plain, tir.const(0, plain.dtype))
+
+
+def _offset(offset: Expr, scope: Simplifier) -> Expr:
+    lanes = offset.dtype.lanes
+    if lanes > 1 and not isinstance(offset, tir.Ramp) and not offset.has_effects:
+        # Row `i // n` and column `i % n` are the ramp `i` once they are added up.
+        view = LaneView(scope, lanes)
+        form = linear_form(view.scope.simplify(view.scalar(offset)), [view.lane], view.scope)
+        if form is not None:
+            return ramp(form[1], form[0], lanes)
+    return scope.simplify(offset)

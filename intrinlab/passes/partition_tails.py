@@ -1,0 +1,132 @@
+"""Gives the ragged edge of a tiling code of its own, so that full tiles run without guards.
+
+for i_outer in range(7):                for i_outer in range(6):
+    for i_inner in range(16):     ->        for i_inner in range(16): ...
+        if i_outer * 16 + i_inner < 100:    for i_inner in range(4): ...
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+from intrinlab import tir
+from intrinlab.arith.bounds import bounds, loop_range
+from intrinlab.arith.polynomial import Polynomial
+from intrinlab.arith.scopes import find_in_scope, function_scope, map_in_scope
+from intrinlab.arith.simplifier import Simplifier
+from intrinlab.passes.simplify import breaks_out, simplify_in, turns_while
+from intrinlab.tir import Expr, ForKind, Stmt
+from intrinlab.tir.rewrite import rebuild, rewrite
+from intrinlab.tir.stmt import sequence
+
+# Each level doubles the code. Guards past this depth stay, which is only slower.
+_MAX_NESTED_PARTITIONS = 4
+
+
+def partition_tails(function: tir.Function) -> tir.Function:
+    scope = function_scope(function)
+    body = _visit(function.body, scope, _MAX_NESTED_PARTITIONS)
+    return function if body is function.body else function.with_body(simplify_in(body, scope))
+
+
+def conjuncts(condition: Expr) -> list[Expr]:
+    if isinstance(condition, tir.And):
+        return conjuncts(condition.a) + conjuncts(condition.b)
+    return [condition]
+
+
+def holds_throughout(condition: Expr, loops: tuple[tir.For, ...], scope: Simplifier) -> Expr | None:
+    """Return a condition without the variables of `loops` that implies `condition` in each turn."""
+    if not isinstance(condition, tir.LT | tir.LE | tir.GT | tir.GE):
+        return None
+    if not (scope.is_index(condition.a) and scope.is_index(condition.b)):
+        return None
+    ranges = {loop.loop_var: loop_range(loop) for loop in loops}
+    a, b = bounds(condition.a, ranges, scope), bounds(condition.b, ranges, scope)
+    if a is None or b is None:
+        return None
+    left, right = (a[1], b[0]) if isinstance(condition, tir.LT | tir.LE) else (a[0], b[1])
+    return tir.operators.binary(type(condition), left, right)
+
+
+def loop_scope(scope: Simplifier, loops: tuple[tir.For, ...]) -> Simplifier:
+    for loop in loops:
+        scope = scope.in_loop(loop.loop_var, loop.min, loop.extent)
+    return scope
+
+
+def _visit(node: Any, scope: Simplifier, budget: int) -> Any:
+    if isinstance(node, Expr) or budget == 0:
+        return node
+    if isinstance(node, tir.For) and node.kind in (ForKind.SERIAL, ForKind.PARALLEL):
+        inner = loop_scope(scope, (node,))
+        if owned := _guards_owned_by(node, inner):
+            return _partition(node, owned, inner, budget - 1)
+    return map_in_scope(node, scope, lambda child, at: _visit(child, at, budget))
+
+
+def _guards_owned_by(loop: tir.For, inner: Simplifier) -> dict[tuple[Stmt, Expr], Expr]:
+    """Map each guard that fails only in some tiles of `loop` to the test for a full tile."""
+
+    def is_tail(node: Any) -> bool:
+        return isinstance(node, tir.IfThenElse) and node.tail in ("auto", "peel")
+
+    owned, refused = {}, set()
+    for guard, _, loops in find_in_scope(loop.body, inner, is_tail):
+        scope = loop_scope(inner, loops)
+        for term in conjuncts(guard.condition):
+            mine = _tile_loop(guard, term, (loop, *loops), scope) is loop
+            full = holds_throughout(term, loops, scope) if mine else None
+            if full is None or inner.decide(full) is False or (guard, term) in owned:
+                refused.add((guard, term))
+            else:
+                owned[guard, term] = inner.simplify(full)
+    return {key: full for key, full in owned.items() if key not in refused}
+
+
+def _tile_loop(
+    guard: tir.IfThenElse, term: Expr, loops: tuple[tir.For, ...], scope: Simplifier
+) -> tir.For | None:
+    """The innermost plain loop that moves `term` in larger steps than the loops inside it do."""
+    slack = next(scope.inequalities(term), Polynomial())
+    # A tensorized tile has lost its inner loops; its guard has an `else` for partial tiles.
+    inner_step = 0.5 if guard.else_case is not None else 0.0
+    for loop in reversed(loops):
+        steps = [
+            abs(coefficient) if len(monomial) == 1 else math.inf
+            for monomial, coefficient in slack.terms.items()
+            if any(loop.loop_var in atom.variables for atom in monomial)
+        ]
+        step = max(steps, default=0)
+        if step > inner_step > 0 and loop.kind in (ForKind.SERIAL, ForKind.PARALLEL):
+            return loop
+        inner_step = max(inner_step, step)
+    return None
+
+
+def _partition(
+    loop: tir.For, owned: dict[tuple[Stmt, Expr], Expr], inner: Simplifier, budget: int
+) -> Stmt:
+    def unguard(node: Any) -> Stmt | None:
+        if not isinstance(node, tir.IfThenElse):
+            return node if isinstance(node, Expr) else None
+        kept = [term for term in conjuncts(node.condition) if (node, term) not in owned]
+        then_case = rewrite(node.then_case, before=unguard)
+        else_case = node.else_case and rewrite(node.else_case, before=unguard)
+        return (
+            tir.IfThenElse(tir.all(*kept), then_case, else_case, node.tail) if kept else then_case
+        )
+
+    full = _visit(rewrite(loop.body, before=unguard), inner, budget)
+    partial = _visit(loop.body, inner, budget)
+    tests = list(dict.fromkeys(owned.values()))
+    counts = [turns_while(test, loop, inner) for test in tests]
+    # A parallel loop stays whole, so that its last tile runs beside the others.
+    can_cut = loop.kind is ForKind.SERIAL and not breaks_out(loop.body)
+    if can_cut and inner.is_index(loop.extent) and all(count is not None for count in counts):
+        count = tir.max(functools.reduce(tir.min, counts, loop.extent), 0)
+        last = rebuild(loop, min=loop.min + count, extent=loop.extent - count, body=partial)
+        return sequence([rebuild(loop, extent=count, body=full), last])
+    return rebuild(loop, body=tir.IfThenElse(tir.all(*tests), full, partial))

@@ -1,0 +1,105 @@
+"""The passes in order, and the record of what each one did."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from intrinlab import tir
+from intrinlab.errors import ArgumentTypeError, check_choice
+from intrinlab.passes.check_bounds import check_bounds
+from intrinlab.passes.check_sizes import check_sizes
+from intrinlab.passes.lower_intrinsics import IntrinsicLowering, RuleChoice
+from intrinlab.passes.partition_tails import partition_tails
+from intrinlab.passes.simplify import simplify
+from intrinlab.passes.tensorize import tensorize
+from intrinlab.passes.unroll import unroll
+from intrinlab.passes.vectorize import strip_mine, vectorize
+from intrinlab.passes.virtual_threads import inject_virtual_threads
+from intrinlab.target import Target
+from intrinlab.tir.function import verify
+
+Pass = Callable[[tir.Function], tir.Function]
+UserPass = Callable[[tir.Stmt], tir.Stmt]
+
+
+class Step(NamedTuple):
+    """A pass, and the function as it left it."""
+
+    name: str
+    function: tir.Function
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Lowered:
+    """A kernel's loop IR. It prints as its last step; `lowered["vectorize"]` gives another."""
+
+    steps: tuple[Step, ...]
+    rules: tuple[RuleChoice, ...]
+    target: Target
+
+    @property
+    def function(self) -> tir.Function:
+        return self.steps[-1].function
+
+    def __getitem__(self, name: str) -> tir.Function:
+        functions = dict(self.steps)
+        check_choice("the step's name", name, functions)
+        return functions[name]
+
+    def __repr__(self) -> str:
+        return repr(self.function)
+
+    def _repr_html_(self) -> str:
+        return self.function._repr_html_()
+
+
+def run_pipeline(
+    function: tir.Function,
+    reads: tir.Stmt,
+    target: Target,
+    user_passes: Sequence[UserPass],
+    checked: bool,
+    interpreting: bool,
+) -> Lowered:
+    """Lower `function`. `reads` holds its accesses in their plainest form, for the size checks."""
+    lowering = IntrinsicLowering(target, interpreting)
+    passes: list[tuple[str, Pass]] = [
+        ("loops", simplify),
+        *[("check_sizes", lambda f: check_sizes(f, reads))] * checked,
+        *[(_name_of(each), _on_body(each)) for each in user_passes],
+        ("virtual_threads", inject_virtual_threads),
+        ("tensorize", tensorize),
+        ("strip_mine", lambda f: strip_mine(f, target.vector_bits)),
+        ("partition_tails", partition_tails),
+        ("vectorize", vectorize),
+        ("unroll", unroll),
+        ("lower_intrinsics", lowering),
+        # The interpreter checks every access itself, and can say more about a bad one.
+        *[("check_bounds", check_bounds)] * (checked and not interpreting),
+    ]
+    verify(function)
+    steps = []
+    for name, run in passes:
+        function = run(function)
+        steps.append(Step(name, function))
+    verify(function)
+    return Lowered(tuple(steps), tuple(lowering.choices), target)
+
+
+def _name_of(user_pass: Any) -> str:
+    return getattr(user_pass, "__name__", type(user_pass).__name__)
+
+
+def _on_body(user_pass: UserPass) -> Pass:
+    def run(function: tir.Function) -> tir.Function:
+        body = user_pass(function.body)
+        if not isinstance(body, tir.Stmt):
+            raise ArgumentTypeError(
+                f"the pass {_name_of(user_pass)} must return a statement, not {type(body).__name__}"
+            )
+        verify(result := function.with_body(body))
+        return simplify(result)
+
+    return run

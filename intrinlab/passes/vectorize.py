@@ -1,0 +1,142 @@
+"""Turns each vectorized loop into vector statements, with masks in place of its branches."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from intrinlab import tir
+from intrinlab.arith.linear import linear_form
+from intrinlab.arith.scopes import function_scope, map_in_scope
+from intrinlab.arith.simplifier import Simplifier
+from intrinlab.errors import ArgumentValueError, CompileError
+from intrinlab.passes.simplify import simplify_in
+from intrinlab.tir import Buffer, Expr, ForKind, IntImm, Stmt, Var
+from intrinlab.tir.buffer import Access
+from intrinlab.tir.printer import excerpt
+from intrinlab.tir.rewrite import find, rebuild, replace_variables, rewrite
+from intrinlab.tir.stmt import sequence
+from intrinlab.tir.widen import NotVectorizableError, Widener
+
+# A loop of up to this many turns becomes one vector, which LLVM spreads over registers.
+_LONGEST_SINGLE_VECTOR = 256
+
+
+def strip_mine(function: tir.Function, vector_bits: int) -> tir.Function:
+    """Split each vectorized loop that is long, or of unknown length, into register-sized ones."""
+
+    def split(loop: Any) -> Stmt | None:
+        if not isinstance(loop, tir.For) or loop.kind is not ForKind.VECTORIZED:
+            return None
+        if isinstance(loop.extent, IntImm) and loop.extent.value <= _LONGEST_SINGLE_VECTOR:
+            return None
+        widths = [access.buffer.dtype.bits for access in find(loop.body, Access)]
+        lanes = vector_bits // min(widths, default=32)
+        outer, inner = (Var(f"{loop.loop_var.name}_{part}") for part in ("outer", "inner"))
+        start, extent, offset = Var("start"), Var("extent"), outer * lanes + inner
+        body = replace_variables(loop.body, {loop.loop_var: start + offset})
+        body = tir.IfThenElse(offset < extent, body, tail="auto")
+        body = tir.For(inner, 0, lanes, ForKind.VECTORIZED, body)  # type: ignore[arg-type]
+        body = tir.For(outer, 0, (extent + (lanes - 1)) // lanes, ForKind.SERIAL, body)  # type: ignore[arg-type]
+        return tir.LetStmt(start, loop.min, tir.LetStmt(extent, loop.extent, body))
+
+    body = rewrite(function.body, split)
+    if body is function.body:
+        return function
+    return function.with_body(simplify_in(body, function_scope(function)))
+
+
+def vectorize(function: tir.Function) -> tir.Function:
+    scope = function_scope(function)
+    body = _visit(function.body, scope)
+    return function if body is function.body else function.with_body(simplify_in(body, scope))
+
+
+def _visit(node: Any, scope: Simplifier) -> Any:
+    if isinstance(node, Expr):
+        return node
+    node = map_in_scope(node, scope, _visit)
+    if not isinstance(node, tir.For) or node.kind is not ForKind.VECTORIZED:
+        return node
+    var, lanes = node.loop_var, int(node.extent)
+    guards = [guard for guard in find(node.body, tir.IfThenElse) if guard.tail == "peel"]
+    if lanes < 2 or any(var in guard.condition.variables for guard in guards):
+        return rebuild(node, kind=ForKind.SERIAL)
+    try:
+        _check_independent(node, scope.in_loop(var, node.min, node.extent))
+        start = node.min if scope.is_index(node.min) else Var("start")
+        body = _Statements(node, scope).widen(node.body, Widener(var, start, lanes))
+    except (NotVectorizableError, ArgumentValueError) as error:
+        raise CompileError(
+            f"cannot vectorize {var.name}: {error}\n{excerpt(node, node)}\n"
+            "Vectorize another loop, or leave this one as it is."
+        ) from None
+    return body if start is node.min else tir.LetStmt(start, node.min, body)  # type: ignore[arg-type]
+
+
+def _check_independent(loop: tir.For, scope: Simplifier) -> None:
+    """Refuse a loop in which one turn plainly uses an element that another turn writes."""
+    accesses = [a for a in find(loop.body, tir.Load | tir.Store) if a.offset.dtype.lanes == 1]
+    for store in (access for access in accesses if isinstance(access, tir.Store)):
+        form = linear_form(store.offset, [loop.loop_var], scope)
+        if form is None or not isinstance(form[0], IntImm) or not form[0].value:
+            continue
+        for other in (access for access in accesses if access.buffer is store.buffer):
+            gap = (scope.polynomial(other.offset) - scope.polynomial(store.offset)).constant
+            turns, remainder = divmod(gap or 0, form[0].value)
+            if remainder == 0 and 0 < abs(turns) < int(loop.extent):
+                raise NotVectorizableError(
+                    f"`{store}` writes an element that a turn {abs(turns)} away also uses"
+                )
+
+
+class _Statements:
+    def __init__(self, loop: tir.For, scope: Simplifier) -> None:
+        self.loop, self.scope = loop, scope
+
+    def widen(self, stmt: Stmt, lanes: Widener) -> Stmt:
+        match stmt:
+            case tir.Store(buffer, value):
+                fields = lanes.place(stmt)
+                if fields is None:
+                    raise NotVectorizableError(f"every turn writes one element of {buffer.name}")
+                return rebuild(stmt, value=lanes.full(value), **fields)
+            case tir.SeqStmt(seq):
+                return sequence([self.widen(each, lanes) for each in seq])
+            case tir.IfThenElse():
+                return self._branch(stmt, lanes)
+            case tir.LetStmt(var, value, body):
+                inner, wide = lanes.bind(var, lanes.widen(value))
+                return tir.LetStmt(wide, lanes.widen(value), self.widen(body, inner))
+            case tir.For(var, start, extent, _, body):
+                if lanes.varies(start) or lanes.varies(extent):
+                    raise NotVectorizableError(f"the range of {var.name} differs from lane to lane")
+                bounds = {"min": lanes.widen(start), "extent": lanes.widen(extent)}
+                return rebuild(stmt, body=self.widen(body, lanes), **bounds)
+            case tir.Allocate(buffer, body):
+                if any(map(lanes.varies, buffer.shape)):
+                    raise NotVectorizableError(f"{buffer.name}'s size differs from lane to lane")
+                inner = lanes.fork()
+                shape = [*map(lanes.widen, buffer.array_shape), lanes.lanes]
+                wide_buffer = Buffer(shape, buffer.dtype.scalar, buffer.name, scope=buffer.scope)
+                inner.private[buffer] = wide_buffer
+                return tir.Allocate(wide_buffer, self.widen(body, inner))
+            case tir.Assert(condition, message):
+                return tir.Assert(lanes.in_every_lane(condition), message)
+            case tir.Evaluate(value):
+                return tir.Evaluate(lanes.widen(value))
+            case tir.AttrStmt(body=body):
+                return rebuild(stmt, body=self.widen(body, lanes))
+        raise NotVectorizableError("lanes cannot leave a while loop, or break, one at a time")
+
+    def _branch(self, branch: tir.IfThenElse, lanes: Widener) -> Stmt:
+        test, else_case = lanes.widen(branch.condition), branch.else_case
+        if not lanes.varies(branch.condition):
+            then_case = self.widen(branch.then_case, lanes)
+            return tir.IfThenElse(test, then_case, else_case and self.widen(else_case, lanes))
+        # The first branch may change what the condition read, so it is evaluated only once.
+        mask = Var("mask", test.dtype) if test.reads_memory else test
+        first_lane = replace_variables(branch.condition, {self.loop.loop_var: self.loop.min})
+        sure = branch.tail is not None and lanes.mask is None and self.scope.can_prove(first_lane)
+        parts = [self.widen(branch.then_case, lanes.masked(mask, sure))]
+        parts += [] if else_case is None else [self.widen(else_case, lanes.masked(~mask))]
+        return sequence(parts) if mask is test else tir.LetStmt(mask, test, sequence(parts))  # type: ignore[arg-type]

@@ -1,0 +1,136 @@
+"""Takes lowered IR the rest of the way: to source, to something that runs, or to a library."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from intrinlab import isa, tir
+from intrinlab.backends.abi import PARALLEL_HOOK, Messages, symbol_of
+from intrinlab.backends.interpreter import interpret
+from intrinlab.backends.llvm.statements import write_module
+from intrinlab.backends.llvm.vetting import unvetted_calls, vet_intrinsics, vet_module
+from intrinlab.errors import CompileError, check_choice
+from intrinlab.limits import deep_recursion
+from intrinlab.llvm.machine import Module
+from intrinlab.passes.expand_instructions import expand_instructions
+from intrinlab.passes.flatten import flatten
+from intrinlab.passes.lower_intrinsics import IntrinsicLowering
+from intrinlab.passes.pipeline import Lowered
+from intrinlab.runtime import jit
+from intrinlab.runtime.binding import Signature
+from intrinlab.runtime.externs import resolve_externs
+from intrinlab.runtime.kernel import NativeRunner, Runner
+from intrinlab.runtime.threads import attach_pool
+from intrinlab.target import Target, compiling_for
+from intrinlab.tir.function import has_parallel_loop
+from intrinlab.tir.op import LLVMIntrinsic
+
+
+@dataclass(frozen=True, eq=False)
+class BuiltProgram:
+    """`lowered` is for the engine in use; `lower_for_target` gives what the target compiles."""
+
+    lowered: Lowered
+    lower_for_target: Callable[[], Lowered]
+    externs: Mapping[str, Any]
+    fast_math: bool
+    checked: bool
+    auto_vectorize: bool
+
+    @property
+    def target(self) -> Target:
+        return self.lowered.target
+
+    @deep_recursion()
+    def _compile(self, function: tir.Function, target: Target) -> tuple[Module, Messages]:
+        vet_intrinsics(function, target)
+        source, messages = write_module(flatten(function), target, self.fast_math, self.checked)
+        if target.is_custom:
+            vet_module(source, target)
+        return Module(source, target._machine, self.auto_vectorize), messages
+
+    def _expanded(
+        self, keep: Callable[[isa.Instruction], bool], interpreting: bool
+    ) -> tir.Function:
+        with compiling_for(self.target):
+            lowering = IntrinsicLowering(self.target, interpreting)
+            return expand_instructions(self.lowered.function, keep, lowering)
+
+    def _jit(self, function: tir.Function, target: Target) -> Runner:
+        addresses = resolve_externs(function, self.externs)
+        module, messages = self._compile(function, target)
+        symbol, hooks = symbol_of(function), [PARALLEL_HOOK] * has_parallel_loop(function)
+        library = jit.load(module, [symbol, *hooks], addresses)
+        for hook in hooks:
+            attach_pool(library[hook])
+        return NativeRunner(
+            Signature.of(function), library[symbol], messages, library, self.externs
+        )
+
+    def native_runner(self) -> Runner:
+        if self.target.kind == "c":
+            from intrinlab.runtime.c_compiler import compile_and_load
+
+            return compile_and_load(self.lowered.function, self.externs, self.fast_math)
+        return self._jit(self.lowered.function, self.target)
+
+    def portable_runner(self) -> Runner:
+        host = Target("native")
+        # Asked for on a CPU that has the target, it shows what any other CPU would run.
+        keep = (lambda _: False) if self.target.runs_here else host.supports
+        function = self._expanded(keep, interpreting=False)
+        vet_intrinsics(self.lowered.function, self.target)
+        try:
+            vet_intrinsics(function, host)
+        except CompileError as error:
+            return _unrunnable(
+                f"it can be inspected but not run, because {error}. Declare the intrinsic with "
+                "isa.instruction, and its meaning will run on any CPU"
+            )
+        return self._jit(function, host)
+
+    def interpreter_runner(self) -> Runner:
+        function = self._expanded(lambda _: False, interpreting=True)
+        for call in unvetted_calls(function):
+            assert isinstance(call.op, LLVMIntrinsic)
+            raise CompileError(
+                f"the interpreter does not know what {call.op.name} means: declare it with "
+                'isa.instruction, or build with engine="native"'
+            )
+        addresses = resolve_externs(function, self.externs)
+        return Runner(lambda values: interpret(function, values, addresses))
+
+    def source(self, language: str | None) -> str:
+        own = self.target.kind
+        check_choice("language", language or own, (own, "asm"))
+        function = self.lower_for_target().function
+        if own == "c":
+            from intrinlab.runtime.c_compiler import assemble, write_source
+
+            text = write_source(function)[0]
+            return assemble(text, self.fast_math) if language == "asm" else text
+        module = self._compile(function, self.target)[0]
+        return module.assembly() if language == "asm" else module.text()
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        from intrinlab.runtime.c_compiler import write_source
+        from intrinlab.runtime.library import check_exportable, write_library
+
+        function = self.lower_for_target().function
+        check_exportable(function, self.target, self.externs)
+        if self.target.kind == "c":
+            code, messages = write_source(function)
+            write_library(path, function, self.target, code, messages, self.fast_math)
+        else:
+            module, messages = self._compile(function, self.target)
+            write_library(path, function, self.target, module.object_code(), messages)
+
+
+def _unrunnable(reason: str) -> Runner:
+    def refuse(_: list[Any]) -> None:
+        raise CompileError(f"this kernel is for another CPU, and {reason}")
+
+    return Runner(refuse)

@@ -1,0 +1,160 @@
+"""The rules that work on every target: C's maths library, and plain arithmetic."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from intrinlab import tir
+from intrinlab.rules.registry import built_in_rule
+from intrinlab.tir import Call, Expr
+from intrinlab.tir.intrinsics import built_in
+
+_C_FUNCTIONS = (
+    "exp exp2 log log2 log10 sqrt sin cos tan tanh floor ceil trunc round pow fmod copysign fma abs"
+)
+_C_NAMES = {"round": "rint", "abs": "fabs"}  # C's `round` sends ties away from zero
+
+
+def short_name(call: Call) -> str:
+    return call.op.name.removeprefix("tir.")
+
+
+def with_arguments(call: Call, body: Callable[..., Any], *bound: Expr) -> Expr:
+    """Evaluate each argument of `call` once, however often `body` uses it."""
+    if len(bound) == len(call.args):
+        return body(*bound)
+    name = "xyz"[len(bound)]
+    return tir.let(call.args[len(bound)], lambda x: with_arguments(call, body, *bound, x), name)
+
+
+def lane_by_lane(call: Call) -> Expr:
+    def scalar_calls(*args: Expr) -> Expr:
+        lanes = range(call.dtype.lanes)
+        parts = [Call(call.dtype.scalar, call.op, tuple(x[i] for x in args)) for i in lanes]
+        return tir.vectorcombine(call.dtype, *parts)
+
+    return with_arguments(call, scalar_calls)
+
+
+@built_in_rule("default", f"{_C_FUNCTIONS} sigmoid floordiv floormod")
+def float16_in_a_wider_float(call: Call) -> Expr | None:
+    if call.dtype.scalar != "float16":
+        return None
+    wider = "float64" if short_name(call) == "fma" else "float32"  # so that it rounds only once
+    return built_in(short_name(call), *(x.astype(wider) for x in call.args)).astype("float16")
+
+
+@built_in_rule("default", _C_FUNCTIONS)
+def c_library(call: Call) -> Expr | None:
+    if not call.dtype.is_float:
+        return None
+    if call.dtype.lanes > 1:
+        return lane_by_lane(call)
+    name = _C_NAMES.get(short_name(call), short_name(call)) + "f" * (call.dtype == "float32")
+    return tir.call_pure_extern(call.dtype, name, *call.args)
+
+
+@built_in_rule("default", "sigmoid")
+def sigmoid_from_exp(call: Call) -> Expr:
+    return 1 / (1 + tir.exp(-call.args[0]))
+
+
+@built_in_rule("default", "abs")
+def integer_magnitude(call: Call) -> Expr:
+    return with_arguments(call, lambda x: tir.select(x < 0, -x, x))
+
+
+@built_in_rule("default", "floordiv floormod")
+def float_division_from_fmod(call: Call) -> Expr:
+    """`fmod` is exact, but takes the dividend's sign, where `%` takes the divisor's."""
+
+    def finish(a: Expr, b: Expr, rest: Expr) -> Expr:
+        crosses = (rest != 0) & ((rest < 0) != (b < 0))
+        zero = tir.const(0, call.dtype)
+        if short_name(call) == "floormod":
+            signed_zero = built_in("copysign", zero, b)
+            return tir.select(rest == 0, signed_zero, tir.select(crosses, rest + b, rest))
+        nearly_whole = (a - rest) / b - crosses.astype(call.dtype)
+        whole = tir.floor(nearly_whole)
+        whole = tir.select(nearly_whole - whole > 0.5, whole + 1, whole)
+        whole = tir.select(nearly_whole == 0, built_in("copysign", zero, a / b), whole)
+        return tir.select(b == 0, a / b, whole)
+
+    return with_arguments(
+        call, lambda a, b: tir.let(built_in("fmod", a, b), lambda r: finish(a, b, r), "rest")
+    )
+
+
+def _unsigned(x: Expr) -> Expr:
+    return x.astype(f"uint{x.dtype.bits}")
+
+
+@built_in_rule("default", "popcount")
+def popcount_by_halving(call: Call) -> Expr:
+    """Add neighbouring counts of 1 bit, then of 2 bits, and so on."""
+    bits, counts = call.dtype.bits, _unsigned(call.args[0])
+    for width in (2**step for step in range(bits.bit_length() - 1)):
+        mask = (2**bits - 1) // (2**width + 1)  # `width` ones, `width` zeros, and again
+        counts = tir.let(counts, lambda x, w=width, m=mask: (x & m) + (x >> w & m), "counts")  # type: ignore[misc]
+    return counts.astype(call.dtype)
+
+
+@built_in_rule("default", "count_trailing_zeros")
+def trailing_zeros_from_popcount(call: Call) -> Expr:
+    return with_arguments(call, lambda x: tir.popcount(~x & (x - 1)))
+
+
+@built_in_rule("default", "count_leading_zeros")
+def leading_zeros_from_popcount(call: Call) -> Expr:
+    smeared = _unsigned(call.args[0])
+    for step in range(call.dtype.bits.bit_length() - 1):
+        smeared = tir.let(smeared, lambda x, n=2**step: x | x >> n, "smeared")  # type: ignore[misc]
+    return tir.popcount(~smeared).astype(call.dtype)
+
+
+_FOLDS: dict[str, Callable[[Expr, Expr], Expr]] = {
+    "reduce_sum": operator.add,
+    "reduce_min": tir.min,
+    "reduce_max": tir.max,
+    "any_lane": operator.or_,
+    "all_lanes": operator.and_,
+}
+
+
+@built_in_rule("default", " ".join(_FOLDS))
+def fold_halves(call: Call) -> Expr:
+    combine = _FOLDS[short_name(call)]
+
+    def fold(x: Expr) -> Expr:
+        half, odd = divmod(x.dtype.lanes, 2)
+        total = combine(x[:half], x[half : 2 * half])
+        total = total if half == 1 else built_in(short_name(call), total)
+        return combine(total, x[-1]) if odd else total
+
+    return with_arguments(call, fold)
+
+
+@built_in_rule("default", "mask_to_bits")
+def sum_of_lane_bits(call: Call) -> Expr:
+    (mask,) = call.args
+    weights = tir.const([1 << lane for lane in range(mask.dtype.lanes)], "uint64")
+    return tir.reduce_sum(tir.select(mask, weights, 0))
+
+
+@built_in_rule("default", "compress")
+def compress_by_selects(call: Call) -> Expr:
+    def place_each_lane(values: Expr, mask: Expr) -> Expr:
+        lanes = range(call.dtype.lanes)
+        slots = tir.const(list(lanes), "int32")
+        before = [0, *itertools.accumulate(mask[i].astype("int32") for i in lanes)]
+        return functools.reduce(
+            lambda result, i: tir.select((slots == before[i]) & mask[i], values[i], result),
+            lanes,
+            tir.const(0, call.dtype),
+        )
+
+    return with_arguments(call, place_each_lane)

@@ -1,0 +1,110 @@
+"""Checks a call's arguments against a kernel's parameters, and reads off its symbolic sizes."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from intrinlab import tir
+from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
+from intrinlab.runtime.arrays import as_array, as_output, check_no_overlap, view_as_array
+from intrinlab.tir import Buffer, Var
+from intrinlab.tir.printer import format_declaration
+from intrinlab.tir.rewrite import replace_variables
+
+
+@dataclass(frozen=True, eq=False)
+class Signature:
+    """All that calling a kernel needs to know of it."""
+
+    name: str
+    params: tuple[Buffer | Var, ...]
+    sizes: tuple[Var, ...]
+    outputs: frozenset[Buffer]
+
+    @staticmethod
+    def of(function: tir.Function) -> Signature:
+        return Signature(function.name, function.params, function.sizes, function.outputs)
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(map(format_declaration, self.params))})"
+
+
+class BoundCall:
+    """`values` holds clean arrays and scalars for the parameters, and then the sizes."""
+
+    def __init__(self, signature: Signature, args: Sequence[Any]) -> None:
+        if len(args) != len(signature.params):
+            raise ArgumentTypeError(
+                f"{signature} takes {len(signature.params)} arguments, outputs included, "
+                f"but got {len(args)}"
+            )
+        self.scalars: dict[Var, Any] = {}
+        self._origins: dict[Var, str] = {}
+        self._copies: list[tuple[np.ndarray, np.ndarray]] = []
+        held: dict[Buffer, np.ndarray] = {}
+        clean: dict[Buffer, np.ndarray] = {}
+        for param, arg in zip(signature.params, args, strict=True):
+            if isinstance(param, Var):
+                self.scalars[param], self._origins[param] = _as_scalar(param, arg), "its argument"
+            elif param in signature.outputs:
+                held[param] = as_output(param.name, arg, param.dtype.numpy)
+                clean[param] = as_array(param.name, held[param])
+                if clean[param] is not held[param]:
+                    self._copies.append((held[param], clean[param]))
+            else:
+                held[param] = view_as_array(param.name, arg)
+                clean[param] = as_array(param.name, arg, param.dtype.numpy)
+        for buffer, array in clean.items():
+            self._read_sizes(buffer, array)
+        for buffer, array in clean.items():
+            self._check_shape(buffer, array)
+        for output in (buffer for buffer in held if buffer in signature.outputs):
+            for other in (buffer for buffer in held if buffer is not output):
+                check_no_overlap(output.name, held[output], other.name, held[other])
+        everything: dict[Any, Any] = {**clean, **self.scalars}
+        self.values = [everything[param] for param in (*signature.params, *signature.sizes)]
+
+    def _read_sizes(self, buffer: Buffer, array: np.ndarray) -> None:
+        if array.ndim != len(buffer.array_shape):
+            raise ArgumentValueError(
+                f"{buffer.name} must have {len(buffer.array_shape)} axes, to be `{buffer}`, "
+                f"but has shape {array.shape}"
+            )
+        for axis, size in enumerate(buffer.shape):
+            if isinstance(size, Var) and size not in self.scalars:
+                self.scalars[size] = array.shape[axis]
+                self._origins[size] = f"axis {axis} of {buffer.name}"
+
+    def _check_shape(self, buffer: Buffer, array: np.ndarray) -> None:
+        used = sorted({v for n in buffer.shape for v in n.variables}, key=lambda v: v.serial)
+        known = {var: tir.const(self.scalars[var], var.dtype) for var in used}
+        expected = tuple(int(replace_variables(size, known)) for size in buffer.array_shape)
+        if array.shape != expected:
+            reasons = [f"{v.name} = {self.scalars[v]} from {self._origins[v]}" for v in used]
+            because = f" (`{buffer}`, with {', '.join(reasons)})" if reasons else ""
+            raise ArgumentValueError(
+                f"{buffer.name} must have shape {expected}{because}, not {array.shape}"
+            )
+
+    def write_back(self) -> None:
+        """Copy results to the outputs that could not be written in place."""
+        for held, copy in self._copies:
+            held[...] = copy
+
+
+def _as_scalar(param: Var, value: Any) -> Any:
+    if getattr(value, "shape", None) == ():  # a NumPy scalar, or an array or tensor of rank 0
+        value = value.item()
+    if param.dtype.is_float:
+        check_type(param.name, value, numbers.Real, "a number")
+        try:
+            return float(value)
+        except OverflowError:
+            raise ArgumentValueError(f"{param.name} is too large for {param.dtype}") from None
+    low, high = param.dtype.limits
+    return check_integer(param.name, value, 0 if isinstance(param, tir.SizeVar) else low, high)

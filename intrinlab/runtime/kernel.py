@@ -1,0 +1,119 @@
+"""A built kernel: something to call, and to look into."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+from intrinlab.errors import KernelError
+from intrinlab.runtime.binding import BoundCall, Signature
+from intrinlab.runtime.externs import c_type
+from intrinlab.runtime.shim import NOT_BOUND, make_entry
+from intrinlab.target import Target
+from intrinlab.tir import Buffer
+
+if TYPE_CHECKING:
+    from intrinlab.passes.pipeline import Lowered
+
+# For each `record` block now open: its thread, and the kernels that have run.
+_recordings: list[tuple[int, list[Kernel]]] = []
+
+
+class Program(Protocol):
+    """Where a kernel came from: something built here, or a library that was loaded."""
+
+    @property
+    def lowered(self) -> Lowered: ...
+
+    def source(self, language: str | None) -> str: ...
+
+    def export(self, path: str | os.PathLike[str]) -> None: ...
+
+
+class Runner:
+    """Runs a kernel on bound arguments. `entry` may first try to bind and run them natively."""
+
+    def __init__(self, run: Callable[[list[Any]], None]) -> None:
+        self.run = run
+        self.entry: Callable[..., int] = lambda *args: NOT_BOUND
+        self.messages: Sequence[str] = ()
+
+
+class NativeRunner(Runner):
+    """Calls machine code. `owners` are whatever must outlive it."""
+
+    def __init__(self, signature: Signature, address: int, messages: Sequence[str], *owners: Any):
+        params = (*signature.params, *signature.sizes)
+        types = [ctypes.c_void_p if isinstance(p, Buffer) else c_type(p.dtype) for p in params]
+        function = ctypes.CFUNCTYPE(ctypes.c_int32, *types)(address)
+
+        def run(values: list[Any]) -> None:
+            pairs = zip(params, values, strict=True)
+            status = function(*[v.ctypes.data if isinstance(p, Buffer) else v for p, v in pairs])
+            if status:
+                raise KernelError(messages[status - 1])
+
+        super().__init__(run)
+        self.entry, self.messages, self._owners = make_entry(signature, address), messages, owners
+
+
+class Kernel:
+    """What `il.build` returns. Call it with one argument for each of `args`, outputs included."""
+
+    def __init__(
+        self, signature: Signature, target: Target, engine: str, program: Program, runner: Runner
+    ) -> None:
+        self.name, self.target, self.engine = signature.name, target, engine
+        self._signature, self._program, self._runner = signature, program, runner
+        self._entry = runner.entry
+
+    def __call__(self, *args: Any) -> None:
+        status = self._entry(*args)
+        if status or _recordings:
+            self._finish(status, args)
+
+    def _finish(self, status: int, args: tuple[Any, ...]) -> None:
+        if status:
+            call = BoundCall(self._signature, args)
+            try:
+                if status != NOT_BOUND:
+                    raise KernelError(self._runner.messages[status - 1])
+                self._runner.run(call.values)
+            except KernelError as error:
+                known = ", ".join(f"{var.name} = {value}" for var, value in call.scalars.items())
+                raise KernelError(f"{self.name}{f' with {known}' * bool(known)}: {error}") from None
+            call.write_back()
+        for thread, ran in _recordings:
+            if thread == threading.get_ident() and self not in ran:
+                ran.append(self)
+
+    @property
+    def lowered(self) -> Lowered:
+        """The loop IR, with every pass's step."""
+        return self._program.lowered
+
+    def get_source(self, language: str | None = None) -> str:
+        """The target's code: optimized LLVM IR ("llvm") or C ("c"), or with "asm" its assembly."""
+        return self._program.source(language)
+
+    def export_library(self, path: str | os.PathLike[str]) -> None:
+        """Write a shared library, and a C header beside it. This needs a C compiler."""
+        self._program.export(path)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self._signature}, target={self.target.name!r}, engine={self.engine!r}>"
+
+
+@contextlib.contextmanager
+def record() -> Iterator[list[Kernel]]:
+    """Collect the kernels that this thread runs inside the block, in the order of first use."""
+    recording: tuple[int, list[Kernel]] = (threading.get_ident(), [])
+    _recordings.append(recording)
+    try:
+        yield recording[1]
+    finally:
+        _recordings[:] = [other for other in _recordings if other is not recording]

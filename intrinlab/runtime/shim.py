@@ -1,0 +1,160 @@
+"""The fast way into a kernel: a generated Python built-in that checks its arguments natively.
+
+It handles only the common case of clean NumPy arrays, reading their fields directly. For anything
+else it returns `NOT_BOUND`, and `binding.py` converts the arguments or says what is wrong.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from intrinlab import tir
+from intrinlab.backends.llvm.expressions import ExpressionWriter
+from intrinlab.backends.llvm.writer import Value, c_parameter_type, type_of
+from intrinlab.llvm import machine
+from intrinlab.runtime import jit
+from intrinlab.runtime.binding import Signature
+from intrinlab.tir import Buffer, Var
+
+NOT_BOUND = -1
+
+# Where the fields of NumPy's PyArrayObject lie, in words after Python's object header. They are
+# part of its C interface (ndarraytypes.h).
+_HEADER_WORDS = object.__basicsize__ // 8
+_TYPE, _DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = (_HEADER_WORDS + n for n in (-1, 0, 1, 2, 5, 6))
+_C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
+_METH_FASTCALL = 0x80
+
+_PYTHON_API = {
+    "PyLong_AsVoidPtr": ("ptr", "ptr"),
+    "PyLong_AsLongLongAndOverflow": ("i64", "ptr, ptr"),
+    "PyLong_FromLongLong": ("ptr", "i64"),
+    "PyFloat_AsDouble": ("double", "ptr"),
+    "PyEval_SaveThread": ("ptr", ""),
+    "PyEval_RestoreThread": ("void", "ptr"),
+}
+
+
+def python_api(names: Any) -> dict[str, int]:
+    """The addresses of some of the interpreter's C functions."""
+    return {name: ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0 for name in names}
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_new_built_in = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.POINTER(_MethodDef), ctypes.py_object, ctypes.py_object
+)(("PyCFunction_NewEx", ctypes.pythonapi))
+
+
+def make_entry(signature: Signature, address: int) -> Callable[..., int]:
+    """Return a built-in that calls the kernel at `address` and returns its status."""
+    definition, library = _compile(_ShimWriter(signature).source())
+    # The address is the built-in's `self`, and its `__module__` keeps what it runs on alive.
+    return _new_built_in(definition, address, (definition, library))
+
+
+@functools.lru_cache(256)
+def _compile(source: str) -> tuple[_MethodDef, Any]:
+    library = jit.load(machine.Module(source, machine.host()), ["shim"], python_api(_PYTHON_API))
+    return _MethodDef(b"kernel", library["shim"], _METH_FASTCALL, None), library
+
+
+class _ShimWriter(ExpressionWriter):
+    def __init__(self, signature: Signature) -> None:
+        super().__init__()
+        self.signature = signature
+        self.decline = self.out.label("decline")
+
+    def source(self) -> str:
+        out, params = self.out, self.signature.params
+        self._expect("eq", Value("i64", "%count"), len(params))
+        shapes = {}
+        for position, param in enumerate(params):
+            arg = self._word("ptr", Value("ptr", "%args"), position)
+            if isinstance(param, Var):
+                self.values[param] = self._scalar(param, arg)
+            else:
+                shapes[param] = self._array(param, arg)
+        for buffer, shape in shapes.items():
+            for size, found in zip(buffer.array_shape, shape, strict=True):
+                if size in set(self.signature.sizes):
+                    self.values.setdefault(size, found)  # type: ignore[arg-type]
+        for buffer, shape in shapes.items():
+            for size, found in zip(buffer.array_shape, shape, strict=True):
+                self._expect("eq", found, self.value(size))
+        self._check_overlaps(shapes)
+        kernel = self._api("PyLong_AsVoidPtr", "ptr %self")
+        args = [
+            f"{'ptr' if isinstance(p, Buffer) else c_parameter_type(p.dtype)} {self.values[p].name}"
+            for p in (*params, *self.signature.sizes)
+        ]
+        thread = self._api("PyEval_SaveThread")  # releases the GIL
+        status = out.call("i32", kernel.name, *args)
+        self._api("PyEval_RestoreThread", thread)
+        out.do(f"ret {self._api('PyLong_FromLongLong', out.convert('sext', status, 'i64'))}")
+        out.start(self.decline)
+        out.do(f"ret {self._api('PyLong_FromLongLong', f'i64 {NOT_BOUND}')}")
+        declarations = [f"declare {r} @{name}({a})" for name, (r, a) in _PYTHON_API.items()]
+        return "\n".join([out.finish("ptr @shim(ptr %self, ptr %args, i64 %count)"), *declarations])
+
+    def _api(self, name: str, *args: object) -> Value:
+        return self.out.call(_PYTHON_API[name][0], f"@{name}", *args)
+
+    def _word(self, kind: str, base: Value, position: int) -> Value:
+        return self.out.load(kind, self.out.field("ptr", base, position))
+
+    def _expect(self, predicate: str, value: Value, wanted: Value | int) -> None:
+        self.out.continue_if(self.out.compare(f"icmp {predicate}", value, wanted), self.decline)
+
+    def _scalar(self, param: Var, arg: Value) -> Value:
+        out, dtype = self.out, param.dtype
+        self._expect("eq", self._word("i64", arg, _TYPE), id(float if dtype.is_float else int))
+        if dtype.is_float:
+            return out.convert("fptrunc", self._api("PyFloat_AsDouble", arg), type_of(dtype))
+        overflowed = out.slot("i32", "overflowed")
+        number = self._api("PyLong_AsLongLongAndOverflow", arg, overflowed)
+        self._expect("eq", out.load("i32", overflowed), 0)
+        low, high = dtype.limits
+        self._expect("sge", number, 0 if isinstance(param, tir.SizeVar) else low)
+        self._expect("sle", number, min(high, 2**63 - 1))
+        return out.convert("trunc", number, type_of(dtype))
+
+    def _array(self, buffer: Buffer, arg: Value) -> list[Value]:
+        """Check all but the shape, and return that."""
+        rank = len(buffer.array_shape)
+        flags = _C_CONTIGUOUS | _ALIGNED | _WRITEABLE * (buffer in self.signature.outputs)
+        self._expect("eq", self._word("i64", arg, _TYPE), id(np.ndarray))
+        self._expect("eq", self._word("i64", arg, _DTYPE), id(buffer.dtype.numpy))  # a singleton
+        self._expect("eq", self._word("i32", arg, _NDIM), rank)
+        self._expect("eq", self.out.binary("and", self._word("i32", arg, _FLAGS), flags), flags)
+        self.values[buffer] = self._word("ptr", arg, _DATA)
+        shape = self._word("ptr", arg, _SHAPE)
+        return [self._word("i64", shape, axis) for axis in range(rank)]
+
+    def _check_overlaps(self, shapes: dict[Buffer, list[Value]]) -> None:
+        out, ends = self.out, {}
+        for buffer, shape in shapes.items():
+            size = Value("i64", str(buffer.dtype.bits // 8))
+            for extent in shape:
+                size = out.binary("mul", size, extent)
+            ends[buffer] = out.field("i8", self.values[buffer], size)
+        for a, b in itertools.combinations(shapes, 2):
+            if a in self.signature.outputs or b in self.signature.outputs:
+                before, after = (
+                    out.compare("icmp ule", ends[x], self.values[y]) for x, y in ((a, b), (b, a))
+                )
+                out.continue_if(out.binary("or", before, after), self.decline)

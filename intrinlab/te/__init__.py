@@ -1,0 +1,47 @@
+"""Tensor expressions: say what to compute, and then, in a schedule, how."""
+
+from intrinlab.te.reduction import (
+    Axis,
+    comm_reducer,
+    max_value,
+    min_value,
+    reduce_axis,
+    thread_axis,
+)
+from intrinlab.te.reduction import max_over as max
+from intrinlab.te.reduction import min_over as min
+from intrinlab.te.reduction import sum_over as sum
+from intrinlab.te.schedule import Schedule, create_schedule
+from intrinlab.te.stage import Stage
+from intrinlab.te.tensor import Tensor, compute, extern, placeholder, size_var, var
+from intrinlab.te.tensor_intrin import TensorIntrin, decl_tensor_intrin
+from intrinlab.tir import (
+    abs,
+    all,
+    any,
+    ceil,
+    const,
+    exp,
+    floor,
+    floordiv,
+    floormod,
+    if_then_else,
+    indexdiv,
+    indexmod,
+    log,
+    popcount,
+    power,
+    round,
+    sigmoid,
+    sqrt,
+    tanh,
+    trunc,
+)  # fmt: skip
+
+__all__ = [  # noqa: RUF022
+    "Tensor", "Axis", "var", "size_var", "placeholder", "compute", "extern",
+    "reduce_axis", "sum", "min", "max", "min_value", "max_value", "comm_reducer",
+    "const", "if_then_else", "all", "any", "abs", "floor", "ceil", "round", "trunc", "exp", "log",
+    "sqrt", "power", "sigmoid", "tanh", "popcount", "floordiv", "floormod", "indexdiv", "indexmod",
+    "Schedule", "Stage", "create_schedule", "thread_axis", "TensorIntrin", "decl_tensor_intrin",
+]  # fmt: skip

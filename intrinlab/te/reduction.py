@@ -1,0 +1,169 @@
+"""Axes, and reductions over them."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from intrinlab import tir
+from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_choice, check_type
+from intrinlab.tir import Expr, Var
+from intrinlab.tir.dtype import INDEX, as_dtype
+from intrinlab.tir.expr import as_index, expect
+from intrinlab.tir.ir_builder import ThreadAxis
+from intrinlab.tir.operators import adapt, as_condition, as_expr
+from intrinlab.tir.rewrite import replace_variables
+
+VIRTUAL_THREAD_TAGS = ("vthread", "vthread.x", "vthread.y", "vthread.z", "cthread")
+
+
+class Domain(NamedTuple):
+    min: Expr
+    extent: Expr
+
+
+class Axis(Var):
+    """An index of a computation, or a loop that a schedule made of some. It is a variable."""
+
+    min: Any = None
+    extent: Any = None  # known only for a computation's own axes
+    is_reduction: bool = False
+
+    @property
+    def var(self) -> Var:
+        return self
+
+    @property
+    def dom(self) -> Domain:
+        return Domain(self.min, self.extent)
+
+
+def reduce_axis(dom: Sequence[Any], name: str = "k") -> Axis:
+    """An axis to reduce over, from `dom[0]` up to but not including `dom[1]`."""
+    if not isinstance(dom, tuple | list) or len(dom) != 2:
+        raise ArgumentTypeError(f"dom must be a pair (start, stop), not {dom!r}")
+    start, stop = (as_index("each end of dom", end) for end in dom)
+    for end in (start, stop):
+        expect("each end of dom", end, lanes=1)
+    return Axis(name, INDEX, start, stop - start, True)
+
+
+def thread_axis(dom: Any = None, tag: str = "", name: str = "") -> ThreadAxis:
+    """A thread index to `bind` a loop to, as in `thread_axis("vthread")`.
+
+    Virtual threads share what does not depend on the thread; "cthread" ones copy everything.
+    """
+    if isinstance(dom, str):
+        dom, tag = None, dom
+    check_choice("tag", tag, VIRTUAL_THREAD_TAGS)
+    extent = None if dom is None else reduce_axis(dom).extent
+    return ThreadAxis(name or tag, INDEX, tag, extent)
+
+
+@dataclass(frozen=True, eq=False)
+class Combiner:
+    """How running totals `lhs` take in new values `rhs`, and what the totals start from."""
+
+    name: str
+    lhs: tuple[Var, ...]
+    rhs: tuple[Var, ...]
+    result: tuple[Expr, ...]
+    identity: tuple[Expr, ...]
+
+    def apply(self, totals: Sequence[Expr], values: Sequence[Expr]) -> list[Expr]:
+        arguments = dict(zip(self.lhs + self.rhs, [*totals, *values], strict=True))
+        return [replace_variables(result, arguments) for result in self.result]
+
+
+class Reduce(Expr):
+    """Value number `value_index` of combining `source` over `axis`, where `condition` holds."""
+
+    combiner: Combiner
+    source: tuple[Expr, ...]
+    axis: tuple[Axis, ...]
+    condition: Expr
+    value_index: int
+
+    def _check(self) -> None:
+        self._set(dtype=self.source[self.value_index].dtype)
+
+    def is_part(self, position: int, parts: Sequence[Expr]) -> bool:
+        """Whether this is number `position` of `parts`, which are all values of one reduction."""
+        first = parts[0]
+        same = isinstance(first, Reduce) and first.combiner is self.combiner
+        return same and self.value_index == position and len(parts) == len(self.source)
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, tuple | list) else (value,)
+
+
+def comm_reducer(
+    fcombine: Callable[[Any, Any], Any], fidentity: Callable[..., Any], name: str = "reduce"
+) -> Callable[..., Any]:
+    """Make a reduction like `te.sum`, called as `reducer(value, axis=k, where=None)`.
+
+    `fcombine(total, value)` must be commutative and associative, and `fidentity(dtype)` gives
+    its starting value. With tuples in place of single values it can compute, say, an argmax.
+    """
+    check_type("fcombine", fcombine, Callable, "a function of (total, value)")
+    check_type("fidentity", fidentity, Callable, "a function of the dtype")
+
+    def make_combiner(source: tuple[Expr, ...], packed: bool) -> Combiner:
+        dtypes = [value.dtype for value in source]
+        lhs, rhs = (tuple(Var(side, dtype) for dtype in dtypes) for side in ("total", "value"))
+        result = _as_tuple(fcombine(lhs, rhs) if packed else fcombine(lhs[0], rhs[0]))
+        identity = _as_tuple(fidentity(*dtypes))
+        typed = []
+        for function, values in (("fcombine", result), ("fidentity", identity)):
+            exprs = tuple(adapt(value, dtype) for value, dtype in zip(values, dtypes, strict=False))
+            if len(values) != len(dtypes) or [e.dtype for e in exprs] != dtypes:
+                found = ", ".join(as_expr(value).dtype for value in values)
+                raise ArgumentTypeError(
+                    f"{function} of {name} must return ({', '.join(dtypes)}), not ({found})"
+                )
+            typed.append(exprs)
+        return Combiner(name, lhs, rhs, *typed)
+
+    def reducer(expr: Any, axis: Any, where: Any = None) -> Any:
+        if isinstance(axis, Expr | int | float) and not getattr(axis, "is_reduction", False):
+            if where is None and not isinstance(axis, Axis):
+                return fcombine(expr, axis)  # te.max(x, 0) is the larger of two values
+            raise ArgumentValueError(f"axis must come from te.reduce_axis, but `{axis}` does not")
+        axes = _as_tuple(axis)
+        if not axes or not all(isinstance(a, Axis) and a.is_reduction for a in axes):
+            raise ArgumentValueError("axis must be a te.reduce_axis, or a list of them")
+        if len(set(axes)) != len(axes):
+            raise ArgumentValueError("axis holds the same reduction axis twice")
+        source, packed = tuple(map(as_expr, _as_tuple(expr))), isinstance(expr, tuple | list)
+        combiner = make_combiner(source, packed)
+        condition = as_condition(True if where is None else where)
+        expect("where", condition, lanes=1)
+        values = tuple(Reduce(combiner, source, axes, condition, i) for i in range(len(source)))
+        return values if packed else values[0]
+
+    reducer.__name__ = reducer.__qualname__ = name
+    reducer.__doc__ = inspect.cleandoc(
+        f"The {name} of `expr` over `axis`, taking only the terms for which `where` holds."
+    )
+    return reducer
+
+
+def min_value(dtype: Any) -> Expr:
+    """The lowest value of a dtype, which for floats is minus infinity."""
+    dtype = as_dtype(dtype)
+    return tir.const(-math.inf if dtype.is_float else dtype.limits[0], dtype)
+
+
+def max_value(dtype: Any) -> Expr:
+    """The highest value of a dtype, which for floats is infinity."""
+    dtype = as_dtype(dtype)
+    return tir.const(math.inf if dtype.is_float else dtype.limits[1], dtype)
+
+
+sum_over = comm_reducer(tir.operators.add, lambda dtype: 0, "sum")
+min_over = comm_reducer(tir.min, max_value, "min")
+max_over = comm_reducer(tir.max, min_value, "max")

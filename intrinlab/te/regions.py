@@ -1,0 +1,52 @@
+"""Bound inference: the box of a tensor that some loops read."""
+
+from __future__ import annotations
+
+from intrinlab import tir
+from intrinlab.arith.bounds import Interval, bounds, constant_ceiling, hull, loop_range
+from intrinlab.arith.scopes import find_in_scope
+from intrinlab.arith.simplifier import Simplifier
+from intrinlab.errors import ScheduleError
+from intrinlab.te.reduction import Domain
+from intrinlab.te.tensor import Tensor
+from intrinlab.tir import Stmt
+from intrinlab.tir.buffer import Access
+
+
+def box_read_by(
+    body: Stmt, tensors: tuple[Tensor, ...], scope: Simplifier, primitive: str
+) -> list[Domain]:
+    """Return a box that holds every element of `tensors` that one run of `body` reads."""
+    reads = find_in_scope(body, scope, lambda n: isinstance(n, Access) and n.buffer in tensors)
+    if not reads:
+        raise ScheduleError(f"{primitive}: nothing inside that loop reads {tensors[0].name}")
+    intervals: list[list[Interval | None]] = [[] for _ in tensors[0].shape]
+    for access, _, loops in reads:
+        # Conditions are left out of this scope: the box must hold wherever they lead.
+        inner = scope
+        for loop in loops:
+            inner = inner.in_loop(loop.loop_var, loop.min, loop.extent)
+        ranges = {loop.loop_var: loop_range(loop) for loop in loops}
+        for found, index in zip(intervals, access.indices, strict=False):
+            ends = bounds(inner.simplify(index), ranges, inner)
+            known = ends is not None and all(end.variables <= body.variables for end in ends)
+            if not known or access.flat or isinstance(access, tir.AddressOf):
+                raise ScheduleError(
+                    f"{primitive}: cannot tell which part of {access.buffer.name} `{access}` "
+                    f"reads, because `{index}` has no bounds that are known outside the loop"
+                )
+            found.append(ends)
+    sizes = tensors[0].shape
+    return [_side(hull(found, scope), n, scope) for found, n in zip(intervals, sizes, strict=True)]
+
+
+def _side(ends: Interval | None, size: tir.Expr, scope: Simplifier) -> Domain:
+    assert ends is not None
+    low, extent = scope.simplify(ends[0]), scope.simplify(ends[1] - ends[0] + 1)
+    # A constant extent, even one too large, lets the box be vectorized and kept in registers.
+    if extent.variables and scope.level(extent) > 0:
+        ceiling = constant_ceiling(extent, scope)
+        extent = extent if ceiling is None else tir.const(ceiling, "int64")
+    if not low.variables and scope.can_prove((low <= 0) & (low + extent > size)):
+        return Domain(tir.const(0, "int64"), size)
+    return Domain(low, scope.simplify(tir.max(extent, 0)))

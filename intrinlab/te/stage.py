@@ -1,0 +1,251 @@
+"""A stage: the loops of one operation, and the primitives that reshape them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from intrinlab.errors import ScheduleError, check_choice, check_integer, check_type
+from intrinlab.te.reduction import Axis
+from intrinlab.te.tensor import ComputeOp, Operation, Tensor
+from intrinlab.te.tensor_intrin import TensorIntrin
+from intrinlab.tir import Expr, ForKind, IntImm
+from intrinlab.tir.dtype import INDEX
+from intrinlab.tir.expr import as_index, expect
+from intrinlab.tir.ir_builder import ThreadAxis
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    parent: Axis
+    outer: Axis
+    inner: Axis
+    size: Expr  # the extent of `inner`, or of `outer` if `by_parts`
+    by_parts: bool
+    tail: str
+
+
+@dataclass(frozen=True, eq=False)
+class Fuse:
+    outer: Axis
+    inner: Axis
+    fused: Axis
+
+
+@dataclass(frozen=True, eq=False)
+class Prefetch:
+    tensor: Tensor
+    axis: Axis
+    offset: Expr
+
+
+class Stage:
+    """The loops that compute one operation, outermost first. `s[T]` gives the stage of `T`."""
+
+    def __init__(self, op: Operation, schedule: object) -> None:
+        self.op, self.schedule = op, schedule
+        self.leaf_axes: list[Axis] = [*op.axis, *op.reduce_axis]
+        self.relations: list[Split | Fuse] = []
+        self.kinds: dict[Axis, ForKind] = {}
+        self.threads: dict[Axis, ThreadAxis] = {}
+        self.prefetches: list[Prefetch] = []
+        self.tensorized: tuple[Axis, TensorIntrin] | None = None
+        self.attachment: tuple[Stage, Axis] | None = None
+        self.inlined = False
+
+    def __repr__(self) -> str:
+        return f"Stage({self.op.name!r}, loops=[{', '.join(a.name for a in self.leaf_axes)}])"
+
+    def _refuse(self, primitive: str, reason: str) -> ScheduleError:
+        return ScheduleError(f"s[{self.op.name}].{primitive}: {reason}")
+
+    def position(self, primitive: str, axis: Axis) -> int:
+        """Return where `axis` is among the loops, or say why it is not one of them."""
+        check_type("axis", axis, Axis, "an axis, such as T.op.axis[0] or one that split returned")
+        self._require_compute(primitive)
+        if self.inlined:
+            raise self._refuse(primitive, "the stage is inlined, so it has no loops")
+        for position, leaf in enumerate(self.leaf_axes):
+            if leaf is axis:
+                return position
+        reason = f"{axis.name} belongs to another stage"
+        for step in self.relations:
+            if isinstance(step, Split) and step.parent is axis:
+                reason = f"{axis.name} is already split into {step.outer.name}, {step.inner.name}"
+            if isinstance(step, Fuse) and (step.outer is axis or step.inner is axis):
+                reason = f"{axis.name} is already fused into {step.fused.name}"
+        loops = ", ".join(leaf.name for leaf in self.leaf_axes) or "none"
+        raise self._refuse(primitive, f"{reason}; the loops here are: {loops}")
+
+    def _require_compute(self, primitive: str) -> None:
+        if not isinstance(self.op, ComputeOp):
+            raise self._refuse(primitive, "only a te.compute has loops to schedule")
+
+    def _unmarked(self, primitive: str, axis: Axis) -> int:
+        position = self.position(primitive, axis)
+        marks = [self.kinds[axis].name.lower()] if axis in self.kinds else []
+        marks += ["tensorized"] * (self.tensorized is not None and self.tensorized[0] is axis)
+        if marks:
+            raise self._refuse(primitive, f"{axis.name} is already marked as {marks[0]}")
+        return position
+
+    def split(
+        self, parent: Axis, factor: Any = None, nparts: Any = None, tail: str = "auto"
+    ) -> tuple[Axis, Axis]:
+        """Make two loops of one: `factor` is the inner extent, or `nparts` the outer.
+
+            for i in range(n):  ->  for i_outer in range(ceil(n / factor)):
+                                        for i_inner in range(factor):
+
+        Where the extent does not divide, `tail` decides about the last, partial tile. "auto" gives
+        it code of its own, masked if it is vectorized; "peel" does too, but with a scalar loop;
+        "guard" keeps one copy of the code, which tests every index.
+        """
+        position = self._unmarked("split", parent)
+        check_choice("tail", tail, ("auto", "guard", "peel"))
+        if (factor is None) == (nparts is None):
+            raise self._refuse("split", "give either factor or nparts")
+        size = _positive("factor", factor) if nparts is None else _positive("nparts", nparts)
+        outer, inner = (_like(parent, f"{parent.name}_{part}") for part in ("outer", "inner"))
+        self.relations.append(Split(parent, outer, inner, size, nparts is not None, tail))
+        self.leaf_axes[position : position + 1] = [outer, inner]
+        return outer, inner
+
+    def fuse(self, *axes: Axis) -> Axis:
+        """Make one loop of adjacent ones.
+
+        for i in range(m):      ->  for i_j_fused in range(m * n):
+            for j in range(n):          i, j = divmod(i_j_fused, n)
+        """
+        positions = [self._unmarked("fuse", axis) for axis in axes]
+        names = ", ".join(axis.name for axis in axes)
+        if not axes or positions != list(range(positions[0], positions[0] + len(axes))):
+            raise self._refuse("fuse", f"({names}) must be adjacent and in order: reorder first")
+        if len({axis.is_reduction for axis in axes}) > 1:
+            raise self._refuse("fuse", f"({names}) mixes reduction axes with others")
+        fused = axes[0]
+        for inner in axes[1:]:
+            name = f"{fused.name.removesuffix('_fused')}_{inner.name}_fused"
+            outer, fused = fused, _like(inner, name)
+            self.relations.append(Fuse(outer, inner, fused))
+        self.leaf_axes[positions[0] : positions[-1] + 1] = [fused]
+        return fused
+
+    def reorder(self, *axes: Axis) -> None:
+        """Put these loops in this order, in the places that they hold now. Others stay."""
+        positions = [self.position("reorder", axis) for axis in axes]
+        if len(set(positions)) != len(positions):
+            raise self._refuse("reorder", "an axis is listed twice")
+        for position, axis in zip(sorted(positions), axes, strict=True):
+            self.leaf_axes[position] = axis
+
+    def tile(
+        self, x_parent: Axis, y_parent: Axis, x_factor: Any, y_factor: Any
+    ) -> tuple[Axis, Axis, Axis, Axis]:
+        """Split two loops and order them as `x_outer, y_outer, x_inner, y_inner`."""
+        if self._unmarked("tile", x_parent) == self._unmarked("tile", y_parent):
+            raise self._refuse("tile", "it needs two different axes")
+        x_factor, y_factor = _positive("x_factor", x_factor), _positive("y_factor", y_factor)
+        x_outer, x_inner = self.split(x_parent, x_factor)
+        y_outer, y_inner = self.split(y_parent, y_factor)
+        self.reorder(x_outer, y_outer, x_inner, y_inner)
+        return x_outer, y_outer, x_inner, y_inner
+
+    def _mark(self, primitive: str, axis: Axis, kind: ForKind) -> None:
+        if not (isinstance(axis, Axis) and self.kinds.get(axis) is kind):
+            self._unmarked(primitive, axis)
+        if axis.is_reduction and kind is not ForKind.UNROLLED:
+            raise self._refuse(
+                primitive,
+                f"{axis.name} is a reduction axis, so its turns would all update one element at "
+                "once: choose another axis, or compute partial sums as a tensor of their own",
+            )
+        self.kinds[axis] = kind
+
+    def vectorize(self, axis: Axis) -> None:
+        """Run the loop's turns as the lanes of a vector. A long loop takes several vectors.
+
+        for i in range(4):  ->  B[ramp(0, 1, 4)] = A[ramp(0, 1, 4)]
+            B[i] = A[i]
+        """
+        self._mark("vectorize", axis, ForKind.VECTORIZED)
+
+    def unroll(self, axis: Axis) -> None:
+        """Write the body out once for each turn. The extent must be a constant."""
+        self._mark("unroll", axis, ForKind.UNROLLED)
+
+    def parallel(self, axis: Axis) -> None:
+        """Share the loop's turns among threads."""
+        self._mark("parallel", axis, ForKind.PARALLEL)
+
+    def bind(self, axis: Axis, thread: ThreadAxis) -> None:
+        """Run the loop's turns as virtual threads, interleaved statement by statement."""
+        check_type("thread", thread, ThreadAxis, "a te.thread_axis")
+        self._mark("bind", axis, ForKind.THREAD_BINDING)
+        self.threads[axis] = thread
+
+    def prefetch(self, tensor: Tensor, axis: Axis, offset: Any) -> None:
+        """In each turn of `axis`, ask for the part of `tensor` read `offset` turns later."""
+        check_type("tensor", tensor, Tensor, "a tensor")
+        self.position("prefetch", axis)
+        distance = as_index("offset", offset)
+        expect("offset", distance, lanes=1)
+        self.prefetches.append(Prefetch(tensor, axis, distance))
+
+    def tensorize(self, axis: Axis, intrin: TensorIntrin) -> None:
+        """Replace the loops from `axis` inward by a tensor intrinsic that computes the same."""
+        self._unmarked("tensorize", axis)
+        check_type("intrin", intrin, TensorIntrin, "the result of te.decl_tensor_intrin")
+        if self.tensorized:
+            raise self._refuse(
+                "tensorize", f"it is already tensorized at {self.tensorized[0].name}"
+            )
+        self.tensorized = (axis, intrin)
+
+    def compute_at(self, parent: Stage, axis: Axis) -> None:
+        """Compute, inside `parent`'s loop `axis`, just the box that one turn of it reads."""
+        self._require_compute("compute_at")
+        check_type("parent", parent, Stage, "a stage, such as s[C]")
+        if parent is self or parent.schedule is not self.schedule:
+            raise self._refuse("compute_at", "parent must be another stage of the same schedule")
+        parent.position("compute_at", axis)
+        self.attachment, self.inlined = (parent, axis), False
+
+    def compute_inline(self) -> None:
+        """Store nothing: put the formula in the place of each read."""
+        self._require_compute("compute_inline")
+        if self.op.reduce_axis:
+            raise self._refuse("compute_inline", "a reduction needs loops: use compute_at")
+        self.attachment, self.inlined = None, True
+
+    def compute_root(self) -> None:
+        """Compute the whole tensor before its readers start. This is the default."""
+        self.attachment, self.inlined = None, False
+
+
+def _like(axis: Axis, name: str) -> Axis:
+    return Axis(name, INDEX, None, None, axis.is_reduction)
+
+
+def _positive(name: str, value: Any) -> Expr:
+    size = as_index(name, value)
+    expect(name, size, lanes=1)
+    if isinstance(size, IntImm):
+        check_integer(name, size.value, 1, 2**30 - 1)
+    return size
+
+
+def in_dependency_order(
+    outputs: Sequence[Operation], current: Callable[[Operation], Operation]
+) -> list[Operation]:
+    """Return the operations behind `outputs`, each after those that its `current` form reads."""
+    ordered: dict[Operation, None] = {}
+    pending = list(reversed(outputs))
+    while pending:
+        waiting = [t.op for t in current(pending[-1]).input_tensors if t.op not in ordered]
+        if waiting:
+            pending += reversed(waiting)
+        else:
+            ordered[pending.pop()] = None
+    return list(ordered)

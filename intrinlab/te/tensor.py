@@ -1,0 +1,199 @@
+"""Tensors and the operations that define them: what is computed, not yet how."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from intrinlab import tir
+from intrinlab.errors import ArgumentValueError, check_type
+from intrinlab.limits import deep_recursion
+from intrinlab.te.reduction import Axis, Reduce
+from intrinlab.tir import Buffer, Expr, Stmt
+from intrinlab.tir.buffer import Access, as_shape
+from intrinlab.tir.dtype import INDEX
+from intrinlab.tir.node import Node
+from intrinlab.tir.operators import as_expr
+from intrinlab.tir.rewrite import find, written_buffers
+from intrinlab.tir.stmt import as_stmt
+
+
+class Tensor(Buffer):
+    """A buffer that knows the operation that fills it. `T[i, j]` and `T(i, j)` read it."""
+
+    op: Operation
+
+    def __getitem__(self, key: Any) -> Any:
+        indices = tuple(key) if isinstance(key, tuple | list) else (key,)
+        if len(indices) < len(self.shape):
+            return _Row(self, indices)
+        return super().__getitem__(indices)
+
+    def __call__(self, *indices: Any) -> Expr:
+        return super().__getitem__(indices)
+
+
+@dataclass(frozen=True, eq=False)
+class _Row:
+    """What `T[i]` gives on the way to `T[i][j]`."""
+
+    tensor: Tensor
+    indices: tuple[Any, ...]
+    __iter__ = None
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.tensor[self.indices + (key if isinstance(key, tuple) else (key,))]
+
+
+class Operation:
+    """How some tensors get their values. A plain `Operation` is an input: the caller fills it."""
+
+    axis: tuple[Axis, ...] = ()
+    reduce_axis: tuple[Axis, ...] = ()
+    input_tensors: tuple[Tensor, ...] = ()
+
+    def __init__(self, name: str, outputs: Sequence[Tensor]) -> None:
+        self.name, self.outputs = name, tuple(outputs)
+
+    def output(self, index: int) -> Tensor:
+        return self.outputs[index]
+
+    def _adopt_outputs(self) -> Any:
+        for tensor in self.outputs:
+            tensor.op = self
+        return self.outputs[0] if len(self.outputs) == 1 else self.outputs
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+
+class ComputeOp(Operation):
+    """Gives each element by a formula. `body` holds one expression for each output."""
+
+    def __init__(
+        self, name: str, outputs: Sequence[Tensor], axis: Sequence[Axis], body: Sequence[Expr]
+    ) -> None:
+        super().__init__(name, outputs)
+        self.axis, self.body = tuple(axis), tuple(body)
+        self.reduce_axis = body[0].axis if isinstance(body[0], Reduce) else ()
+        self.input_tensors = _tensors_in(self.body)
+
+
+class ExternOp(Operation):
+    """Fills its outputs by running a statement, which no schedule can change."""
+
+    def __init__(self, name: str, outputs: Sequence[Tensor], body: Stmt) -> None:
+        super().__init__(name, outputs)
+        self.body = body
+        self.input_tensors = tuple(t for t in _tensors_in([body]) if t not in self.outputs)
+
+
+def _tensors_in(roots: Sequence[Node]) -> tuple[Tensor, ...]:
+    buffers = (access.buffer for root in roots for access in find(root, Access))
+    return tuple(buffer for buffer in dict.fromkeys(buffers) if isinstance(buffer, Tensor))
+
+
+def var(name: str = "n", dtype: Any = "int64") -> tir.Var:
+    """A value that is known only when the kernel is called: a size, or a scalar argument."""
+    return tir.Var(name, dtype)
+
+
+def size_var(name: str = "n", dtype: Any = "int64") -> tir.Var:
+    """A `var` that is never negative, which lets more of its arithmetic be simplified."""
+    return tir.SizeVar(name, dtype)
+
+
+def placeholder(shape: Any, dtype: Any = None, name: str = "placeholder") -> Tensor:
+    """An input, of float32 unless `dtype` says otherwise."""
+    tensor = Tensor(shape, "float32" if dtype is None else dtype, name)
+    return Operation(name, [tensor])._adopt_outputs()
+
+
+def _axis_names(fcompute: Callable[..., Any], rank: int) -> list[str]:
+    parameters = inspect.signature(fcompute).parameters.values()
+    named = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    required = sum(p.default is p.empty for p in named)
+    takes_more = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+    if rank < required or (rank > len(named) and not takes_more):
+        raise ArgumentValueError(f"fcompute takes {required} indices, but shape has {rank} axes")
+    return [named[axis].name if axis < len(named) else f"i{axis}" for axis in range(rank)]
+
+
+@deep_recursion()
+def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute") -> Any:
+    """The tensor whose element `(i, j, ...)` is `fcompute(i, j, ...)`.
+
+    If `fcompute` returns several values, the result is as many tensors, computed in one loop.
+    """
+    check_type("fcompute", fcompute, Callable, "a function of the indices")
+    sizes = as_shape("shape", shape)
+    names = _axis_names(fcompute, len(sizes))
+    zero = tir.const(0, INDEX)
+    axes = [Axis(axis, INDEX, zero, size) for axis, size in zip(names, sizes, strict=True)]
+    result = fcompute(*axes)
+    values = list(result) if isinstance(result, tuple | list) and result else [result]
+    for value in values:
+        if isinstance(value, _Row):
+            value.tensor(*value.indices)  # raises, naming the missing indices
+    body = [as_expr(value) for value in values]
+    _check_body(name, body)
+    labels = [name] if len(body) == 1 else [f"{name}_{i}" for i in range(len(body))]
+    outputs = [Tensor(sizes, value.dtype, label) for value, label in zip(body, labels, strict=True)]
+    return ComputeOp(name, outputs, axes, body)._adopt_outputs()
+
+
+def _check_body(name: str, body: list[Expr]) -> None:
+    for position, value in enumerate(body):
+        if any(found is not value for found in find(value, Reduce)):
+            raise ArgumentValueError(
+                f"in {name}, a reduction must be the whole of what fcompute returns: "
+                "compute it as a tensor of its own, and use that in a second te.compute"
+            )
+        if any(isinstance(other, Reduce) for other in body) and not (
+            isinstance(value, Reduce) and value.is_part(position, body)
+        ):
+            raise ArgumentValueError(f"{name} must return all values of one reduction, in order")
+        reduced = set(value.axis) if isinstance(value, Reduce) else set()
+        for used in value.variables - reduced:
+            if isinstance(used, Axis) and used.is_reduction:
+                raise ArgumentValueError(
+                    f"{name} uses the reduction axis {used.name} outside a reduction over it, "
+                    f"such as te.sum(..., axis={used.name})"
+                )
+
+
+def extern(
+    shape: Any,
+    inputs: Sequence[Tensor],
+    fcompute: Callable[[list[Buffer], list[Buffer]], Stmt | Expr],
+    name: str = "extern",
+    dtype: Any = None,
+) -> Any:
+    """A tensor filled by the statement or call that `fcompute(ins, outs)` returns.
+
+    A list of shapes gives several tensors. `dtype` may be left out if all inputs share one.
+    """
+    check_type("inputs", inputs, list | tuple, "a list of tensors")
+    for tensor in inputs:
+        check_type("each of inputs", tensor, Tensor, "a tensor")
+    check_type("fcompute", fcompute, Callable, "a function of (ins, outs)")
+    several = isinstance(shape, list | tuple) and shape and isinstance(shape[0], list | tuple)
+    shapes = list(shape) if several else [shape]
+    if dtype is None:
+        if len({tensor.dtype for tensor in inputs}) != 1:
+            raise ArgumentValueError("dtype is needed, because the inputs do not share one")
+        dtype = inputs[0].dtype
+    dtypes = list(dtype) if isinstance(dtype, list | tuple) else [dtype] * len(shapes)
+    if len(dtypes) != len(shapes):
+        raise ArgumentValueError(f"dtype holds {len(dtypes)} types for {len(shapes)} shapes")
+    labels = [name] if len(shapes) == 1 else [f"{name}_{i}" for i in range(len(shapes))]
+    outputs = [Tensor(*parts) for parts in zip(shapes, dtypes, labels, strict=True)]
+    body = as_stmt("what fcompute returns", fcompute(list(inputs), list(outputs)))
+    for store in find(body, tir.Store):
+        if store.buffer in inputs:
+            raise ArgumentValueError(f"fcompute of {name} writes its input {store.buffer.name}")
+    for tensor in set(outputs) - written_buffers(body):
+        raise ArgumentValueError(f"fcompute never writes its output {tensor.name}")
+    return ExternOp(name, outputs, body)._adopt_outputs()

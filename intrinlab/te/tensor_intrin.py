@@ -1,0 +1,92 @@
+"""Tensor intrinsics: a small computation, paired with hand-written code that performs it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from intrinlab import tir
+from intrinlab.errors import ArgumentValueError, check_type
+from intrinlab.te.tensor import ComputeOp, Tensor
+from intrinlab.tir import Buffer, Stmt
+from intrinlab.tir.printer import excerpt
+from intrinlab.tir.rewrite import written_buffers
+from intrinlab.tir.stmt import as_stmt
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TensorIntrin:
+    """`body` writes the result of `op`, `reset` the reduction's start, and `update` adds to it."""
+
+    name: str
+    op: ComputeOp
+    buffers: Mapping[Tensor, Buffer]  # what the statements call each of `op`'s tensors
+    body: Stmt | None
+    reset: Stmt | None
+    update: Stmt | None
+
+    def __repr__(self) -> str:
+        lines = [f"{self.name}({', '.join(map(repr, self.buffers.values()))})"]
+        for part in ("body", "reset", "update"):
+            if (stmt := getattr(self, part)) is not None:
+                lines += [f"{part}:", excerpt(stmt)]
+        return "\n".join(lines)
+
+
+def decl_tensor_intrin(
+    op: ComputeOp,
+    fcompute: Callable[[list[Buffer], list[Buffer]], Any],
+    name: str = "tensor_intrin",
+    binds: Mapping[Tensor, Buffer] | None = None,
+) -> TensorIntrin:
+    """Declare that the code from `fcompute(ins, outs)` computes `op`.
+
+    `fcompute` returns one statement, or `(body, reset, update)` of which some may be None. `ins`
+    follow `op.input_tensors`. Each operand is contiguous unless `binds` gives it a buffer with
+    other strides. Nothing here tests the claim: `il.check` does.
+    """
+    op = op.op if isinstance(op, Tensor) else op
+    check_type("op", op, ComputeOp, "the op of a te.compute")
+    check_type("fcompute", fcompute, Callable, "a function of (ins, outs)")
+    check_type("name", name, str, "a string")
+    check_type("binds", binds, Mapping | None, "a dict from tensors to buffers")
+    if len(op.outputs) != 1:
+        raise ArgumentValueError("op must have one output")
+    buffers = {t: Buffer(t.shape, t.dtype, t.name) for t in (*op.input_tensors, *op.outputs)}
+    for tensor, buffer in (binds or {}).items():
+        check_type("each key of binds", tensor, Tensor, "a tensor")
+        check_type("each value of binds", buffer, Buffer, "a tir.decl_buffer")
+        if tensor not in buffers:
+            raise ArgumentValueError(f"binds holds {tensor.name}, which {op.name} does not use")
+        sizes = zip(buffer.shape, tensor.shape, strict=False)
+        same_shape = len(buffer.shape) == len(tensor.shape) and all(a is b for a, b in sizes)
+        if buffer.dtype != tensor.dtype or not same_shape:
+            raise ArgumentValueError(f"binds gives `{tensor}` the different buffer `{buffer}`")
+        buffers[tensor] = buffer
+    *ins, out = buffers.values()
+    result = fcompute(list(ins), [out])
+    parts = list(result) if isinstance(result, tuple | list) else [result, None, None]
+    if len(parts) != 3 or (parts[0] is None and parts[2] is None):
+        raise ArgumentValueError(
+            "fcompute must return one statement, or (body, reset, update) with a body or an update"
+        )
+    stmts = [None if part is None else as_stmt("what fcompute returns", part) for part in parts]
+    for label, stmt in zip(("body", "reset", "update"), stmts, strict=True):
+        if stmt is not None:
+            _check_part(f"the {label} of {name}", stmt, [] if label == "reset" else ins, out)
+    return TensorIntrin(name, op, buffers, *stmts)
+
+
+def _check_part(label: str, stmt: Stmt, ins: list[Buffer], out: Buffer) -> None:
+    if out not in written_buffers(stmt):
+        raise ArgumentValueError(f"{label} never writes the output {out.name}")
+    own = {node.buffer for node in tir.rewrite.find(stmt, tir.Allocate)}
+    for access in tir.rewrite.find(stmt, tir.buffer.Access):
+        if access.buffer not in {out, *own, *ins}:
+            raise ArgumentValueError(
+                f"{label} uses {access.buffer.name}: it may use only the buffers that fcompute "
+                "is given, and a reset only the output"
+            )
+        if isinstance(access, tir.Store) and access.buffer in ins:
+            raise ArgumentValueError(f"{label} writes the input {access.buffer.name}")

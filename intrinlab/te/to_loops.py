@@ -1,0 +1,219 @@
+"""Turns a schedule into loop IR, placing readers before the stages that they read."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from intrinlab import tir
+from intrinlab.arith.scopes import function_scope, map_in_scope
+from intrinlab.arith.simplifier import Simplifier
+from intrinlab.errors import ArgumentValueError, ScheduleError
+from intrinlab.te.loop_nest import LoopNest
+from intrinlab.te.reduction import Axis, Domain, Reduce
+from intrinlab.te.regions import box_read_by
+from intrinlab.te.schedule import Schedule
+from intrinlab.te.stage import Prefetch, Split, Stage
+from intrinlab.te.tensor import ComputeOp, ExternOp, Tensor
+from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
+from intrinlab.tir.buffer import Access
+from intrinlab.tir.rewrite import find, rebuild, replace_variables, rewrite
+from intrinlab.tir.stmt import NOTHING, sequence
+
+_CACHE_LINE_BYTES = 64
+
+
+def schedule_to_loops(schedule: Schedule, signature: tir.Function) -> tir.Function:
+    """Return `signature` with the body that `schedule` describes."""
+    return signature.with_body(_Placer(schedule, signature).place_all())
+
+
+def unscheduled_reads(schedule: Schedule) -> Stmt:
+    """Return plain loops with every read that the definitions make, to check sizes against."""
+    nests = []
+    for stage in schedule.stages:
+        op = stage.op
+        if isinstance(op, ExternOp):
+            nests.append(op.body)
+        elif isinstance(op, ComputeOp):
+            first = op.body[0]
+            body = sequence(tir.Evaluate(value) for value in op.body)
+            if isinstance(first, Reduce) and not isinstance(first.condition, tir.IntImm):
+                body = tir.IfThenElse(first.condition, body)
+            for axis in reversed((*op.axis, *op.reduce_axis)):
+                body = tir.For(axis, axis.min, axis.extent, ForKind.SERIAL, body)
+            nests.append(body)
+    return sequence(nests)
+
+
+class _Placer:
+    def __init__(self, schedule: Schedule, signature: tir.Function) -> None:
+        self.schedule, self.stages = schedule, schedule.stages
+        self.arguments = set(signature.buffers)
+        self.scope = function_scope(signature)
+        self.formulas: dict[Stage, list[Expr]] = {}
+        self.loops: dict[Stage, dict[Axis, Var]] = {}
+
+    def place_all(self) -> Stmt:
+        for stage in self.stages:
+            self._check_arguments(stage)
+            if isinstance(stage.op, ComputeOp):
+                self.formulas[stage] = [rewrite(value, self._inline) for value in stage.op.body]
+        program: Stmt = NOTHING
+        for stage in reversed(self.stages):
+            if stage.attachment:
+                program = self._attach(stage, program)
+            elif not stage.inlined:
+                program = self._place_at_root(stage, program)
+        for stage in self.stages:
+            for prefetch in stage.prefetches:
+                program = self._add_prefetch(stage, prefetch, program)
+        return sequence([*self._size_checks(), program])
+
+    def _check_arguments(self, stage: Stage) -> None:
+        op = stage.op
+        for tensor in op.outputs:
+            is_input = not isinstance(op, ComputeOp | ExternOp)
+            if tensor not in self.arguments and (is_input or tensor.op in self.schedule.outputs):
+                role = "input" if is_input else "output"
+                raise ArgumentValueError(f"args lacks the {role} {tensor.name}")
+            if tensor in self.arguments and (stage.inlined or stage.attachment):
+                raise ScheduleError(
+                    f"s[{op.name}]: {tensor.name} is in args, so all of it must be stored, and it "
+                    "cannot use compute_inline or compute_at"
+                )
+        for tensor in self.arguments:
+            if isinstance(tensor, Tensor) and isinstance(tensor.op, ComputeOp | ExternOp):
+                self.schedule[tensor]  # refuses a tensor that would never be computed
+        for tensor in op.input_tensors if isinstance(op, ExternOp) else ():
+            if self.schedule[tensor].inlined:
+                raise ScheduleError(f"{tensor.name} cannot be inlined into the extern {op.name}")
+
+    def _inline(self, node: Any) -> Expr | None:
+        if not (isinstance(node, Access) and isinstance(node.buffer, Tensor)):
+            return None
+        stage = self.schedule[node.buffer]
+        if not stage.inlined:
+            return None
+        indices = node.indices[: len(stage.op.axis)]
+        if any(index.dtype.lanes > 1 for index in indices) or node is not node.buffer(*indices):
+            raise ScheduleError(f"s[{stage.op.name}].compute_inline: `{node}` needs it in memory")
+        formula = self.formulas[stage][stage.op.outputs.index(node.buffer)]
+        return replace_variables(formula, dict(zip(stage.op.axis, indices, strict=True)))
+
+    def _nest(self, stage: Stage, box: list[Domain], buffers: Any) -> Stmt:
+        nest = LoopNest(stage, self.formulas[stage], box, buffers)
+        self.loops[stage] = nest.variables
+        return nest.build()
+
+    def _place_at_root(self, stage: Stage, rest: Stmt) -> Stmt:
+        op = stage.op
+        if isinstance(op, ComputeOp):
+            rest = sequence([self._nest(stage, [axis.dom for axis in op.axis], op.outputs), rest])
+        elif isinstance(op, ExternOp):
+            rest = sequence([op.body, rest])
+        for tensor in op.outputs:
+            rest = rest if tensor in self.arguments else tir.Allocate(tensor, rest)
+        return rest
+
+    def _attach(self, stage: Stage, program: Stmt) -> Stmt:
+        assert stage.attachment
+        parent, axis = stage.attachment
+        tensors = stage.op.outputs
+        primitive = f"s[{stage.op.name}].compute_at(s[{parent.op.name}], {axis.name})"
+
+        def insert(_: Var, body: Stmt, scope: Simplifier) -> Stmt:
+            box = box_read_by(body, tensors, scope, primitive)
+            sizes = [side.extent for side in box]
+            local = {t: Buffer(sizes, t.dtype, t.name, scope="local") for t in tensors}
+
+            def redirect(node: Any) -> Expr | None:
+                if not (isinstance(node, Access) and node.buffer in local):
+                    return None
+                inside = [index - side.min for index, side in zip(node.indices, box, strict=False)]
+                indices = (*inside, *node.indices[len(box) :])
+                return rebuild(node, buffer=local[node.buffer], indices=indices)  # type: ignore[index]
+
+            body = sequence([self._nest(stage, box, list(local.values())), rewrite(body, redirect)])
+            for buffer in local.values():
+                body = tir.Allocate(buffer, body)
+            return body
+
+        program = self._inside_loop(program, parent, axis, primitive, insert)
+        for access in find(program, Access):
+            if access.buffer in tensors:
+                raise ScheduleError(
+                    f"{primitive}: {stage.op.name} is also read outside that loop, as `{access}`"
+                )
+        return program
+
+    def _add_prefetch(self, stage: Stage, prefetch: Prefetch, program: Stmt) -> Stmt:
+        tensor = prefetch.tensor
+        primitive = f"s[{stage.op.name}].prefetch({tensor.name}, {prefetch.axis.name})"
+
+        def insert(var: Var, body: Stmt, scope: Simplifier) -> Stmt:
+            box = box_read_by(body, (tensor,), scope, primitive)
+            box += [Domain(tir.const(0, "int64"), n) for n in tensor.array_shape[len(box) :]]
+            hints = _prefetch_box(tensor, box, scope)
+            return sequence([replace_variables(hints, {var: var + prefetch.offset}), body])
+
+        return self._inside_loop(program, stage, prefetch.axis, primitive, insert)
+
+    def _inside_loop(
+        self,
+        program: Stmt,
+        stage: Stage,
+        axis: Axis,
+        primitive: str,
+        change: Callable[[Var, Stmt, Simplifier], Stmt],
+    ) -> Stmt:
+        """Return `program` with `change` applied to the body of one loop, inside its guards."""
+        position = stage.position(primitive, axis)
+        if stage not in self.loops:
+            raise ScheduleError(f"{primitive}: {stage.op.name} does not depend on that tensor")
+        if stage.tensorized and position >= stage.position(primitive, stage.tensorized[0]):
+            raise ScheduleError(f"{primitive}: that loop is replaced by a tensor intrinsic")
+        var = self.loops[stage][axis]
+
+        def under_guards(body: Stmt, scope: Simplifier) -> Stmt:
+            if isinstance(body, tir.IfThenElse) and body.tail:
+                return dataclasses.replace(body, then_case=under_guards(body.then_case, scope))
+            return change(var, body, scope)
+
+        def visit(node: Any, scope: Simplifier) -> Any:
+            if isinstance(node, tir.For) and node.loop_var is var:
+                inner = scope.in_loop(var, node.min, scope.simplify(node.extent))
+                return dataclasses.replace(node, body=under_guards(node.body, inner))
+            return map_in_scope(node, scope, visit) if isinstance(node, Stmt) else node
+
+        return visit(program, self.scope)
+
+    def _size_checks(self) -> list[Stmt]:
+        checks: dict[Expr, str] = {}
+        for stage in self.stages:
+            for size in stage.op.outputs[0].shape:
+                checks.setdefault(size >= 0, f"the size {size} of {stage.op.name} is negative")
+            for step in stage.relations:
+                if isinstance(step, Split):
+                    checks[step.size > 0] = f"cannot split by {step.size}, which is not positive"
+        return [tir.Assert(condition, message) for condition, message in checks.items()]
+
+
+def _prefetch_box(tensor: Tensor, box: list[Domain], scope: Simplifier) -> Stmt:
+    """Return loops that touch each cache line of `box` once."""
+    start = tensor.offset_of([side.min for side in box])
+    # Whole rows follow each other in memory, so they count as one run.
+    run, rows = tir.const(1, "int64"), list(zip(box, tensor.strides, strict=True))
+    while rows and scope.can_prove(rows[-1][1] == run):
+        run = scope.simplify(run * rows.pop()[0].extent)
+    per_line = _CACHE_LINE_BYTES * 8 // tensor.dtype.bits
+    steps = [(Var("row"), side.extent, stride) for side, stride in rows]
+    steps.append((Var("line"), (run + (per_line - 1)) // per_line, tir.const(per_line, "int64")))
+    offset = sum((var * stride for var, _, stride in steps), start)
+    hints: Stmt = tir.Evaluate(tir.prefetch(tir.AddressOf(tensor, (offset,), flat=True)))
+    for var, extent, _ in reversed(steps):
+        short = isinstance(extent, tir.IntImm) and extent.value <= 8
+        kind = ForKind.UNROLLED if short else ForKind.SERIAL
+        hints = tir.For(var, tir.const(0, "int64"), extent, kind, hints)
+    return hints

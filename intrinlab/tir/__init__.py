@@ -1,0 +1,138 @@
+"""The loop IR: typed expressions, statements and buffers, and tools to build and rewrite them."""
+
+from intrinlab.tir import expr, intrinsics, ir_builder, operators, printer, stmt  # noqa: F401
+from intrinlab.tir.buffer import AddressOf, Buffer, Load, decl_buffer
+from intrinlab.tir.dtype import DType, as_dtype
+from intrinlab.tir.expr import (
+    EQ,
+    GE,
+    GT,
+    LE,
+    LT,
+    NE,
+    Add,
+    And,
+    Binary,
+    Broadcast,
+    Call,
+    Cast,
+    Compare,
+    Conditional,
+    Div,
+    FloatImm,
+    FloorDiv,
+    FloorMod,
+    IntImm,
+    Let,
+    Max,
+    Min,
+    Mul,
+    Not,
+    Or,
+    Permute,
+    Ramp,
+    Reinterpret,
+    Require,
+    Select,
+    ShiftLeft,
+    ShiftRight,
+    Shuffle,
+    SizeVar,
+    Sub,
+    Var,
+    Xor,
+)  # fmt: skip
+from intrinlab.tir.function import Function
+from intrinlab.tir.intrinsics import absolute as abs
+from intrinlab.tir.intrinsics import (
+    address_of,
+    all_lanes,
+    any_lane,
+    atomic_add,
+    bits_to_mask,
+    call_extern,
+    call_intrin,
+    call_llvm_intrin,
+    call_pure_extern,
+    ceil,
+    compress,
+    context_id,
+    cos,
+    count_leading_zeros,
+    count_trailing_zeros,
+    exp,
+    exp2,
+    floor,
+    fma,
+    let,
+    log,
+    log2,
+    log10,
+    mask_to_bits,
+    popcount,
+    power,
+    prefetch,
+    reduce_max,
+    reduce_min,
+    reduce_sum,
+    reinterpret,
+    sigmoid,
+    sin,
+    sqrt,
+    tan,
+    tanh,
+    trunc,
+    vectorcombine,
+    vectorhigh,
+    vectorlow,
+)  # fmt: skip
+from intrinlab.tir.intrinsics import round_even as round
+from intrinlab.tir.node import Expr, Stmt
+from intrinlab.tir.operators import all_of as all
+from intrinlab.tir.operators import any_of as any
+from intrinlab.tir.operators import const, floordiv, floormod, if_then_else, select
+from intrinlab.tir.operators import floordiv as indexdiv
+from intrinlab.tir.operators import floormod as indexmod
+from intrinlab.tir.operators import maximum as max
+from intrinlab.tir.operators import minimum as min
+from intrinlab.tir.rewrite import ir_transform, post_order_visit, substitute
+from intrinlab.tir.stmt import (
+    Allocate,
+    Assert,
+    AttrStmt,
+    Break,
+    Evaluate,
+    For,
+    ForKind,
+    IfThenElse,
+    LetStmt,
+    SeqStmt,
+    Store,
+    While,
+)  # fmt: skip
+
+__all__ = [  # noqa: RUF022
+    # Types, buffers and whole programs
+    "DType", "as_dtype", "Buffer", "decl_buffer", "Function", "ir_builder",
+    # Expression nodes
+    "Expr", "Var", "SizeVar", "IntImm", "FloatImm", "Cast", "Reinterpret", "Binary", "Add", "Sub",
+    "Mul", "Div", "FloorDiv", "FloorMod", "Min", "Max", "And", "Or", "Xor", "Not", "ShiftLeft",
+    "ShiftRight", "Compare", "EQ", "NE", "LT", "LE", "GT", "GE", "Select", "Conditional", "Ramp",
+    "Broadcast", "Shuffle", "Permute", "Let", "Require", "Load", "AddressOf", "Call",
+    # Statement nodes
+    "Stmt", "Store", "For", "ForKind", "While", "Break", "IfThenElse", "LetStmt", "Allocate",
+    "SeqStmt", "Evaluate", "Assert", "AttrStmt",
+    # Lane by lane
+    "const", "let", "all", "any", "if_then_else", "select", "min", "max", "abs", "floordiv",
+    "floormod", "indexdiv", "indexmod", "fma", "reinterpret", "popcount", "count_leading_zeros",
+    "count_trailing_zeros", "floor", "ceil", "round", "trunc", "sqrt", "power", "exp", "exp2",
+    "log", "log2", "log10", "sin", "cos", "tan", "tanh", "sigmoid",
+    # Across lanes
+    "vectorlow", "vectorhigh", "vectorcombine", "reduce_sum", "reduce_min", "reduce_max",
+    "any_lane", "all_lanes", "mask_to_bits", "bits_to_mask", "compress",
+    # Memory and calls
+    "address_of", "atomic_add", "prefetch", "context_id", "call_intrin", "call_extern",
+    "call_pure_extern", "call_llvm_intrin",
+    # Passes
+    "substitute", "post_order_visit", "ir_transform",
+]  # fmt: skip

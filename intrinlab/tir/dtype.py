@@ -1,0 +1,100 @@
+"""Data types: strings such as "int32" and "uint8x64" that know their kind, width and lanes."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import Any
+
+import numpy as np
+
+from intrinlab.errors import ArgumentTypeError, ArgumentValueError
+from intrinlab.limits import MAX_LANES
+
+_ELEMENTS = {
+    "bool": ("bool", 8),
+    **{f"{kind}{bits}": (kind, bits) for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": ("float", bits) for bits in (16, 32, 64)},
+    "handle": ("handle", 64),
+    "void": ("void", 0),
+}
+
+
+class DType(str):
+    """A dtype. It is a string, so `x.dtype == "float32"` works; `as_dtype` makes one."""
+
+    kind: str
+    bits: int
+    lanes: int
+    element_name: str
+
+    @property
+    def scalar(self) -> DType:
+        """The type of one lane."""
+        return _parse(self.element_name)
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        """The NumPy dtype of one lane."""
+        return np.dtype(self.element_name)
+
+    @property
+    def total_bits(self) -> int:
+        return self.bits * self.lanes
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("int", "uint")
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def is_data(self) -> bool:
+        """Whether a buffer can hold it, unlike "handle" (an address) and "void"."""
+        return self.kind not in ("handle", "void")
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The smallest and largest value of an integer or bool type."""
+        if self.kind == "int":
+            return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
+        return (0, 1) if self.kind == "bool" else (0, (1 << self.bits) - 1)
+
+    def with_lanes(self, lanes: int) -> DType:
+        return _parse(self.element_name if lanes == 1 else f"{self.element_name}x{lanes}")
+
+
+@functools.cache
+def _parse(text: str) -> DType:
+    match = re.fullmatch(r"([a-z]+?[0-9]*)(?:x([0-9]{1,12}))?", text)
+    if not match or match[1] not in _ELEMENTS:
+        raise ArgumentTypeError(
+            f"unknown dtype {text!r}: use bool, int8 to int64, uint8 to uint64 or float16 to "
+            "float64, with lanes written as in 'uint8x64'"
+        )
+    name, lanes = match[1], int(match[2] or 1)
+    if not 1 <= lanes <= MAX_LANES:
+        raise ArgumentValueError(f"dtype {text!r}: a vector has 1 to {MAX_LANES} lanes")
+    dtype = DType(name if lanes == 1 else f"{name}x{lanes}")
+    dtype.kind, dtype.bits = _ELEMENTS[name]
+    dtype.lanes, dtype.element_name = lanes, name
+    if lanes > 1 and not dtype.is_data:
+        raise ArgumentTypeError(f"dtype {text!r}: there are no vectors of {name}")
+    return dtype
+
+
+def as_dtype(value: Any) -> DType:
+    """Return the dtype named by a string or by anything that `np.dtype` accepts."""
+    if isinstance(value, str):
+        return _parse(value)
+    if isinstance(value, np.dtype | type):
+        return _parse(np.dtype(value).name)
+    raise ArgumentTypeError(f"dtype must be a string or a NumPy dtype, not {type(value).__name__}")
+
+
+BOOL = as_dtype("bool")
+INDEX = as_dtype("int64")
+HANDLE = as_dtype("handle")
+VOID = as_dtype("void")

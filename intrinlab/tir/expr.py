@@ -1,0 +1,409 @@
+"""The expression nodes. They convert nothing; `operators.py` promotes types and folds constants."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
+from intrinlab.limits import MAX_LANES
+from intrinlab.tir.dtype import BOOL, INDEX, DType, as_dtype
+from intrinlab.tir.node import Expr, serials
+
+if TYPE_CHECKING:
+    from intrinlab.tir.op import Op
+
+_NUMBERS = ("int", "uint", "float")
+_INTEGERS = ("int", "uint")
+_DATA = (*_NUMBERS, "bool")
+
+
+def expect(name: str, value: Any, kinds: Sequence[str] = _DATA, lanes: int | None = None) -> None:
+    """Refuse `value` unless it is an expression of one of these kinds, with these lanes."""
+    check_type(name, value, Expr, "an expression (tir.const makes one of a number)")
+    if value.dtype.kind not in kinds:
+        raise ArgumentTypeError(
+            f"{name} must be {' or '.join(kinds)}, but `{value}` is {value.dtype}"
+        )
+    if lanes is not None and value.dtype.lanes != lanes:
+        wanted = "a scalar" if lanes == 1 else f"a vector of {lanes} lanes"
+        raise ArgumentTypeError(f"{name} must be {wanted}, but `{value}` is {value.dtype}")
+
+
+def expect_same_dtype(name: str, a: Expr, b: Expr) -> None:
+    if a.dtype != b.dtype:
+        raise ArgumentTypeError(f"{name} needs equal dtypes, not {a.dtype} and {b.dtype}")
+
+
+def as_index(name: str, value: Any) -> Expr:
+    """Return an integer or an integer expression as int64, the type of sizes and indices."""
+    if isinstance(value, numbers.Integral):
+        return IntImm(INDEX, int(value))
+    check_type(name, value, Expr, "an integer or an integer expression")
+    expect(name, value, _INTEGERS)
+    return value.astype(INDEX)
+
+
+class Var(Expr):
+    """A named value: a size, a scalar argument, a loop variable, or one defined by `Let`."""
+
+    name: str
+    dtype: DType = INDEX
+
+    def _check(self) -> None:
+        check_type("name", self.name, str, "a string")
+        self._set(dtype=as_dtype(self.dtype))
+        expect("a variable", self, (*_DATA, "handle"))
+
+    def _summarize(self) -> None:
+        self._set(children=(), variables=frozenset([self]), reads_memory=False, has_effects=False)
+        self._set(depth=1, serial=next(serials))
+
+    def _identity(self) -> None:
+        return None
+
+
+class SizeVar(Var):
+    """A variable that is never negative."""
+
+    def _check(self) -> None:
+        super()._check()
+        if self.dtype != INDEX:
+            raise ArgumentTypeError(f"dtype of size {self.name!r} must be int64, not {self.dtype}")
+
+
+class IntImm(Expr):
+    """An integer or bool constant."""
+
+    dtype: DType
+    value: int
+
+    def _check(self) -> None:
+        dtype = as_dtype(self.dtype)
+        if dtype.kind not in (*_INTEGERS, "bool") or dtype.lanes != 1:
+            raise ArgumentTypeError(f"IntImm needs a scalar integer or bool dtype, not {dtype}")
+        value = check_integer(f"a constant of dtype {dtype}", self.value, *dtype.limits)
+        self._set(dtype=dtype, value=int(value))
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __index__(self) -> int:
+        return self.value
+
+
+class FloatImm(Expr):
+    """A floating-point constant, rounded to its dtype."""
+
+    dtype: DType
+    value: float
+
+    def _check(self) -> None:
+        dtype = as_dtype(self.dtype)
+        if not dtype.is_float or dtype.lanes != 1:
+            raise ArgumentTypeError(f"FloatImm needs a scalar float dtype, not {dtype}")
+        check_type("value", self.value, numbers.Real, "a number")
+        with np.errstate(over="ignore"):
+            self._set(dtype=dtype, value=float(dtype.numpy.type(self.value)))
+
+    def _identity(self) -> tuple[Any, ...]:
+        # The text tells 0.0 from -0.0, and makes NaN equal itself.
+        return (FloatImm, self.dtype, repr(self.value))
+
+    def __float__(self) -> float:
+        return self.value
+
+
+class Cast(Expr):
+    """Converts each lane. Integers wrap; floats saturate to integers, and NaN gives 0."""
+
+    dtype: DType
+    value: Expr
+
+    def _check(self) -> None:
+        self._set(dtype=as_dtype(self.dtype))
+        expect(f"the operand of a cast to {self.dtype}", self.value, lanes=self.dtype.lanes)
+        if not self.dtype.is_data:
+            raise ArgumentTypeError(f"cannot cast to {self.dtype}")
+
+
+class Reinterpret(Expr):
+    """The same bits under another dtype. Lane 0 holds the lowest bits."""
+
+    dtype: DType
+    value: Expr
+
+    def _check(self) -> None:
+        self._set(dtype=as_dtype(self.dtype))
+        expect("the operand of reinterpret", self.value, _NUMBERS)
+        source, target = self.value.dtype, self.dtype
+        if target.kind not in _NUMBERS:
+            raise ArgumentTypeError(f"cannot reinterpret as {target}: use an integer or float type")
+        if source.total_bits != target.total_bits:
+            raise ArgumentTypeError(
+                f"cannot reinterpret {source} ({source.total_bits} bits) as {target} "
+                f"({target.total_bits} bits): the widths must be equal; astype converts values"
+            )
+
+
+class Binary(Expr):
+    """Two operands of one dtype, combined lane by lane."""
+
+    a: Expr
+    b: Expr
+    symbol: ClassVar[str]
+    kinds: ClassVar[tuple[str, ...]] = _NUMBERS
+
+    def _check(self) -> None:
+        expect(f"an operand of {self.symbol}", self.a, self.kinds)
+        expect(f"an operand of {self.symbol}", self.b, self.kinds)
+        expect_same_dtype(self.symbol, self.a, self.b)
+        self._set(dtype=self.a.dtype)
+
+
+class Add(Binary):
+    symbol = "+"
+
+
+class Sub(Binary):
+    symbol = "-"
+
+
+class Mul(Binary):
+    symbol = "*"
+
+
+class Div(Binary):
+    symbol, kinds = "/", ("float",)
+
+
+class FloorDiv(Binary):
+    symbol, kinds = "//", _INTEGERS
+
+
+class FloorMod(Binary):
+    symbol, kinds = "%", _INTEGERS
+
+
+class Min(Binary):
+    symbol, kinds = "min", _DATA
+
+
+class Max(Binary):
+    symbol, kinds = "max", _DATA
+
+
+class And(Binary):
+    """Bitwise on integers, logical on bools. Both operands are evaluated."""
+
+    symbol, kinds = "&", (*_INTEGERS, "bool")
+
+
+class Or(Binary):
+    symbol, kinds = "|", (*_INTEGERS, "bool")
+
+
+class Xor(Binary):
+    symbol, kinds = "^", (*_INTEGERS, "bool")
+
+
+class ShiftLeft(Binary):
+    symbol, kinds = "<<", _INTEGERS
+
+
+class ShiftRight(Binary):
+    symbol, kinds = ">>", _INTEGERS
+
+
+class Compare(Binary):
+    """A comparison, which gives a bool for each lane."""
+
+    kinds = _DATA
+
+    def _check(self) -> None:
+        super()._check()
+        self._set(dtype=BOOL.with_lanes(self.a.dtype.lanes))
+
+
+class EQ(Compare):
+    symbol = "=="
+
+
+class NE(Compare):
+    symbol = "!="
+
+
+class LT(Compare):
+    symbol = "<"
+
+
+class LE(Compare):
+    symbol = "<="
+
+
+class GT(Compare):
+    symbol = ">"
+
+
+class GE(Compare):
+    symbol = ">="
+
+
+class Not(Expr):
+    """Bitwise on integers, logical on bools."""
+
+    a: Expr
+
+    def _check(self) -> None:
+        expect("the operand of ~", self.a, (*_INTEGERS, "bool"))
+        self._set(dtype=self.a.dtype)
+
+
+class Choice(Expr):
+    """One of two values."""
+
+    condition: Expr
+    true_value: Expr
+    false_value: Expr
+
+    def _check(self) -> None:
+        expect("true_value", self.true_value)
+        expect("false_value", self.false_value)
+        expect_same_dtype(type(self).__name__, self.true_value, self.false_value)
+        self._set(dtype=self.true_value.dtype)
+        expect("condition", self.condition, ("bool",))
+        if self.condition.dtype.lanes != 1:
+            expect("condition", self.condition, ("bool",), self.dtype.lanes)
+
+
+class Select(Choice):
+    """Evaluates both values and picks lane by lane, so it cannot guard a load."""
+
+
+class Conditional(Choice):
+    """Evaluates only the value that its scalar condition picks; `if_then_else` builds it."""
+
+    def _check(self) -> None:
+        super()._check()
+        expect("condition", self.condition, ("bool",), 1)
+
+
+class Ramp(Expr):
+    """The vector `base, base + stride, base + 2 * stride, ...`."""
+
+    base: Expr
+    stride: Expr
+    lanes: int
+
+    def _check(self) -> None:
+        if not isinstance(self.base, Expr):
+            self._set(base=as_index("base", self.base))
+        expect("base", self.base, _INTEGERS, 1)
+        if not isinstance(self.stride, Expr):
+            self._set(stride=IntImm(self.base.dtype, self.stride))
+        expect_same_dtype("Ramp", self.base, self.stride)
+        lanes = check_integer("lanes", self.lanes, 2, MAX_LANES)
+        self._set(lanes=lanes, dtype=self.base.dtype.with_lanes(lanes))
+
+
+class Broadcast(Expr):
+    """One scalar in every lane."""
+
+    value: Expr
+    lanes: int
+
+    def _check(self) -> None:
+        expect("value", self.value, lanes=1)
+        lanes = check_integer("lanes", self.lanes, 2, MAX_LANES)
+        self._set(lanes=lanes, dtype=self.value.dtype.with_lanes(lanes))
+
+
+class Shuffle(Expr):
+    """Lanes at constant positions of `vectors` laid end to end. Scalars count as one lane."""
+
+    vectors: tuple[Expr, ...]
+    indices: tuple[int, ...]
+
+    def _check(self) -> None:
+        check_type("vectors", self.vectors, list | tuple, "a list of expressions")
+        check_type("indices", self.indices, list | tuple | range | np.ndarray, "a list of integers")
+        if not len(self.vectors) or not len(self.indices):
+            raise ArgumentValueError("Shuffle needs at least one vector and one index")
+        for vector in self.vectors:
+            expect("each of vectors", vector)
+        elements = sorted({vector.dtype.scalar for vector in self.vectors})
+        if len(elements) > 1:
+            raise ArgumentTypeError(f"Shuffle needs one element type, not {' and '.join(elements)}")
+        last = sum(vector.dtype.lanes for vector in self.vectors) - 1
+        indices = tuple(check_integer("a lane index", index, 0, last) for index in self.indices)
+        self._set(vectors=tuple(self.vectors), indices=indices)
+        self._set(dtype=elements[0].with_lanes(len(indices)))
+
+
+class Permute(Expr):
+    """Lanes of `vector` at positions known only at run time, taken modulo its lane count."""
+
+    vector: Expr
+    index: Expr
+
+    def _check(self) -> None:
+        expect("vector", self.vector)
+        expect("a lane index", self.index, _INTEGERS)
+        self._set(dtype=self.vector.dtype.with_lanes(self.index.dtype.lanes))
+
+
+class Let(Expr):
+    """Evaluates `value` once, and then `body` with `var` standing for it."""
+
+    var: Var
+    value: Expr
+    body: Expr
+    defines = "var"
+
+    def _check(self) -> None:
+        check_type("var", self.var, Var, "a Var")
+        check_type("value", self.value, Expr, "an expression")
+        check_type("body", self.body, Expr, "an expression")
+        expect_same_dtype("Let", self.var, self.value)
+        self._set(dtype=self.body.dtype)
+
+
+class Require(Expr):
+    """Gives `value` if `condition` holds, and otherwise stops the kernel with `message`."""
+
+    condition: Expr
+    message: str
+    value: Expr
+
+    def _check(self) -> None:
+        expect("condition", self.condition, ("bool",), 1)
+        check_type("message", self.message, str, "a string")
+        check_type("value", self.value, Expr, "an expression")
+        self._set(dtype=self.value.dtype)
+
+
+class Call(Expr):
+    """An intrinsic, an instruction or an external function applied to `args`."""
+
+    dtype: DType
+    op: Op
+    args: tuple[Expr, ...]
+
+    def _check(self) -> None:
+        from intrinlab.tir.op import as_op
+
+        check_type("args", self.args, list | tuple, "a list of expressions")
+        self._set(dtype=as_dtype(self.dtype), op=as_op(self.op), args=tuple(self.args))
+        for arg in self.args:
+            expect(f"an argument of {self.op.name}", arg, (*_DATA, "handle"))
+        self.op.check(self.dtype, self.args)
+
+    def _summarize(self) -> None:
+        super()._summarize()
+        if not self.op.pure:
+            self._set(has_effects=True)
+        if any(arg.dtype.kind == "handle" for arg in self.args):
+            self._set(reads_memory=True)

@@ -1,0 +1,106 @@
+"""A whole kernel in IR: its parameters and its body."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+
+from intrinlab.errors import ArgumentValueError, CompileError, check_type
+from intrinlab.tir.buffer import Access, Buffer
+from intrinlab.tir.dtype import INDEX
+from intrinlab.tir.expr import Var
+from intrinlab.tir.node import Expr, Node, Stmt
+from intrinlab.tir.printer import format_function
+from intrinlab.tir.rewrite import find, walk, written_buffers
+from intrinlab.tir.stmt import Allocate, Break, For, ForKind, While
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Function:
+    """`params` are what a caller passes: buffers, and variables for scalars."""
+
+    name: str
+    params: tuple[Buffer | Var, ...]
+    body: Stmt
+
+    @cached_property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return tuple(param for param in self.params if isinstance(param, Buffer))
+
+    @cached_property
+    def sizes(self) -> tuple[Var, ...]:
+        """The variables that a call reads off its arrays' shapes."""
+        given = set(self.params)
+        found = (size for b in self.buffers for size in b.shape if isinstance(size, Var))
+        return tuple(size for size in dict.fromkeys(found) if size not in given)
+
+    @cached_property
+    def outputs(self) -> frozenset[Buffer]:
+        """The parameters that the body may write."""
+        return frozenset(written_buffers(self.body)).intersection(self.buffers)
+
+    def with_body(self, body: Stmt) -> Function:
+        return self if body is self.body else dataclasses.replace(self, body=body)
+
+    def __repr__(self) -> str:
+        return format_function(self)
+
+    def _repr_html_(self) -> str:
+        from intrinlab.viz import source
+
+        return source(self)._repr_html_()
+
+
+def verify(function: Function) -> None:
+    """Refuse a function that uses what it never defines. Nodes have checked their own types."""
+    seen: set[Buffer | Var] = set()
+    for param in function.params:
+        check_type("each of args", param, Buffer | Var, "a tensor, a buffer or a variable")
+        if param in seen:
+            raise ArgumentValueError(f"args holds {param.name} twice")
+        seen.add(param)
+        if isinstance(param, Var) and (
+            param.dtype.lanes > 1 or param.dtype in ("float16", "handle")
+        ):
+            raise ArgumentValueError(
+                f"args holds {param.name}, but a {param.dtype} cannot be passed by value: "
+                "pass a buffer, or a float32 for a float16"
+            )
+        if isinstance(param, Buffer) and not param.is_contiguous:
+            raise ArgumentValueError(
+                f"args holds {param.name}, which has strides: only tensor intrinsics use those"
+            )
+    used = function.body.variables.union(*(s.variables for b in function.buffers for s in b.shape))
+    for var in sorted(used - seen - set(function.sizes), key=lambda var: var.serial):
+        hint = ", or make it a whole axis of an argument's shape" * (var.dtype == INDEX)
+        raise CompileError(
+            f"the variable {var.name} has no value where it is used: it is outside its own loop, "
+            f"or you need to add it to args{hint}"
+        )
+    _verify_scopes(function.body, set(function.buffers), None)
+
+
+def _verify_scopes(node: Node, buffers: set[Buffer], loop: For | While | None) -> None:
+    accesses = find(node, Access) if isinstance(node, Expr) else [node]
+    for access in accesses:
+        if isinstance(access, Access) and access.buffer not in buffers:
+            raise CompileError(
+                f"{access.buffer.name} is used, but is not in args and is not allocated there"
+            )
+    if isinstance(node, Break):
+        if loop is None or (isinstance(loop, For) and loop.kind is not ForKind.SERIAL):
+            raise CompileError("break must be directly inside a serial for loop or a while loop")
+    elif isinstance(node, Allocate):
+        if node.buffer in buffers or not node.buffer.is_contiguous:
+            raise CompileError(f"cannot allocate {node.buffer.name}: it exists, or has strides")
+        buffers = buffers | {node.buffer}
+    elif isinstance(node, For | While):
+        loop = node
+    if isinstance(node, Stmt):
+        for child in node.children:
+            _verify_scopes(child, buffers, loop)
+
+
+def has_parallel_loop(function: Function) -> bool:
+    return any(isinstance(n, For) and n.kind is ForKind.PARALLEL for n in walk(function.body))

@@ -1,0 +1,170 @@
+"""Write loops by hand, with `with` blocks, where a computation and a schedule do not fit."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from intrinlab.errors import ArgumentValueError, check_choice, check_type
+from intrinlab.tir import stmt as stmts
+from intrinlab.tir.buffer import Buffer, Load
+from intrinlab.tir.dtype import INDEX
+from intrinlab.tir.expr import Var, as_index
+from intrinlab.tir.node import Expr, Stmt
+from intrinlab.tir.operators import adapt, as_condition, as_expr, broadcast
+from intrinlab.tir.stmt import ForKind, as_stmt, sequence
+
+__all__ = ["BufferPtr", "IRBuilder", "create"]
+
+_KINDS = {
+    "serial": ForKind.SERIAL,
+    "parallel": ForKind.PARALLEL,
+    "vectorize": ForKind.VECTORIZED,
+    "unroll": ForKind.UNROLLED,
+}
+
+# Something that encloses all that follows it in its block, such as an allocation.
+_Wrapper = Callable[[Stmt], Stmt]
+
+
+class ThreadAxis(Var):
+    """The number of a thread. Its `tag` says of which kind."""
+
+    tag: str = ""
+    extent: Any = None
+
+
+class BufferPtr:
+    """A buffer that can be assigned to. One index into several axes counts elements flat."""
+
+    __iter__ = None
+
+    def __init__(self, builder: IRBuilder, buffer: Buffer) -> None:
+        self._builder, self.buffer = builder, buffer
+        self.shape, self.dtype = buffer.shape, buffer.dtype
+
+    def __getitem__(self, key: Any) -> Load:
+        buffer = self.buffer
+        if isinstance(key, tuple) or len(buffer.shape) == 1 or buffer.dtype.lanes > 1:
+            return Load(buffer, buffer.array_indices(key))
+        return Load(buffer, (key,), flat=True)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        place = self[key]
+        value = adapt(value, place.dtype)
+        if value.dtype.lanes == 1:
+            value = broadcast(value, place.dtype.lanes)
+        self._builder.emit(stmts.Store(self.buffer, value, place.indices, flat=place.flat))
+
+
+class IRBuilder:
+    """Collects statements in order. `get` returns them as one."""
+
+    def __init__(self) -> None:
+        self._blocks: list[list[Stmt | _Wrapper]] = [[]]
+
+    def emit(self, stmt: Stmt | Expr) -> None:
+        """Append a statement, or a call to evaluate for its effect."""
+        self._blocks[-1].append(as_stmt("stmt", stmt))
+
+    @contextlib.contextmanager
+    def _block(self, wrap: _Wrapper) -> Iterator[None]:
+        self._blocks.append([])
+        try:
+            yield
+        finally:
+            items = self._blocks.pop()
+        self.emit(wrap(_assemble(items)))
+
+    @contextlib.contextmanager
+    def for_range(
+        self, begin: Any, end: Any, name: str = "i", *, kind: str = "serial"
+    ) -> Iterator[Var]:
+        """Loop from `begin` up to `end`. `kind` is serial, parallel, vectorize or unroll."""
+        check_choice("kind", kind, _KINDS)
+        var, start = Var(name, INDEX), as_index("begin", begin)
+        if start.reads_memory or start.has_effects:
+            start = self.let("begin", start)
+        extent = as_index("end", end) - start
+        with self._block(lambda body: stmts.For(var, start, extent, _KINDS[kind], body)):
+            yield var
+
+    def while_loop(self, condition: Any) -> contextlib.AbstractContextManager[None]:
+        """Loop while `condition`, evaluated anew before each turn, holds."""
+        test = as_condition(condition)
+        return self._block(lambda body: stmts.While(test, body))
+
+    def break_loop(self) -> None:
+        """Leave the innermost loop."""
+        self.emit(stmts.Break())
+
+    def if_scope(self, condition: Any) -> contextlib.AbstractContextManager[None]:
+        """Run the block if `condition` holds."""
+        test = as_condition(condition)
+        return self._block(lambda body: stmts.IfThenElse(test, body))
+
+    def else_scope(self) -> contextlib.AbstractContextManager[None]:
+        """Run the block if the condition of the `if_scope` just before it did not hold."""
+        block = self._blocks[-1]
+        branch = block[-1] if block else None
+        if not isinstance(branch, stmts.IfThenElse) or branch.else_case is not None:
+            raise ArgumentValueError("else_scope must come directly after an if_scope")
+        block.pop()
+        return self._block(lambda body: dataclasses.replace(branch, else_case=body))
+
+    def let(self, name: str, value: Any) -> Var:
+        """Evaluate `value` here, once, and return a variable that keeps it."""
+        value = as_expr(value)
+        var = Var(name, value.dtype)
+        self._blocks[-1].append(lambda body: stmts.LetStmt(var, value, body))
+        return var
+
+    def allocate(
+        self, dtype: Any, shape: Any, name: str = "buffer", scope: str = "local"
+    ) -> BufferPtr:
+        """Make a buffer that lasts to the end of this block. A small one lives in registers."""
+        buffer = Buffer(shape, dtype, name, scope=scope)
+        self._blocks[-1].append(lambda body: stmts.Allocate(buffer, body))
+        return BufferPtr(self, buffer)
+
+    def buffer_ptr(self, buffer: Buffer) -> BufferPtr:
+        """Return `buffer` in a form that can be assigned to."""
+        check_type("buffer", buffer, Buffer, "a buffer or tensor")
+        return BufferPtr(self, buffer)
+
+    def scope_attr(self, node: Any, attr_key: str, value: Any) -> None:
+        """Attach a note to the rest of this block.
+
+        With a `te.thread_axis` and the key "virtual_thread", `value` threads run the rest.
+        """
+        if attr_key in ("virtual_thread", "thread_extent"):
+            check_type("node", node, ThreadAxis, "a te.thread_axis")
+            start, extent = as_index("start", 0), as_index("value", value)
+            self._blocks[-1].append(
+                lambda body: stmts.For(node, start, extent, ForKind.THREAD_BINDING, body, node.tag)
+            )
+        else:
+            self._blocks[-1].append(lambda body: stmts.AttrStmt(node, attr_key, value, body))
+
+    def get(self) -> Stmt:
+        """Return everything emitted so far."""
+        if len(self._blocks) > 1:
+            raise ArgumentValueError("get() was called inside a `with` block: call it afterwards")
+        return _assemble(self._blocks[0])
+
+
+def _assemble(items: list[Stmt | _Wrapper]) -> Stmt:
+    backwards: list[Stmt] = []
+    for item in reversed(items):
+        if isinstance(item, Stmt):
+            backwards.append(item)
+        else:
+            backwards = [item(sequence(reversed(backwards)))]
+    return sequence(reversed(backwards))
+
+
+def create() -> IRBuilder:
+    """Return a new, empty builder."""
+    return IRBuilder()

@@ -1,0 +1,187 @@
+"""What all IR nodes share: children, summaries of what they contain, and Python's operators."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, dataclass_transform
+
+from intrinlab import tir
+from intrinlab.errors import ArgumentTypeError, ArgumentValueError
+from intrinlab.limits import MAX_EXPRESSION_DEPTH
+from intrinlab.tir.dtype import DType
+
+if TYPE_CHECKING:
+    from intrinlab.tir.expr import Var
+
+serials = itertools.count()
+_interned: weakref.WeakValueDictionary[tuple[Any, ...], Node] = weakref.WeakValueDictionary()
+_intern_lock = threading.RLock()
+
+
+@dataclass_transform(eq_default=False, frozen_default=True)
+class _NodeType(type):
+    """Makes each node class a frozen dataclass, and equal expressions one object.
+
+    Because `i + 1` built twice is the same object, `is` compares structure and expressions work
+    as dictionary keys, while `==` stays free to build IR.
+    """
+
+    def __init__(cls, *args: Any) -> None:
+        super().__init__(*args)
+        dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)  # type: ignore[arg-type]
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        node = super().__call__(*args, **kwargs)
+        node._check()
+        node._summarize()
+        key = node._identity()
+        if key is None:
+            return node
+        with _intern_lock:
+            return _interned.setdefault(key, node)
+
+
+@functools.cache
+def field_names(cls: type) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(cls))
+
+
+class _Summary:
+    """Facts about a node and everything under it, worked out once when it is built."""
+
+    children: tuple[Node, ...]
+    variables: frozenset[Var]  # those used and not defined inside
+    reads_memory: bool
+    has_effects: bool
+    depth: int
+    serial: int  # order of creation, for a stable sort
+
+
+class Node(_Summary, metaclass=_NodeType):
+    """An expression or a statement. Nodes are immutable, and check their types when built."""
+
+    # The field that names a variable which this node defines for its `body`.
+    defines: ClassVar[str | None] = None
+
+    def _check(self) -> None:
+        """Validate the fields and bring them to their canonical form."""
+
+    def _set(self, **values: Any) -> None:
+        self.__dict__.update(values)
+
+    def _identity(self) -> tuple[Any, ...] | None:
+        """What makes two nodes the same, or None if each one is its own."""
+        return None
+
+    def _summarize(self) -> None:
+        children: list[Node] = []
+        for name in field_names(type(self)):
+            value = getattr(self, name)
+            if name != self.defines:
+                items = value if isinstance(value, tuple) else (value,)
+                children += [item for item in items if isinstance(item, Node)]
+        variables = frozenset().union(*[child.variables for child in children])
+        if self.defines:
+            outside = [child.variables for child in children[:-1]]
+            variables = (variables - {getattr(self, self.defines)}).union(*outside)
+        self._set(
+            children=tuple(children),
+            variables=variables,
+            reads_memory=any(child.reads_memory for child in children),
+            has_effects=any(child.has_effects for child in children),
+            depth=1 + max((child.depth for child in children), default=0),
+            serial=next(serials),
+        )
+        if self.depth > MAX_EXPRESSION_DEPTH:
+            raise ArgumentValueError(
+                f"the program is nested more than {MAX_EXPRESSION_DEPTH} levels deep: "
+                "use a reduction or a loop instead of one long expression"
+            )
+
+    def __repr__(self) -> str:
+        return tir.printer.format_node(self)
+
+
+class Stmt(Node):
+    """Something that runs: a store, a loop, a branch."""
+
+
+class _Typed:
+    dtype: DType
+
+
+def _operator(name: str, reflected: bool = False) -> Any:
+    def method(self: Expr, other: Any) -> Expr:
+        build = getattr(tir.operators, name)
+        return build(other, self) if reflected else build(self, other)
+
+    return method
+
+
+class Expr(Node, _Typed):
+    """A typed scalar or vector value. Python's operators, `==` included, build more of them."""
+
+    # Makes `np.int32(2) * expr` come here instead of becoming an object array.
+    __array_ufunc__ = None
+    __iter__ = None
+
+    def _identity(self) -> tuple[Any, ...] | None:
+        if self.has_effects:
+            return None
+        return (type(self), *[getattr(self, name) for name in field_names(type(self))])
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", True)
+    __mod__, __rmod__ = _operator("floormod"), _operator("floormod", True)
+    __and__, __rand__ = _operator("bitwise_and"), _operator("bitwise_and", True)
+    __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", True)
+    __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
+    __lshift__, __rlshift__ = _operator("shift_left"), _operator("shift_left", True)
+    __rshift__, __rrshift__ = _operator("shift_right"), _operator("shift_right", True)
+    __lt__, __gt__ = _operator("less"), _operator("greater")
+    __le__, __ge__ = _operator("less_equal"), _operator("greater_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
+    __getitem__ = _operator("select_lanes")
+
+    def equal(self, other: Any) -> Expr:
+        """The same as `self == other`."""
+        return tir.operators.equal(self, other)
+
+    def astype(self, dtype: Any) -> Expr:
+        """Convert each lane. A scalar converted to a vector dtype is broadcast."""
+        return tir.operators.cast(self, dtype)
+
+    def __neg__(self) -> Expr:
+        return tir.operators.negate(self)
+
+    def __invert__(self) -> Expr:
+        return tir.operators.invert(self)
+
+    def __abs__(self) -> Expr:
+        return tir.intrinsics.absolute(self)
+
+    def __bool__(self) -> bool:
+        self._refuse_python_value(
+            "true or false",
+            "use tir.all, tir.any and tir.if_then_else instead of `and`, `or` and `if`, "
+            "tir.min and tir.max instead of Python's, and `is` to compare two nodes",
+        )
+
+    def __index__(self) -> int:
+        self._refuse_python_value("an integer", "loop with ib.for_range or te.reduce_axis instead")
+
+    def _refuse_python_value(self, wanted: str, advice: str) -> NoReturn:
+        raise ArgumentTypeError(
+            f"`{self}` has no value until the kernel runs, so Python cannot use it as {wanted}: "
+            f"{advice}"
+        )

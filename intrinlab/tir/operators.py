@@ -1,0 +1,332 @@
+"""Arithmetic as users write it: literals adapt, types widen, scalars broadcast, constants fold."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
+from intrinlab.tir import expr as nodes
+from intrinlab.tir import semantics
+from intrinlab.tir.dtype import BOOL, INDEX, DType, as_dtype
+from intrinlab.tir.expr import Binary, Broadcast, FloatImm, IntImm, Ramp, expect
+from intrinlab.tir.node import Expr
+from intrinlab.tir.op import BUILT_INS
+
+
+def const(value: Any, dtype: Any = None) -> Expr:
+    """Return a constant. Without a dtype, Python's numbers are bool, int32 or float32.
+
+    A list gives one constant for each lane.
+    """
+    if isinstance(value, list | tuple | np.ndarray) and np.ndim(value) == 1:
+        return _constant_vector(value, dtype)
+    check_type("value", value, numbers.Real | np.bool_, "a number or a flat list of numbers")
+    wanted = _literal_dtype(value) if dtype is None else as_dtype(dtype)
+    if wanted.is_float:
+        return broadcast(FloatImm(wanted.scalar, float(value)), wanted.lanes)
+    if not isinstance(value, numbers.Integral) and not float(value).is_integer():
+        raise ArgumentValueError(f"value {value} is not a whole number, as {wanted} needs")
+    return broadcast(IntImm(wanted.scalar, int(value)), wanted.lanes)
+
+
+def _constant_vector(values: Any, dtype: Any) -> Expr:
+    if dtype is None:
+        dtype = _promote(*map(as_expr, values))[0].dtype if len(values) else "int32"
+    wanted = as_dtype(dtype)
+    if wanted.lanes not in (1, len(values)):
+        raise ArgumentValueError(f"value has {len(values)} lanes, but dtype is {wanted}")
+    lanes = tuple(const(value, wanted.scalar) for value in values)
+    return nodes.Shuffle(lanes, tuple(range(len(lanes))))
+
+
+def _literal_dtype(value: Any) -> DType:
+    if isinstance(value, np.generic):
+        return as_dtype(value.dtype)
+    if isinstance(value, bool):
+        return BOOL
+    if isinstance(value, int):
+        return as_dtype("int32" if -(2**31) <= value < 2**31 else "int64")
+    return as_dtype("float32")
+
+
+def as_expr(value: Any) -> Expr:
+    if isinstance(value, Expr):
+        return value
+    check_type("an operand", value, numbers.Real | np.bool_, "an expression or a number")
+    return const(value)
+
+
+def adapt(value: Any, dtype: DType) -> Expr:
+    """Return an expression as it is, and a number as a constant of `dtype`."""
+    return value if isinstance(value, Expr) else const(value, dtype)
+
+
+def broadcast(value: Expr, lanes: int) -> Expr:
+    if value.dtype.lanes == lanes:
+        return value
+    if value.dtype.lanes != 1:
+        raise ArgumentTypeError(f"`{value}` is {value.dtype}, where {lanes} lanes are needed")
+    return Broadcast(value, lanes)
+
+
+def constant_value(value: Expr) -> Any:
+    """Return the NumPy scalar that every lane of `value` holds, or None."""
+    scalar = value.value if isinstance(value, Broadcast) else value
+    return scalar.dtype.numpy.type(scalar.value) if isinstance(scalar, IntImm | FloatImm) else None
+
+
+def cast(value: Any, dtype: Any) -> Expr:
+    value, wanted = as_expr(value), as_dtype(dtype)
+    lanes = value.dtype.lanes if wanted.lanes == 1 else wanted.lanes
+    if value.dtype.scalar == wanted.scalar:
+        return broadcast(value, lanes)
+    if isinstance(value, Broadcast):
+        return broadcast(Broadcast(cast(value.value, wanted.scalar), value.lanes), lanes)
+    number = constant_value(value)
+    if number is not None and wanted.is_data:
+        with np.errstate(all="ignore"):
+            return const(semantics.cast(number, wanted.scalar), wanted.with_lanes(lanes))
+    return broadcast(nodes.Cast(wanted.with_lanes(value.dtype.lanes), value), lanes)
+
+
+def _common_dtype(a: DType, b: DType) -> DType:
+    if a.kind == b.kind:
+        return a if a.bits >= b.bits else b
+    if not (a.is_data and b.is_data):
+        raise ArgumentTypeError(f"cannot combine {a} and {b}")
+    if a.kind == "bool" or b.kind == "bool":
+        return b if a.kind == "bool" else a
+    if a.is_float or b.is_float:
+        return a if a.is_float else b
+    raise ArgumentTypeError(
+        f"cannot combine {a} and {b}, whose signs differ: convert one with astype, "
+        'as in x.astype("int32")'
+    )
+
+
+def _promote(*values: Expr) -> list[Expr]:
+    dtype = functools.reduce(_common_dtype, (value.dtype.scalar for value in values))
+    lanes = max(value.dtype.lanes for value in values)
+    return [broadcast(cast(value, dtype), lanes) for value in values]
+
+
+def unify(*values: Any) -> list[Expr]:
+    """Bring operands to one dtype. A number takes the expressions' dtype if it is of that sort."""
+    typed = [value.dtype.scalar for value in values if isinstance(value, Expr)]
+    known = functools.reduce(_common_dtype, typed) if typed else BOOL
+
+    def typed_operand(value: Any) -> Expr:
+        whole = isinstance(value, numbers.Integral)
+        adapts = known.is_float or (known.is_integer and whole)
+        return const(value, known) if adapts and isinstance(value, numbers.Real) else as_expr(value)
+
+    return _promote(*map(typed_operand, values))
+
+
+def binary(kind: type[Binary], a: Any, b: Any) -> Expr:
+    """Build `kind(a, b)`, or something simpler that always has the same value."""
+    if not (isinstance(a, Expr) and isinstance(b, Expr) and a.dtype == b.dtype):
+        a, b = unify(a, b)
+    node = kind(a, b)
+    x, y = constant_value(a), constant_value(b)
+    if x is not None and y is not None:
+        with np.errstate(all="ignore"):
+            return const(semantics.BINARY[kind](x, y), node.dtype)
+    if isinstance(a, Broadcast) and isinstance(b, Broadcast):
+        return Broadcast(binary(kind, a.value, b.value), a.lanes)
+    # Floats get no identities: x * 0 and x + 0 would lose NaN and the sign of zero.
+    if a.dtype.is_float or node.has_effects:
+        return node
+    for fold in (_fold_identity, _fold_ramps):
+        if (simpler := fold(node)) is not None:
+            return simpler
+    return node
+
+
+def _fold_identity(node: Binary) -> Expr | None:
+    kind, x, y = type(node), constant_value(node.a), constant_value(node.b)
+    neutral = {nodes.Add: 0, nodes.Mul: 1, nodes.Or: 0, nodes.Xor: 0}
+    absorbing = {nodes.Mul: 0, nodes.And: 0}
+    if node.dtype.kind == "bool":
+        neutral[nodes.And] = absorbing[nodes.Or] = 1
+    for number, same, other in ((x, node.a, node.b), (y, node.b, node.a)):
+        if number is not None and number == neutral.get(kind):
+            return other
+        if number is not None and number == absorbing.get(kind):
+            return same
+    if y == 0 and kind in (nodes.Sub, nodes.ShiftLeft, nodes.ShiftRight):
+        return node.a
+    if y == 1 and kind in (nodes.FloorDiv, nodes.FloorMod):
+        return node.a if kind is nodes.FloorDiv else const(0, node.dtype)
+    return None
+
+
+def _fold_ramps(node: Binary) -> Expr | None:
+    """Keep evenly spaced lanes as a `Ramp`, so that a load of them is one instruction."""
+    a, b, kind = node.a, node.b, type(node)
+    if not (isinstance(a, Ramp | Broadcast) and isinstance(b, Ramp | Broadcast)):
+        return None
+    if kind is nodes.Mul:
+        line, scale = (b, a) if isinstance(a, Broadcast) else (a, b)
+        if isinstance(line, Ramp) and isinstance(scale, Broadcast):
+            return ramp(line.base * scale.value, line.stride * scale.value, a.lanes)
+    if kind in (nodes.Add, nodes.Sub):
+        zero = const(0, a.dtype.scalar)
+        (p, s), (q, t) = (
+            (v.base, v.stride) if isinstance(v, Ramp) else (v.value, zero) for v in (a, b)
+        )
+        return ramp(binary(kind, p, q), binary(kind, s, t), a.lanes)
+    return None
+
+
+def ramp(base: Expr, stride: Expr, lanes: int) -> Expr:
+    if lanes == 1 or constant_value(stride) == 0:
+        return broadcast(base, lanes)
+    return Ramp(base, stride, lanes)
+
+
+def _builder(kind: type[Binary]) -> Callable[[Any, Any], Expr]:
+    return functools.partial(binary, kind)
+
+
+add, subtract, multiply = _builder(nodes.Add), _builder(nodes.Sub), _builder(nodes.Mul)
+bitwise_and, bitwise_or = _builder(nodes.And), _builder(nodes.Or)
+bitwise_xor = _builder(nodes.Xor)
+shift_left, shift_right = _builder(nodes.ShiftLeft), _builder(nodes.ShiftRight)
+equal, not_equal = _builder(nodes.EQ), _builder(nodes.NE)
+less, less_equal = _builder(nodes.LT), _builder(nodes.LE)
+greater, greater_equal = _builder(nodes.GT), _builder(nodes.GE)
+
+
+def minimum(a: Any, b: Any) -> Expr:
+    """The smaller of two values, or NaN if either is."""
+    return binary(nodes.Min, a, b)
+
+
+def maximum(a: Any, b: Any) -> Expr:
+    """The larger of two values, or NaN if either is."""
+    return binary(nodes.Max, a, b)
+
+
+def divide(a: Any, b: Any) -> Expr:
+    a, b = unify(a, b)
+    if not a.dtype.is_float:
+        raise ArgumentTypeError(
+            f'`/` on {a.dtype} is ambiguous: use `//` to floor, or astype("float32") first'
+        )
+    return binary(nodes.Div, a, b)
+
+
+def _flooring(kind: type[Binary], float_op: str, a: Any, b: Any) -> Expr:
+    a, b = unify(a, b)
+    if a.dtype.is_float:
+        return nodes.Call(a.dtype, BUILT_INS[float_op], (a, b))
+    return binary(kind, a, b)
+
+
+def floordiv(a: Any, b: Any) -> Expr:
+    """`a // b`, rounded down. An integer divided by zero gives zero, as in NumPy."""
+    return _flooring(nodes.FloorDiv, "tir.floordiv", a, b)
+
+
+def floormod(a: Any, b: Any) -> Expr:
+    """`a % b`, which has the sign of `b`."""
+    return _flooring(nodes.FloorMod, "tir.floormod", a, b)
+
+
+def negate(a: Expr) -> Expr:
+    return binary(nodes.Sub, -0.0 if a.dtype.is_float else 0, a)
+
+
+def invert(a: Expr) -> Expr:
+    node, number = nodes.Not(a), constant_value(a)
+    if number is not None:
+        return const(~number, a.dtype)
+    return a.a if isinstance(a, nodes.Not) else node
+
+
+def as_condition(value: Any) -> Expr:
+    """Return whether each lane is not zero."""
+    return cast(value, BOOL)
+
+
+def if_then_else(condition: Any, true_value: Any, false_value: Any) -> Expr:
+    """Choose a value. Only the chosen one is evaluated, so the condition can guard a load."""
+    condition = as_condition(condition)
+    true_value, false_value = unify(true_value, false_value)
+    if isinstance(condition, IntImm):
+        return true_value if condition.value else false_value
+    lanes = condition.dtype.lanes
+    if lanes == 1:
+        return nodes.Conditional(condition, true_value, false_value)
+    if any(arm.reads_memory or arm.has_effects for arm in (true_value, false_value)):
+        raise ArgumentTypeError(
+            f"condition is {condition.dtype}, and cannot keep single lanes from reading memory: "
+            "use tir.select to evaluate both values, and vload's predicate= to mask a load"
+        )
+    return select(condition, true_value, false_value)
+
+
+def select(condition: Any, true_value: Any, false_value: Any) -> Expr:
+    """Evaluate both values and choose lane by lane."""
+    condition = as_condition(condition)
+    true_value, false_value = unify(true_value, false_value)
+    lanes = max(condition.dtype.lanes, true_value.dtype.lanes)
+    node = nodes.Select(condition, broadcast(true_value, lanes), broadcast(false_value, lanes))
+    known = constant_value(condition)
+    if known is None or node.has_effects:
+        return node
+    return node.true_value if known else node.false_value
+
+
+def all_of(*conditions: Any) -> Expr:
+    """Whether every condition holds. As with `and`, earlier scalars guard later loads."""
+    return _short_circuit(conditions, stop_at=False)
+
+
+def any_of(*conditions: Any) -> Expr:
+    """Whether some condition holds. As with `or`, earlier scalars guard later loads."""
+    return _short_circuit(conditions, stop_at=True)
+
+
+def _short_circuit(conditions: tuple[Any, ...], stop_at: bool) -> Expr:
+    result = const(not stop_at)
+    for condition in map(as_condition, conditions):
+        if result.dtype.lanes == 1 and (condition.reads_memory or condition.has_effects):
+            arms = (True, condition) if stop_at else (condition, False)
+            result = if_then_else(result, *arms)
+        else:
+            result = result | condition if stop_at else result & condition
+    return result
+
+
+def select_lanes(vector: Expr, key: Any) -> Expr:
+    """`vector[key]`: one lane, a slice or list of lanes, or lanes chosen at run time."""
+    expect("what is indexed", vector)
+    lanes = vector.dtype.lanes
+    if isinstance(key, Expr) and not isinstance(key, IntImm):
+        return nodes.Permute(vector, key)
+    if isinstance(key, slice):
+        key = range(lanes)[key]
+    keys = key if isinstance(key, list | range | np.ndarray) else [key]
+    name = f"a lane of {vector.dtype}"
+    return shuffle([vector], [check_integer(name, k, -lanes, lanes - 1) % lanes for k in keys])
+
+
+def shuffle(vectors: list[Expr], indices: list[int]) -> Expr:
+    node = nodes.Shuffle(tuple(vectors), tuple(indices))
+    if len(vectors) > 1:
+        return node
+    (vector,) = vectors
+    if indices == list(range(vector.dtype.lanes)):
+        return vector
+    if vector.dtype.lanes == 1 or isinstance(vector, Broadcast):
+        return broadcast(vector.value if isinstance(vector, Broadcast) else vector, len(indices))
+    if isinstance(vector, Ramp) and len(indices) == 1 and vector.base.dtype == INDEX:
+        return vector.base + vector.stride * indices[0]
+    return node
