@@ -1,0 +1,65 @@
+"""Finds the first place where a result is wrong."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+import intrinlab as il
+from intrinlab.errors import check_type
+
+
+def arrays_in(name: str, result: Any) -> list[np.ndarray]:
+    """The arrays in a result, which is one array or a tuple or list of them, uncopied."""
+    several = isinstance(result, tuple | list) and any(getattr(x, "ndim", 0) for x in result)
+    parts = list(result) if several else [result]
+    for part in parts:
+        il.as_array(name, part)
+    return [np.asarray(part) for part in parts]
+
+
+def check_tolerance(tolerance: Any) -> None:
+    check_type("tolerance", tolerance, numbers.Real | None, "a number")
+    if tolerance is not None and not tolerance >= 0:
+        raise il.ArgumentValueError(f"tolerance must be zero or more, not {tolerance}")
+
+
+def unwritten(expected: np.ndarray) -> np.ndarray:
+    """What to fill an output with, so that every element that nobody writes is wrong."""
+    if expected.dtype.kind == "f":
+        return np.where(np.isnan(expected), 0, np.nan).astype(expected.dtype)
+    return np.asarray(~expected)
+
+
+def first_difference(
+    got: list[np.ndarray], expected: list[np.ndarray], tolerance: float | None
+) -> str | None:
+    """Describe the first wrong element, or return None if there is none."""
+    if len(got) != len(expected):
+        return f"it has {len(got)} arrays, expected {len(expected)}"
+    for position, (actual, wanted) in enumerate(zip(got, expected, strict=True)):
+        which = f"in array {position}, " * (len(got) > 1)
+        if actual.shape != wanted.shape:
+            return f"{which}the shape is {actual.shape}, expected {wanted.shape}"
+        wrong = ~_agree(actual, wanted, tolerance)
+        if wrong.any():
+            index = np.unravel_index(np.argmax(wrong), wrong.shape)
+            place = f"index [{', '.join(map(str, index))}]" if index else "the value"
+            return (
+                f"{which}{place} is {actual[index]!s}, expected {wanted[index]!s} "
+                f"({wrong.sum():,} of {wrong.size:,} wrong)"
+            )
+    return None
+
+
+def _agree(got: np.ndarray, expected: np.ndarray, tolerance: float | None) -> np.ndarray:
+    if got.dtype.kind != "f" or expected.dtype.kind != "f":
+        return np.asarray(got == expected)
+    if tolerance is None:  # half of the digits of the narrower type
+        tolerance = max(float(np.finfo(array.dtype).eps) for array in (got, expected)) ** 0.5
+    # A sum that cancels to nearly zero keeps the rounding error of a typical element.
+    sizes = np.abs(expected[np.isfinite(expected)], dtype=np.float64)
+    typical = np.median(sizes) if sizes.size else 0.0
+    return np.asarray(np.isclose(got, expected, tolerance, tolerance * typical, equal_nan=True))

@@ -1,0 +1,73 @@
+"""The result of `compare`, and how it prints."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from intrinlab.bench.timing import Timing, format_number, format_seconds
+from intrinlab.errors import check_choice
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """Timings taken side by side. `result[name]` is one entry's `Timing`."""
+
+    timings: dict[str, Timing]
+    baseline: str
+    threads: int = 1
+    operations: float | None = None  # in one call
+    ceiling: float | None = None  # operations per second, on all of the threads
+    ceiling_name: str = "ceiling"
+    emulated: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()
+
+    def __getitem__(self, name: str) -> Timing:
+        check_choice("the entry's name", name, self.timings)
+        return self.timings[name]
+
+    def speedup(self, name: str, over: str | None = None) -> float:
+        """How many times as fast an entry is as the baseline, or as the entry `over`."""
+        return self[self.baseline if over is None else over].median / self[name].median
+
+    def rate(self, name: str) -> float | None:
+        """An entry's operations per second, if `operations` was given."""
+        return None if self.operations is None else self.operations / self[name].median
+
+    def label(self, name: str) -> str:
+        """An entry's name, with whatever a reader must know before trusting its time."""
+        notes = ["emulated"] * (name in self.emulated) + ["unchecked"] * (name in self.unchecked)
+        return f"{name} ({', '.join(notes)})" if notes else name
+
+    def _row(self, name: str) -> dict[str, str]:
+        timing = self[name]
+        spread = " to ".join(map(format_seconds, timing.quartiles))
+        row = {
+            "entry": self.label(name),
+            "time": format_seconds(timing.median),
+            "middle half": spread if len(timing.samples) > 1 else "1 sample",
+            "speedup": f"{format_number(self.speedup(name))}×",
+        }
+        if rate := self.rate(name):
+            row["GOP/s"] = format_number(rate / 1e9)
+            if self.ceiling:
+                row["of ceiling"] = f"{rate / self.ceiling:.1%}"
+        return row
+
+    def _table(self) -> Any:
+        from intrinlab.viz.display import table
+
+        caption = f"Speedup over {self.baseline}, {format_threads(self.threads)}"
+        if self.ceiling:
+            caption += f"; {self.ceiling_name}: {format_number(self.ceiling / 1e9)} GOP/s"
+        return table(caption, [self._row(name) for name in self.timings], numeric=True)
+
+    def __repr__(self) -> str:
+        return repr(self._table())
+
+    def _repr_html_(self) -> str:
+        return self._table()._repr_html_()
+
+
+def format_threads(count: int) -> str:
+    return f"{count} thread{'s' * (count > 1)}"

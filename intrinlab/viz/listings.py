@@ -1,0 +1,94 @@
+"""Highlighted code, and what a pass or a schedule changed in it."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+from html import escape
+from typing import Any
+
+import intrinlab as il
+from intrinlab import tir
+from intrinlab.bench.extras import require
+from intrinlab.errors import check_choice, check_type
+from intrinlab.viz.display import GREEN, RED, View, code_block, note, tinted
+
+# Mid tones, which stand out from both white and black.
+_TOKEN_COLOURS = {
+    "Keyword": "#a45fe0", "Name.Builtin": "#2b86d9", "Name.Function": "#2b86d9",
+    "Literal.Number": "#c96f14", "Literal.String": "#2f9649", "Comment": "#858585",
+}  # fmt: skip
+
+
+def source(thing: il.Lowered | il.Kernel | tir.Function | tir.Stmt | tir.Expr) -> View:
+    """Highlighted loop IR, or the LLVM IR or C of a kernel."""
+    kinds = il.Lowered | il.Kernel | tir.Function | tir.Stmt | tir.Expr
+    check_type("thing", thing, kinds, "what il.lower or il.build returns, or a piece of IR")
+    if isinstance(thing, il.Kernel):
+        text, language = thing.get_source(), thing.target.kind
+    else:
+        text, language = repr(thing), "python"
+    try:
+        lexer = require("pygments.lexers").get_lexer_by_name(language)
+    except il.Error as missing:  # IR shows itself through here, also with only the core installed
+        return View(text, code_block(escape(text)) + note(f"For colours, {missing}."))
+    spans = []
+    for colour, run in itertools.groupby(lexer.get_tokens(text), lambda pair: _colour(pair[0])):
+        markup = escape("".join(word for _, word in run), quote=False)
+        spans.append(f'<span style="color:{colour}">{markup}</span>' if colour else markup)
+    return View(text, code_block("".join(spans).rstrip()))
+
+
+def _colour(token: Any) -> str | None:
+    kind = str(token).removeprefix("Token.")
+    return next((colour for name, colour in _TOKEN_COLOURS.items() if kind.startswith(name)), None)
+
+
+def lowered_of(name: str, thing: Any) -> il.Lowered:
+    check_type(name, thing, il.Lowered | il.Kernel, "what il.lower or il.build returns")
+    return thing.lowered if isinstance(thing, il.Kernel) else thing
+
+
+def diff(lowered: il.Lowered | il.Kernel, step: str | il.Lowered | il.Kernel | None = None) -> View:
+    """What each pass changed, or what the pass named `step` did.
+
+    `diff(before, after)` compares the final IR of two programs instead.
+    """
+    before = lowered_of("lowered", lowered)
+    check_type("step", step, str | il.Lowered | il.Kernel | None, "a pass's name, or a program")
+    if isinstance(step, il.Lowered | il.Kernel):
+        return _changes("before → after", repr(before), repr(lowered_of("step", step)))
+
+    names = [name for name, _ in before.steps]
+    texts = [repr(function) for _, function in before.steps]
+    # The first step makes the loops, so all of it is new.
+    steps = list(zip(names, ["", *texts], texts, strict=False))
+    if step is not None:
+        check_choice("step", step, names)
+        return _join([_changes(name, old, new) for name, old, new in steps if name == step])
+    views = [_changes(name, old, new) for name, old, new in steps if old != new]
+    if idle := [name for name, old, new in steps if old == new]:
+        views.append(_remark(f"Changed nothing: {', '.join(idle)}"))
+    return _join(views)
+
+
+def _changes(title: str, old: str, new: str) -> View:
+    if old == new:
+        return _remark(f"{title}: no change")
+    hunks = list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))
+    # The first three lines are headers; a later "@@" stands for lines left out.
+    lines = ["  ..." if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in hunks[3:]]
+    markup = []
+    for sign, run in itertools.groupby(lines, lambda line: line[0]):
+        block = escape("\n".join(run), quote=False)
+        markup.append(block if sign == " " else tinted(block, GREEN if sign == "+" else RED))
+    heading = f"<div><b>{escape(title)}</b></div>"
+    return View("\n".join([f"== {title} ==", *lines]), heading + code_block("\n".join(markup)))
+
+
+def _remark(text: str) -> View:
+    return View(text, note(text))
+
+
+def _join(views: list[View]) -> View:
+    return View("\n\n".join(view.text for view in views), "".join(view.html for view in views))

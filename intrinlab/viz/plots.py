@@ -1,0 +1,164 @@
+"""Plots of speedups."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import intrinlab as il
+from intrinlab.bench import Comparison
+from intrinlab.bench.comparison import format_threads
+from intrinlab.bench.extras import require
+from intrinlab.bench.timing import format_number, format_seconds
+from intrinlab.errors import check_type
+
+_BASELINE, _FASTER, _SLOWER, _INK = "#9aa3ad", "#3b8bdc", "#e08a3c", "#1f2328"
+_LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+_WIDEST_LINEAR_RANGE = 30
+# A plot has its own white ground, whatever the theme, and names are never read as mathematics.
+_STYLE = {
+    "font.size": 10, "text.parse_math": False, "axes.spines.top": False,
+    "axes.spines.right": False, "axes.axisbelow": True, "grid.color": "#e6e8eb",
+    "axes.titlelocation": "left",
+}  # fmt: skip
+
+
+@dataclass(frozen=True, repr=False)
+class Plot:
+    """Prints as a table. `figure` is unknown to pyplot, which would show it a second time."""
+
+    text: str
+    figure: Any
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        with _style():
+            self.figure.savefig(image, format="png")
+        return image.getvalue()
+
+
+def _style() -> Any:
+    return require("matplotlib.style").context(["default", _STYLE])
+
+
+def speedups(result: Comparison | Mapping[Any, Comparison], title: str | None = None) -> Plot:
+    """Bars of each entry's speedup over the baseline, or lines for a dict of results.
+
+    The whiskers span the middle half of the samples.
+    """
+    check_type("result", result, Comparison | Mapping, "what bench.compare returns, or a dict")
+    check_type("title", title, str | None, "a string")
+    results = {"": result} if isinstance(result, Comparison) else dict(result)
+    for each in results.values():
+        check_type("each value of result", each, Comparison, "what bench.compare returns")
+    baselines = {each.baseline for each in results.values()}
+    if len(baselines) != 1:
+        raise il.ArgumentValueError(f"result must have one baseline, not {sorted(baselines)}")
+    counts = sorted({each.threads for each in results.values()})
+    threads = " or ".join([*map(str, counts[:-1]), format_threads(counts[-1])])
+    label = f"speedup over {baselines.pop()}, {threads}"
+
+    with _style():
+        figure = require("matplotlib.figure").Figure(dpi=100, layout="constrained")
+        axes = figure.subplots()
+        if isinstance(result, Comparison):
+            figure.set_size_inches(8, 1 + 0.38 * len(result.timings) + 0.3 * bool(title))
+            _draw_bars(axes, result, label)
+        else:
+            figure.set_size_inches(8, 3.8)
+            _draw_lines(axes, results, label)
+        if title:
+            figure.suptitle(title, x=0.01, ha="left", weight="bold")
+    tables = [f"{x}\n{each}".lstrip() for x, each in results.items()]
+    return Plot("\n\n".join([title, *tables] if title else tables), figure)
+
+
+def _spread(result: Comparison, name: str) -> tuple[float, float]:
+    """The speedups of an entry's slower and faster quartile."""
+    quick, slow = result[name].quartiles
+    return result[result.baseline].median / slow, result[result.baseline].median / quick
+
+
+def _ceiling(result: Comparison) -> float | None:
+    rate = result.rate(result.baseline)
+    return result.ceiling / rate if result.ceiling and rate else None
+
+
+def _label_ticks(axis: Any, is_logarithmic: bool) -> None:
+    axis.set_major_formatter(lambda value, _: f"{value:,g}×")
+    if is_logarithmic:
+        axis.set_minor_formatter("")
+    axis.grid(True)
+
+
+def _draw_bars(axes: Any, result: Comparison, label: str) -> None:
+    names, ceiling = list(result.timings), _ceiling(result)
+    ends = [end for name in names for end in _spread(result, name)] + [ceiling or 1]
+    is_logarithmic = bool(max(ends) / min(ends) > _WIDEST_LINEAR_RANGE)
+    origin = min(ends) / 2 if is_logarithmic else 0
+    details = []
+    for row, name in enumerate(names):
+        speedup = result.speedup(name)
+        colour = _BASELINE if name == result.baseline else _FASTER if speedup >= 1 else _SLOWER
+        hatch = "///" if name in result.emulated else None
+        axes.barh(row, speedup - origin, 0.62, origin, color=colour, hatch=hatch, edgecolor="white")
+        axes.plot(_spread(result, name), [row, row], "|-", color=_INK, linewidth=1, markersize=5)
+        detail = f"{format_number(speedup):>6}× {format_seconds(result[name].median):>8}"
+        rate = result.rate(name)
+        details.append(f"{detail} {format_number(rate / 1e9):>6} GOP/s" if rate else detail)
+
+    axes.axvline(1, color=_BASELINE, linewidth=1)
+    if ceiling and result.ceiling:
+        axes.axvline(ceiling, color=_INK, linestyle="--", linewidth=1)
+        caption = f"{result.ceiling_name}: {format_number(result.ceiling / 1e9)} GOP/s"
+        axes.annotate(
+            caption, (ceiling, 1), (0, 3), ("data", "axes fraction"), "offset points",
+            ha="center", size=9,
+        )  # fmt: skip
+    if is_logarithmic:
+        axes.set(xscale="log", xlim=(origin, max(ends) * 1.4))
+    else:
+        axes.set_xlim(0, max(ends) * 1.05)
+    axes.set(xlabel=label + " (log scale)" * is_logarithmic, ylim=(len(names) - 0.5, -0.5))
+    _label_ticks(axes.xaxis, is_logarithmic)
+    axes.set_yticks(range(len(names)), [result.label(name) for name in names])
+    beside = axes.secondary_yaxis("right")
+    beside.set_yticks(range(len(names)), details, family="monospace", size=9)
+    beside.spines["right"].set_visible(False)
+    for each in (axes, beside):
+        each.tick_params(axis="y", length=0)
+
+
+def _draw_lines(axes: Any, results: dict[Any, Comparison], label: str) -> None:
+    ordered = list(results.values())
+    names = list(dict.fromkeys(name for result in ordered for name in result.timings))
+    for number, name in enumerate(names):
+        having = {x: result for x, result in enumerate(ordered) if name in result.timings}
+        is_baseline = name == ordered[0].baseline
+        colour = _BASELINE if is_baseline else _LINE_COLOURS[(number - 1) % len(_LINE_COLOURS)]
+        style = "o:" if any(name in result.emulated for result in ordered) else "o-"
+        legend = max((result.label(name) for result in having.values()), key=len)
+        heights = [result.speedup(name) for result in having.values()]
+        axes.plot(list(having), heights, style, color=colour, markersize=4, label=legend)
+        lows, highs = zip(*(_spread(result, name) for result in having.values()), strict=True)
+        axes.vlines(list(having), lows, highs, color=colour)
+    if ceilings := {x: top for x, result in enumerate(ordered) if (top := _ceiling(result))}:
+        legend = ordered[min(ceilings)].ceiling_name
+        axes.plot(list(ceilings), list(ceilings.values()), "_--", color=_INK, lw=1, label=legend)
+
+    is_logarithmic = bool(axes.dataLim.ymax / axes.dataLim.ymin > _WIDEST_LINEAR_RANGE)
+    if is_logarithmic:
+        axes.set_yscale("log")
+    else:
+        axes.set_ylim(bottom=0)
+    axes.set_ylabel(label.replace(", ", ",\n") + " (log scale)" * is_logarithmic)
+    _label_ticks(axes.yaxis, is_logarithmic)
+    ticks = [str(x) for x in results]
+    slant = {"rotation": 25, "ha": "right"} if sum(map(len, ticks)) > 50 else {}
+    axes.set_xticks(range(len(ticks)), ticks, **slant)
+    axes.legend(handles=list(axes.lines), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

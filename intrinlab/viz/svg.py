@@ -1,0 +1,64 @@
+"""A sheet to draw lanes on."""
+
+from __future__ import annotations
+
+from html import escape
+from typing import Any
+
+import numpy as np
+
+LANES_WIDTH, BOX_HEIGHT, CHARACTER_WIDTH = 672, 26, 7.3
+INK, FAINT, BLANK = "#1f2328", "#6e7781", "#f1f2f4"
+TINTS = ("#cfe5ff", "#d3f0d8", "#eadcfb", "#cdeff0")
+
+
+def format_value(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, np.floating) else str(int(value))
+
+
+def box_width(values: np.ndarray) -> float:
+    """The narrowest box that holds any of these values."""
+    return max(2, *(len(format_value(value)) for value in values)) * CHARACTER_WIDTH + 6
+
+
+class Sheet:
+    """It has its own white ground, because an image cannot learn the notebook's theme."""
+
+    def __init__(self) -> None:
+        self._parts: list[str] = []
+
+    def text(self, x: float, y: float, text: str, style: str = "") -> None:
+        """`style` holds SVG attributes. Text is centred unless they say otherwise."""
+        opening = f'<text x="{x:.0f}" y="{y:.0f}" {style}'.rstrip()
+        self._parts.append(f"{opening}>{escape(text)}</text>")
+
+    def label(self, x: float, y: float, text: str, style: str = "") -> None:
+        self.text(x, y, text, f'text-anchor="start" {style}')
+
+    def box(self, x: float, y: float, width: float, fill: str, style: str = "") -> None:
+        self._parts.append(
+            f'<rect x="{x + 1:.0f}" y="{y:.0f}" width="{width - 2:.0f}" height="{BOX_HEIGHT}" '
+            f'rx="3" fill="{fill}" {style}/>'
+        )
+
+    def lane(
+        self, x: float, y: float, width: float, index: int, value: Any, fill: str,
+        style: str = "", index_below: bool = False,
+    ) -> None:  # fmt: skip
+        """A box that holds a value, with the lane's number beside it."""
+        self.box(x, y, width, fill, style)
+        ink = f'fill="{FAINT}"' * (fill == BLANK)
+        self.text(x + width / 2, y + 17, format_value(value), ink)
+        height = y + BOX_HEIGHT + 11 if index_below else y - 4
+        self.text(x + width / 2, height, str(index), f'font-size="9" fill="{FAINT}"')
+
+    def path(self, steps: str, style: str) -> None:
+        self._parts.append(f'<path d="{steps}" {style}/>')
+
+    def finish(self, width: float, height: float) -> str:
+        return (
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
+            f'viewBox="0 0 {width:.0f} {height:.0f}" font-family="Menlo,Consolas,monospace" '
+            f'font-size="12" text-anchor="middle" fill="{INK}">'
+            f'<rect width="100%" height="100%" rx="6" fill="#fff"/>{"".join(self._parts)}</svg>'
+        )

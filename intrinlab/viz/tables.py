@@ -1,0 +1,67 @@
+"""Tables of the lowering rules that fired, and of what this CPU has."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable
+
+import intrinlab as il
+from intrinlab import isa, tir
+from intrinlab.bench.comparison import format_threads
+from intrinlab.target import NAMED_TARGETS
+from intrinlab.viz.display import View, table
+from intrinlab.viz.listings import lowered_of
+
+
+def rules(lowered: il.Lowered | il.Kernel) -> View:
+    """For each call of an intrinsic: the rule that fired, those that lost, and the result."""
+    lowered = lowered_of("lowered", lowered)
+    rows = [
+        {
+            "call": _brief(choice.call),
+            "dtype": str(choice.call.dtype),
+            "declined": _names(choice.declined),
+            "fired": _names([choice.fired]),
+            "outranked": _names(choice.outranked),
+            "result": _brief(choice.result),
+        }
+        for choice in lowered.rules
+    ]
+    opening = "Lowering rules" if rows else "No lowering rule fired"
+    return table(f"{opening} for the target {lowered.target}", rows)
+
+
+def _brief(value: tir.Expr) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def _names(found: Iterable[il.Rule]) -> str:
+    def describe(rule: il.Rule) -> str:
+        rank = "built in" if rule.built_in else f"level {rule.level}"
+        return f"{rule.name} ({rule.target}, {rank})"
+
+    return "; ".join(map(describe, found)) or "-"
+
+
+def machine() -> View:
+    """This CPU, the targets that it runs natively, and the declared instructions that it has."""
+    native = il.Target("native")
+    here = [name for name in NAMED_TARGETS if il.Target(name).runs_here]
+    declared = isa.instructions()
+    present = {each.mnemonic for each in declared if native.supports(each)}
+    absent = {each.mnemonic for each in declared} - present
+    facts = {
+        "widest vector": f"{native.vector_bits} bits",
+        "parallel loops use": format_threads(il.get_num_threads()),
+        "targets run natively": ", ".join(["native", "generic", *here]),
+        "targets run portably": ", ".join(name for name in NAMED_TARGETS if name not in here),
+        "instructions it has": ", ".join(sorted(present)),
+        "instructions it emulates": ", ".join(sorted(absent)),
+    }
+    rows = [
+        {"CPU": label if number == 0 else "", f"{native.cpu} ({native.arch})": line}
+        for label, fact in facts.items()
+        for number, line in enumerate(textwrap.wrap(fact or "none", 72, break_on_hyphens=False))
+    ]
+    return table("This machine", rows)

@@ -1,0 +1,124 @@
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import intrinlab as il
+from intrinlab import bench, isa, tir, viz
+from intrinlab.viz.lane_flow import LaneFlow
+
+
+def elements(drawing, tag):
+    image = ElementTree.fromstring(drawing._repr_mimebundle_()["image/svg+xml"])
+    return image.findall(f"{{http://www.w3.org/2000/svg}}{tag}")
+
+
+def sources(instruction, lane, *arguments):
+    found = LaneFlow(instruction, arguments).sources(lane)
+    return {(operand.name, index) for operand, index in found}
+
+
+@pytest.mark.parametrize("instruction", isa.instructions(), ids=lambda each: each.name)
+def test_every_instruction_draws(instruction):
+    drawing = viz.lanes(instruction)
+    assert instruction.name in [text.text for text in elements(drawing, "text")]
+    assert len(drawing.svg) < 20_000
+
+
+def test_the_chosen_lane_is_worked_out():
+    text = repr(viz.lanes(isa.lookup("pmaddubsw_512"), [255] * 64, [-128] * 64, lane=30))
+    assert "a[60]" in text and "255 * (-128) + 255 * (-128)" in text
+    assert text.endswith("= -32768")
+
+
+def test_sources_follow_run_time_indices():
+    pshufb, table = isa.lookup("pshufb_256"), np.arange(32, dtype="uint8")
+    index = np.array([5, 200] * 16, "uint8")
+    assert sources(pshufb, 16, table, index) == {("index", 16), ("table", 21)}
+    assert sources(pshufb, 1, table, index) == {("index", 1)}
+
+
+def test_whole_vector_and_scalar_meanings():
+    @isa.instruction(operands=["float32x4", "boolx4"], result="float32x4")
+    def squeeze(v, keep):
+        return tir.compress(v, keep)
+
+    @isa.instruction(operands=["uint8x8", "uint32"], result="uint8", name="<b>")
+    def pick(v, bits, lane):
+        return tir.let(tir.popcount(bits), lambda count: v[count])
+
+    try:
+        v, keep = np.arange(4, dtype="float32"), np.array([0, 0, 1, 1], bool)
+        assert {i for name, i in sources(squeeze, 0, v, keep) if name == "v"} == {2}
+        assert elements(viz.lanes(squeeze), "path")
+        assert sources(pick, 0, np.zeros(8, "uint8"), np.uint32(7)) == {("bits", 0), ("v", 3)}
+        assert "<b>" in [text.text for text in elements(viz.lanes(pick), "text")]
+    finally:
+        squeeze.remove()
+        pick.remove()
+
+
+def test_vectors_line_up_by_bytes_and_grey_masked_lanes():
+    data = np.arange(8, dtype="uint8")
+    drawing = viz.vectors({"<b>": data, "words": data.view("int32")}, mask=data < 7)
+    boxes = elements(drawing, "rect")[1:]
+    assert boxes[4].get("x") == boxes[9].get("x")
+    assert boxes[7].get("fill") != boxes[6].get("fill")
+    assert "<b>: uint8x8 = 0 1 2 3 4 5 6 (7)" in repr(drawing)
+
+
+def comparison(slowest):
+    times = {"NumPy": 1.0, "$ours^$": 0.25, "arm": slowest}
+    timings = {name: bench.Timing((t, t, 1.1 * t)) for name, t in times.items()}
+    return bench.Comparison(timings, "NumPy", 2, 1e9, 8e9, emulated=("arm",))
+
+
+def test_speedup_bars():
+    plot = viz.speedups(comparison(2.0), "title")
+    axes = plot.figure.axes[0]
+    assert [bar.get_width() for bar in axes.patches] == [1, 4, 0.5]
+    assert axes.get_yticklabels()[2].get_text() == "arm (emulated)"
+    assert "2 threads" in axes.get_xlabel()
+    assert plot._repr_png_().startswith(b"\x89PNG")
+    assert viz.speedups(comparison(300.0)).figure.axes[0].get_xscale() == "log"
+
+
+def test_speedup_lines():
+    axes = viz.speedups({64: comparison(2.0), 128: comparison(4.0)}).figure.axes[0]
+    heights = {line.get_label(): list(line.get_ydata()) for line in axes.lines}
+    assert heights["arm (emulated)"] == [0.5, 0.25] and heights["ceiling"] == [8, 8]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: viz.lanes("pshufb_128"), "instruction must be"),
+        (lambda: viz.lanes(isa.lookup("pshufb_128"), lane=16), "lane must be between"),
+        (lambda: viz.lanes(isa.lookup("pshufb_128"), [1], [1]), "table must be one uint8x16"),
+        (lambda: viz.vectors({"a": np.ones((2, 2))}), "the row 'a' must have one axis"),
+        (lambda: viz.vectors({"a": [1, 2]}, mask=[True]), "mask has shape"),
+        (lambda: viz.speedups({"a": 1.0}), "each value of result"),
+    ],
+)
+def test_bad_arguments_are_named(call, message):
+    with pytest.raises(il.Error, match=message):
+        call()
+
+
+def test_the_core_alone_still_shows_things():
+    script = """
+import sys
+sys.modules.update(matplotlib=None, pygments=None, threadpoolctl=None)
+import intrinlab as il
+from intrinlab import bench, isa, te, viz
+assert "n + 1" in viz.source(te.var("n") + 1)._repr_html_()
+assert "text/plain" in isa.lookup("pmaddwd_128")._repr_mimebundle_()
+try:
+    viz.speedups(bench.Comparison({"a": bench.Timing((1.0,))}, "a"))
+except il.Error as error:
+    print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert 'matplotlib: run `pip install ".[viz]"`' in done.stdout, done.stderr
