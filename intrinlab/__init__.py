@@ -10,7 +10,9 @@ from types import ModuleType
 
 from intrinlab import arith, isa, te, tir
 from intrinlab.caching import cached
-from intrinlab.driver import build, lower
+from intrinlab.checking.check import check
+from intrinlab.checking.report import Counterexample, Report
+from intrinlab.driver import ENGINES, build, lower
 from intrinlab.errors import (
     ArgumentTypeError,
     ArgumentValueError,
@@ -21,8 +23,9 @@ from intrinlab.errors import (
 )  # fmt: skip
 from intrinlab.passes.pipeline import Lowered
 from intrinlab.rules.registry import Rule, register_intrin_lowering
-from intrinlab.runtime.arrays import aligned_empty, as_array
+from intrinlab.runtime.arrays import aligned_empty, as_array, as_output
 from intrinlab.runtime.kernel import Kernel, record
+from intrinlab.runtime.library import load_module
 from intrinlab.runtime.threads import get_num_threads, set_num_threads
 from intrinlab.target import Target
 
@@ -30,9 +33,10 @@ __version__ = "0.1.0"
 
 __all__ = [  # noqa: RUF022
     "te", "tir", "arith", "isa",
-    "lower", "build", "Lowered", "Kernel", "Target", "record", "cached",
+    "lower", "build", "Lowered", "Kernel", "Target", "ENGINES", "record", "cached",
+    "load_module", "check", "Report", "Counterexample",
     "register_intrin_lowering", "Rule", "get_num_threads", "set_num_threads",
-    "as_array", "aligned_empty",
+    "as_array", "as_output", "aligned_empty",
     "Error", "ArgumentTypeError", "ArgumentValueError", "ScheduleError", "CompileError",
     "KernelError",
 ]  # fmt: skip

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from intrinlab import isa, tir
-from intrinlab.backends.abi import PARALLEL_HOOK, Messages, symbol_of
+from intrinlab.backends.abi import Messages, hook_of, symbol_of
+from intrinlab.backends.c.expressions import pointer_name
+from intrinlab.backends.c.statements import write_source
 from intrinlab.backends.interpreter import interpret
 from intrinlab.backends.llvm.statements import write_module
 from intrinlab.backends.llvm.vetting import unvetted_calls, vet_intrinsics, vet_module
@@ -19,10 +22,11 @@ from intrinlab.passes.expand_instructions import expand_instructions
 from intrinlab.passes.flatten import flatten
 from intrinlab.passes.lower_intrinsics import IntrinsicLowering
 from intrinlab.passes.pipeline import Lowered
-from intrinlab.runtime import jit
+from intrinlab.runtime import c_compiler, jit
 from intrinlab.runtime.binding import Signature
 from intrinlab.runtime.externs import resolve_externs
 from intrinlab.runtime.kernel import NativeRunner, Runner
+from intrinlab.runtime.library import write_library
 from intrinlab.runtime.threads import attach_pool
 from intrinlab.target import Target, compiling_for
 from intrinlab.tir.function import has_parallel_loop
@@ -46,9 +50,9 @@ class BuiltProgram:
 
     @deep_recursion()
     def _compile(self, function: tir.Function, target: Target) -> tuple[Module, Messages]:
-        vet_intrinsics(function, target)
+        function = vet_intrinsics(function, target)
         source, messages = write_module(flatten(function), target, self.fast_math, self.checked)
-        if target.is_custom:
+        if target._is_custom:
             vet_module(source, target)
         return Module(source, target._machine, self.auto_vectorize), messages
 
@@ -62,7 +66,8 @@ class BuiltProgram:
     def _jit(self, function: tir.Function, target: Target) -> Runner:
         addresses = resolve_externs(function, self.externs)
         module, messages = self._compile(function, target)
-        symbol, hooks = symbol_of(function), [PARALLEL_HOOK] * has_parallel_loop(function)
+        symbol = symbol_of(function)
+        hooks = [hook_of(symbol)] * has_parallel_loop(function)
         library = jit.load(module, [symbol, *hooks], addresses)
         for hook in hooks:
             attach_pool(library[hook])
@@ -70,12 +75,23 @@ class BuiltProgram:
             Signature.of(function), library[symbol], messages, library, self.externs
         )
 
-    def native_runner(self) -> Runner:
-        if self.target.kind == "c":
-            from intrinlab.runtime.c_compiler import compile_and_load
+    @deep_recursion()
+    def _c_source(self, function: tir.Function) -> tuple[str, Messages]:
+        for call in unvetted_calls(function):
+            raise CompileError(f"{call.op.name} is LLVM's, so the target c cannot call it")
+        return write_source(flatten(function), self.externs)
 
-            return compile_and_load(self.lowered.function, self.externs, self.fast_math)
-        return self._jit(self.lowered.function, self.target)
+    def native_runner(self) -> Runner:
+        function = self.lowered.function
+        if self.target.kind != "c":
+            return self._jit(function, self.target)
+        addresses = resolve_externs(function, self.externs)
+        source, messages = self._c_source(function)
+        library = c_compiler.compile_and_load(source, self.fast_math)
+        for name in addresses.keys() & self.externs.keys():
+            ctypes.c_void_p.from_address(library[pointer_name(name)]).value = addresses[name]
+        address = library[symbol_of(function)]
+        return NativeRunner(Signature.of(function), address, messages, library, self.externs)
 
     def portable_runner(self) -> Runner:
         host = Target("native")
@@ -108,25 +124,27 @@ class BuiltProgram:
         check_choice("language", language or own, (own, "asm"))
         function = self.lower_for_target().function
         if own == "c":
-            from intrinlab.runtime.c_compiler import assemble, write_source
-
-            text = write_source(function)[0]
-            return assemble(text, self.fast_math) if language == "asm" else text
+            text = self._c_source(function)[0]
+            return c_compiler.assemble(text, self.fast_math) if language == "asm" else text
         module = self._compile(function, self.target)[0]
         return module.assembly() if language == "asm" else module.text()
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        from intrinlab.runtime.c_compiler import write_source
-        from intrinlab.runtime.library import check_exportable, write_library
-
         function = self.lower_for_target().function
-        check_exportable(function, self.target, self.externs)
+        for name in resolve_externs(function, self.externs).keys() & self.externs.keys():
+            raise CompileError(f"cannot export a kernel that calls {name}, which externs= supplies")
+        if self.target._machine.triple != Target("native")._machine.triple:
+            raise CompileError(
+                f"cannot export for the target {self.target}: the C compiler links only for this "
+                "machine's architecture and system"
+            )
+        code: str | bytes
         if self.target.kind == "c":
-            code, messages = write_source(function)
-            write_library(path, function, self.target, code, messages, self.fast_math)
+            code, messages = self._c_source(function)
         else:
             module, messages = self._compile(function, self.target)
-            write_library(path, function, self.target, module.object_code(), messages)
+            code = module.object_code()
+        write_library(path, function, self.target, code, messages, self.fast_math)
 
 
 def _unrunnable(reason: str) -> Runner:

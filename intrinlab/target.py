@@ -77,7 +77,7 @@ class Target:
         if isinstance(name, Target):
             return name
         check_type("target", name, str, "a name such as 'native', or an il.Target")
-        return _parse(" ".join(name.split()))
+        return _parse(name)
 
     def __getnewargs__(self) -> tuple[str]:
         return (self.name,)
@@ -131,21 +131,22 @@ class Target:
     @functools.cached_property
     def runs_here(self) -> bool:
         """Whether this machine's CPU has every feature that the target has."""
-        if self._machine == host():
+        if self._machine == host() or self.name in ("generic", "c"):
             return True
-        if self._machine.triple != host().triple:
-            return False
-        listed = _listed_features(host())
-        if self.arch == "x86":  # here the host lists the features that it lacks, too
-            return not features_present(self._machine, [f for f in listed if not listed[f]])
-        if self.is_custom:
-            needed = features_present(self._machine, child.catalogue(host().triple).features)
-        else:
-            needed = set(_listed_features(self._machine))
-        return needed == features_present(host(), needed)
+        links_here = self._machine.triple == host().triple
+        return links_here and not features_missing_here(self._required_features)
+
+    @functools.cached_property
+    def _required_features(self) -> list[str]:
+        """What code for a target of this machine's architecture may use."""
+        if self.arch == "x86":  # here the host lists every feature, those it lacks included
+            return sorted(features_present(self._machine, _listed_features(host())))
+        if self._machine.cpu == "generic":
+            return [name for name, on in _listed_features(self._machine).items() if on]
+        return sorted(features_present(self._machine, child.catalogue(host().triple).features))
 
     @property
-    def is_custom(self) -> bool:
+    def _is_custom(self) -> bool:
         """Whether it was spelled out with LLVM's options, rather than named."""
         return self.name.startswith("llvm ")
 
@@ -154,6 +155,10 @@ class Target:
 
     def __str__(self) -> str:
         return self.name
+
+
+def features_missing_here(features: Collection[str]) -> list[str]:
+    return [feature for feature in features if not Target("native").has(feature)]
 
 
 def _listed_features(machine: Machine) -> dict[str, bool]:
@@ -181,6 +186,8 @@ def _make(name: str, machine: Machine, tune: str = "", kind: str = "llvm") -> Ta
 
 @functools.cache
 def _parse(name: str) -> Target:
+    if name != (tidy := " ".join(name.split())):
+        return _parse(tidy)
     if name == "llvm":
         return _parse("native")
     if name == "native":
@@ -217,7 +224,7 @@ def _custom_machine(name: str) -> Machine:
                 f"target {name!r}: LLVM cannot compile for the triple {triples[0]!r}; "
                 f"expected one like {', '.join(_TRIPLES.values())}"
             )
-        if _same_system(triples[0], host().triple):
+        if same_system(triples[0], host().triple):
             triples = [host().triple]
     triple = next((t for t in triples if cpu is None or cpu in child.catalogue(t).cpus), None)
     if triple is None:
@@ -239,9 +246,14 @@ def _custom_machine(name: str) -> Machine:
     return machine
 
 
-def _same_system(a: str, b: str) -> bool:
-    """Whether two triples differ at most in naming a vendor."""
-    return len({tuple(p for p in t.split("-") if p not in ("unknown", "pc")) for t in (a, b)}) == 1
+def same_system(a: str, b: str) -> bool:
+    """Whether two triples differ at most in their vendor and their system's version."""
+
+    def essentials(triple: str) -> list[str]:
+        parts = [part for part in triple.split("-")[1:] if part not in ("unknown", "pc", "conda")]
+        return [architecture_of(triple), *(part.rstrip("0123456789.") for part in parts)]
+
+    return essentials(a) == essentials(b)
 
 
 def unknown_name(what: str, name: str, known: Collection[str]) -> str:

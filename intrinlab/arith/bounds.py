@@ -31,7 +31,7 @@ def bounds(value: Expr, ranges: Mapping[Var, Interval], scope: Simplifier) -> In
     low = high = Polynomial()
     for monomial, coefficient in scope.polynomial(value).terms.items():
         moving = [atom for atom in monomial if _moves(atom, ranges)]
-        scale = Polynomial([(tuple(a for a in monomial if not _moves(a, ranges)), coefficient)])
+        scale = Polynomial({tuple(a for a in monomial if not _moves(a, ranges)): coefficient})
         ends = (tir.const(1, "int64"),) * 2
         for position, atom in enumerate(moving):
             found = _atom_bounds(atom, ranges, scope)

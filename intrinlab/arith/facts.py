@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Iterator
-from typing import Self
+from typing import Any, Self
 
 from intrinlab import tir
 from intrinlab.arith.polynomial import Polynomial
@@ -16,6 +16,7 @@ from intrinlab.tir import Expr, Var
 from intrinlab.tir.dtype import INDEX
 
 _SMALL = 2**40  # numbers below this can be added and scaled a little without overflow
+_NEVER = 2**30  # deeper than any level
 _MAX_TERMS = 64
 _MAX_PROOF_STEPS = 300
 
@@ -34,58 +35,66 @@ class Facts:
         self._levels: dict[Var, int] = dict.fromkeys([*sizes, *indices], 0)
         self._data: frozenset[Var] = frozenset()
         self._known: dict[Expr, tuple[Polynomial, ...]] = {v: (Polynomial.of(v),) for v in sizes}
+        # The scope around this one, which answers for expressions whose level is below `_level`.
+        self._outer: Self | None = None
+        self._level = 0
         self._forget_results()
 
     def _forget_results(self) -> None:
+        self._children: dict[tuple[object, ...], Self] = {}
         self._polynomials: dict[Expr, Polynomial] = {}
         self._intervals: dict[Expr, tuple[int, int]] = {}
+        self._atom_facts: dict[Expr, list[tuple[Polynomial, Polynomial]]] = {}
         self._proofs: dict[frozenset[object], bool] = {}
+        self._attempts: set[frozenset[object]] = set()
         self._steps = 0
 
-    def _child(self, var: Var | None = None) -> Self:
+    def _child(self, key: tuple[Any, ...], var: Var | None, facts: Iterable[Polynomial]) -> Self:
+        """Return the scope that `key` names, where `var` starts at `key[1]`. It is made once."""
+        if key in self._children:
+            return self._children[key]
         child = copy.copy(self)
-        child._known = dict(self._known)
+        child._forget_results()
+        child._outer, child._known = self, dict(self._known)
         if var in self._levels:  # defined anew, so what was known of it no longer holds
             child._known = {
-                atom: tuple(f for f in facts if all(var not in a.variables for a in f.atoms))
-                for atom, facts in self._known.items()
+                atom: tuple(f for f in known if all(var not in a.variables for a in f.atoms))
+                for atom, known in self._known.items()
             }
         if var is not None:
-            child._levels = {**self._levels, var: max(self._levels.values(), default=0) + 1}
-            child._data = self._data - {var}
-        child._forget_results()
+            child._level = max(self._levels.values(), default=0) + 1
+            child._levels = {**self._levels, var: child._level}
+            child._data = self._data - {var} if self.is_index(key[1]) else self._data | {var}
+        levels = [child._learn(fact) for fact in facts]
+        if var is None:
+            child._level = min(levels, default=_NEVER)
+        self._children[key] = child
         return child
+
+    def _owner(self, value: Expr) -> Self:
+        """The outermost scope that knows as much of `value` as this one."""
+        scope, level = self, self.level(value)
+        while scope._outer is not None and level < scope._level:
+            scope = scope._outer
+        return scope
 
     def in_loop(self, var: Var, start: Expr, extent: Expr) -> Self:
-        child = self._child(var)
-        offset, count = Polynomial.of(var) - self.polynomial(start), self.polynomial(extent)
-        for fact in (offset, count - offset - 1, count - 1):
-            child._learn(fact)
-        if len(count.terms) == 1:  # a product of sizes is positive only if each of them is
-            for factor in count.atoms:
-                if self.is_nonnegative(Polynomial.of(factor)):
-                    child._learn(Polynomial.of(factor) - 1)
-        if not self.is_index(start):
-            child._data |= {var}
-        return child
+        def facts() -> Iterator[Polynomial]:
+            offset, count = Polynomial.of(var) - self.polynomial(start), self.polynomial(extent)
+            yield from (offset, count - offset - 1, count - 1)
+            if len(count.terms) == 1:  # a product of sizes is positive only if each of them is
+                factors = map(Polynomial.of, count.atoms)
+                yield from (factor - 1 for factor in factors if self.is_nonnegative(factor))
+
+        return self._child(("loop", start, extent, var), var, facts())
 
     def with_let(self, var: Var, value: Expr) -> Self:
-        child = self._child(var)
-        child._data |= {var}
-        if var.dtype.lanes == 1 and _fits_index(var):
-            low, high = self.interval(value)
-            atom = Polynomial.of(var.astype(INDEX))
-            if low > -_SMALL:
-                child._learn(atom - low)
-            if high < _SMALL:
-                child._learn(-atom + high)
-        return child
+        known = var.dtype.lanes == 1 and _fits_index(var)
+        facts = _interval_facts(var.astype(INDEX), *self.interval(value)) if known else []
+        return self._child(("let", value, var), var, facts)
 
     def assuming(self, condition: Expr, holds: bool = True) -> Self:
-        child = self._child()
-        for fact in self.inequalities(condition, holds):
-            child._learn(fact)
-        return child
+        return self._child(("if", condition, holds), None, self.inequalities(condition, holds))
 
     def inequalities(self, condition: Expr, holds: bool = True) -> Iterator[Polynomial]:
         """Yield polynomials that are not negative whenever `condition` is `holds`."""
@@ -104,16 +113,19 @@ class Facts:
                     tir.EQ: [gap, -gap], tir.NE: [],
                 }[kind]  # fmt: skip
 
-    def _learn(self, fact: Polynomial) -> None:
+    def _learn(self, fact: Polynomial) -> int:
+        """Remember `fact >= 0`, and return the level of the expressions that it bears on."""
         atoms = fact.atoms
         # Memory can change, so nothing is remembered about what was read from it.
-        if atoms and not any(atom.reads_memory or atom.has_effects for atom in atoms):
-            top = max(atoms, key=self._rank)
-            self._known[top] = (fact.tightened(), *self._known.get(top, ()))
+        if not atoms or any(atom.reads_memory or atom.has_effects for atom in atoms):
+            return _NEVER
+        top = max(atoms, key=self._rank)
+        self._known[top] = (fact.tightened(), *self._known.get(top, ()))
+        return self.level(top)
 
     def level(self, value: Expr) -> int:
         """How deep the innermost variable of `value` is defined."""
-        return max((self._levels.get(var, 0) for var in value.variables), default=0)
+        return max([self._levels.get(var, 0) for var in value.variables], default=0)
 
     def _rank(self, atom: Expr) -> tuple[int, int, int]:
         return self.level(atom), atom.depth, atom.serial
@@ -131,7 +143,9 @@ class Facts:
     def polynomial(self, value: Expr) -> Polynomial:
         """Return an int64 scalar as a polynomial with exactly its value."""
         if value not in self._polynomials:
-            self._polynomials[value] = self._expand(value)
+            owner = self._owner(value)
+            found = self._expand(value) if owner is self else owner.polynomial(value)
+            self._polynomials[value] = found
         return self._polynomials[value]
 
     def _expand(self, value: Expr) -> Polynomial:
@@ -186,15 +200,19 @@ class Facts:
             return goal.constant >= 0
         goal = goal.tightened()
         key = frozenset(goal.terms.items())
-        if key not in self._proofs:
-            self._steps += 1
-            if self._steps > _MAX_PROOF_STEPS:
-                return False
-            self._proofs[key] = False  # a proof may not lean on itself
-            self._proofs[key] = self._eliminate(goal)
-            if self._steps > _MAX_PROOF_STEPS:
-                return self._proofs.pop(key)
-        return self._proofs[key]
+        if key in self._proofs:
+            return self._proofs[key]
+        self._steps += 1
+        if self._steps > _MAX_PROOF_STEPS or key in self._attempts:  # none may lean on itself
+            return False
+        self._attempts.add(key)
+        try:
+            proved = self._eliminate(goal)
+        finally:
+            self._attempts.remove(key)
+        if proved or self._steps <= _MAX_PROOF_STEPS:
+            self._proofs[key] = proved
+        return proved
 
     def _eliminate(self, goal: Polynomial) -> bool:
         """Replace the innermost atom by each of its bounds in turn (Fourier–Motzkin)."""
@@ -203,8 +221,10 @@ class Facts:
         sign = 1 if self._prove(slope) else -1 if self._prove(-slope) else 0
         if sign == 0:
             return False
-        for fact in self._facts_about(atom):
-            step = fact.divide((atom,))[0] * sign
+        if atom not in self._atom_facts:
+            self._atom_facts[atom] = [(f, f.divide((atom,))[0]) for f in self._facts_about(atom)]
+        for fact, fact_slope in self._atom_facts[atom]:
+            step = fact_slope * sign
             # If `step * goal` exceeds `-step`, then the whole number `goal` is at least zero.
             if self._prove(step - 1) and self._prove(step * (goal + 1) - slope * fact * sign - 1):
                 return True
@@ -227,11 +247,7 @@ class Facts:
                 yield from (remainder, b - remainder - 1)
             if self._prove(b) and self._prove(a):
                 yield from (this, a - this)
-        low, high = self.interval(atom)
-        if low > -_SMALL:
-            yield this - low
-        if high < _SMALL:
-            yield -this + high
+        yield from _interval_facts(atom, *self.interval(atom))
 
     def decide(self, condition: Expr) -> bool | None:
         """Return a scalar condition's value if it can be proved, and otherwise None."""
@@ -256,6 +272,11 @@ class Facts:
 
     def can_prove(self, condition: Expr) -> bool:
         return self.decide(condition) is True
+
+
+def _interval_facts(atom: Expr, low: int, high: int) -> list[Polynomial]:
+    this = Polynomial.of(atom)
+    return [this - low] * (low > -_SMALL) + [-this + high] * (high < _SMALL)
 
 
 def _fits_index(value: Expr) -> bool:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterable
 
-from intrinlab.tir import Expr, IntImm
+from intrinlab.tir import Add, Expr, IntImm, Mul, Sub
 from intrinlab.tir.dtype import INDEX
 
 # A product of atoms in creation order. An atom is whatever is not a sum or a product: a variable,
@@ -15,41 +14,50 @@ from intrinlab.tir.dtype import INDEX
 Monomial = tuple[Expr, ...]
 
 
-def _serial(atom: Expr) -> int:
-    return atom.serial
+_serial = operator.attrgetter("serial")
 
 
 class Polynomial:
     """A mapping from monomials to their coefficients, none of which is zero."""
 
-    def __init__(self, terms: Iterable[tuple[Monomial, int]] = ()) -> None:
-        totals: dict[Monomial, int] = {}
-        for monomial, coefficient in terms:
-            totals[monomial] = totals.get(monomial, 0) + coefficient
-        self.terms = {monomial: total for monomial, total in totals.items() if total}
+    def __init__(self, terms: dict[Monomial, int] | None = None) -> None:
+        self.terms = terms or {}
 
     @staticmethod
-    def of(value: Polynomial | Expr | int) -> Polynomial:
+    def of(value: Expr | int) -> Polynomial:
         """Return a number as a constant, and an expression as a single atom."""
-        if isinstance(value, Polynomial):
-            return value
-        return Polynomial([((), value) if isinstance(value, int) else ((value,), 1)])
+        if isinstance(value, int):
+            return Polynomial({(): value} if value else {})
+        return Polynomial({(value,): 1})
+
+    def _plus(self, other: Polynomial | int, scale: int) -> Polynomial:
+        terms = dict(self.terms)
+        for monomial, c in other.terms.items() if isinstance(other, Polynomial) else [((), other)]:
+            if total := terms.get(monomial, 0) + c * scale:
+                terms[monomial] = total
+            else:
+                terms.pop(monomial, None)
+        return Polynomial(terms)
 
     def __add__(self, other: Polynomial | int) -> Polynomial:
-        return Polynomial([*self.terms.items(), *Polynomial.of(other).terms.items()])
-
-    def __neg__(self) -> Polynomial:
-        return Polynomial((monomial, -c) for monomial, c in self.terms.items())
+        return self._plus(other, 1)
 
     def __sub__(self, other: Polynomial | int) -> Polynomial:
-        return self + -other
+        return self._plus(other, -1)
+
+    def __neg__(self) -> Polynomial:
+        return self * -1
 
     def __mul__(self, other: Polynomial | int) -> Polynomial:
-        return Polynomial(
-            (tuple(sorted(left + right, key=_serial)), a * b)
-            for left, a in self.terms.items()
-            for right, b in Polynomial.of(other).terms.items()
-        )
+        if isinstance(other, int):
+            return Polynomial({m: c * other for m, c in self.terms.items()} if other else {})
+        if (number := self.constant) is not None:
+            return other * number
+        product = Polynomial()
+        for factors, c in other.terms.items():
+            row = {tuple(sorted(m + factors, key=_serial)): a for m, a in self.terms.items()}
+            product = product._plus(Polynomial(row), c)
+        return product
 
     @property
     def constant(self) -> int | None:
@@ -60,26 +68,23 @@ class Polynomial:
     def atoms(self) -> set[Expr]:
         return {atom for monomial in self.terms for atom in monomial}
 
-    def partition(self, test: Callable[[Monomial, int], bool]) -> tuple[Polynomial, Polynomial]:
-        """Return the terms that pass `test`, and the others."""
-        passed = Polynomial(term for term in self.terms.items() if test(*term))
-        return passed, self - passed
-
     def divide(self, factors: Monomial, number: int = 1) -> tuple[Polynomial, Polynomial]:
         """Return `q, r` where `self == q * factors * number + r`, and no term of `r` divides."""
-        quotient, remainder = [], []
+        quotient, remainder = {}, {}
         for monomial, coefficient in self.terms.items():
             rest = _without(monomial, factors)
             if rest is None or coefficient % number:
-                remainder.append((monomial, coefficient))
+                remainder[monomial] = coefficient
             else:
-                quotient.append((rest, coefficient // number))
+                quotient[rest] = coefficient // number
         return Polynomial(quotient), Polynomial(remainder)
 
     def tightened(self) -> Polynomial:
         """Return a polynomial with smaller coefficients that is negative exactly when this is."""
-        divisor = math.gcd(*(c for monomial, c in self.terms.items() if monomial)) or 1
-        return Polynomial((monomial, c // divisor) for monomial, c in self.terms.items())
+        divisor = math.gcd(*[c for monomial, c in self.terms.items() if monomial])
+        if divisor <= 1:
+            return self
+        return Polynomial({m: c // divisor for m, c in self.terms.items() if c // divisor})
 
     def to_expr(self) -> Expr:
         """Write the sum with its largest steps first, as one writes an address."""
@@ -88,24 +93,22 @@ class Polynomial:
             monomial, c = term
             return c < 0, -len(monomial), -abs(c), [atom.serial for atom in monomial]
 
-        total: Expr | None = None
-        for monomial, c in sorted(self.terms.items(), key=order):
-            scale = IntImm(
-                INDEX, c if total is None or (not monomial and c == -(2**63)) else abs(c)
-            )
-            product = functools.reduce(operator.mul, [*monomial, scale])
-            if total is None:
-                total = product
-            else:
-                total = total + product if scale.value == c else total - product
-        return IntImm(INDEX, 0) if total is None else total
+        total: Expr = IntImm(INDEX, 0)
+        for position, (monomial, c) in enumerate(sorted(self.terms.items(), key=order)):
+            subtracts = position > 0 and -(2**63) < c < 0
+            scale = -c if subtracts else c
+            factors = [*monomial, IntImm(INDEX, scale)] if scale != 1 or not monomial else monomial
+            product = functools.reduce(Mul, factors)
+            total = product if position == 0 else (Sub if subtracts else Add)(total, product)
+        return total
 
 
 def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
-    rest = list(monomial)
     for factor in factors:
-        position = next((i for i, atom in enumerate(rest) if atom is factor), None)
-        if position is None:
+        for position, atom in enumerate(monomial):
+            if atom is factor:
+                monomial = monomial[:position] + monomial[position + 1 :]
+                break
+        else:
             return None
-        del rest[position]
-    return tuple(rest)
+    return monomial

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,9 +16,14 @@ from intrinlab.tir.rewrite import map_children
 
 def function_scope(function: tir.Function) -> Simplifier:
     """What holds on entry: the sizes of arrays are not negative."""
-    extents = [size for buffer in function.buffers for size in buffer.shape]
+    return _entry_scope(function.params, threading.get_ident())
+
+
+@functools.lru_cache(2)  # so that each pass finds what the passes before it proved
+def _entry_scope(params: tuple[tir.Buffer | tir.Var, ...], thread: int) -> Simplifier:
+    extents = [size for param in params if isinstance(param, tir.Buffer) for size in param.shape]
     sizes = [size for size in extents if isinstance(size, tir.Var)]
-    sizes += [param for param in function.params if isinstance(param, tir.SizeVar)]
+    sizes += [param for param in params if isinstance(param, tir.SizeVar)]
     return Simplifier(sizes, [v for size in extents for v in size.variables if v.dtype == INDEX])
 
 

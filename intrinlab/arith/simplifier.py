@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from intrinlab import tir
 from intrinlab.arith.facts import Facts
@@ -21,7 +22,11 @@ class Simplifier(Facts):
 
     def simplify(self, value: Expr) -> Expr:
         if value not in self._simplified:
-            self._simplified[value] = self._rewrite(value) if value.children else value
+            owner = self._owner(value) if value.children else None
+            result = (
+                self._rewrite(value) if owner is self else owner.simplify(value) if owner else value
+            )
+            self._simplified[value] = self._simplified[result] = result
         return self._simplified[value]
 
     def is_cheap(self, value: Expr) -> bool:
@@ -53,7 +58,7 @@ class Simplifier(Facts):
             return self._arithmetic(value)
         return value
 
-    def simplify_mask(self, access: tir.Load | tir.Store) -> tir.Load | tir.Store:
+    def simplify_mask(self, access: Any) -> Any:
         """Drop a predicate that is true in every lane."""
         mask = access.predicate
         always = mask is not None and tir.operators.constant_value(mask)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from intrinlab import tir
+from intrinlab.backends.abi import out_of_memory
 from intrinlab.errors import KernelError
 from intrinlab.limits import deep_recursion
 from intrinlab.runtime.externs import c_type
@@ -118,7 +119,7 @@ class _Machine:
         try:
             data, written = (np.zeros(math.prod(shape), t) for t in (buffer.dtype.numpy, bool))
         except (MemoryError, ValueError):
-            raise self.fail(f"there is not enough memory for {buffer.name}") from None
+            raise self.fail(out_of_memory(buffer)) from None
         self.memory[buffer] = _Storage(data, shape, written)
 
     def offsets(self, access: Access, mask: Expr | None) -> tuple[np.ndarray, Any]:
@@ -184,7 +185,7 @@ class _Machine:
             case tir.Conditional(condition, yes, no):
                 return self.value(yes if self.value(condition) else no)
             case tir.Select(condition, yes, no):
-                return np.where(self.value(condition), self.value(yes), self.value(no))[()]
+                return semantics.select(self.value(condition), self.value(yes), self.value(no))
             case tir.Ramp(base, stride, count):
                 return self.value(base) + self.value(stride) * np.arange(count).astype(base.dtype)
             case tir.Broadcast(element, count):

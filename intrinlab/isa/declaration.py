@@ -91,7 +91,7 @@ class Instruction(Op):
     def _check_count(self, args: Sequence[Any]) -> None:
         if len(args) != len(self.operands):
             raise ArgumentTypeError(
-                f"{self!r} takes {len(self.operands)} operands, not {len(args)}"
+                f"{self.name} takes {len(self.operands)} operands, not {len(args)}"
             )
 
     def check(self, dtype: DType, args: Sequence[Expr]) -> None:
@@ -277,9 +277,10 @@ def _trace(
     value = function(**arguments)
     meaning = adapt(value, wanted) if isinstance(value, int | float) else as_expr(value)
     if meaning.dtype != wanted:
+        part = "its whole result" if lane is None else "one lane of its result"
         raise ArgumentTypeError(
-            f"the meaning of {name} must be {wanted}, for {'the whole' if lane is None else 'one lane of its'} "
-            f"result, but it is {meaning.dtype}: convert it with astype"
+            f"the meaning of {name} must be {wanted}, for {part}, but it is {meaning.dtype}: "
+            "convert it with astype"
         )
     if meaning.reads_memory or meaning.has_effects or meaning.variables - {*variables, lane}:
         raise ArgumentValueError(f"the meaning of {name} may use only its operands and `lane`")

@@ -90,9 +90,13 @@ _NARROW: dict[str, str | list[str]] = {
 
 _declare_width(
     128,
-    {"pmaddubsw": "ssse3.pmadd.ub.sw.128", "pmaddwd": "sse2.pmadd.wd", "pshufb": "ssse3.pshuf.b.128"},
+    {
+        "pmaddubsw": "ssse3.pmadd.ub.sw.128",
+        "pmaddwd": "sse2.pmadd.wd",
+        "pshufb": "ssse3.pshuf.b.128",
+    },
     {"bytes": "ssse3", "words": "sse2", **_NARROW},
-)  # fmt: skip
+)
 _declare_width(
     256,
     {"pmaddubsw": "avx2.pmadd.ub.sw", "pmaddwd": "avx2.pmadd.wd", "pshufb": "avx2.pshuf.b"},

@@ -78,8 +78,8 @@ def _doubtful_axes(access: Access, scope: Simplifier) -> list[int]:
 
 
 def _in_bounds(index: Expr, extent: Expr, mask: Expr | None) -> Expr:
-    if isinstance(index, tir.Ramp) and mask is None and isinstance(index.stride, tir.IntImm):
-        if abs(index.stride.value) < 2**32:  # so the lanes cannot wrap around between the ends
+    match index:  # with a small stride, the lanes cannot wrap around between the ends
+        case tir.Ramp(_, tir.IntImm(_, stride)) if mask is None and abs(stride) < 2**32:
             return _in_bounds(index[0], extent, None) & _in_bounds(index[-1], extent, None)
     inside = (index >= 0) & (index < extent)
     return tir.all_lanes(inside if mask is None else inside | ~mask)

@@ -21,7 +21,8 @@ def flatten(function: tir.Function) -> tir.Function:
     def visit(node: Any, scope: Simplifier) -> Any:
         if (node, scope) not in done:
             new = map_in_scope(node, scope, visit)
-            done[node, scope] = _flat(new, scope) if isinstance(new, Access) else new
+            new = _flat(new, scope) if isinstance(new, Access) else new
+            done[node, scope] = _narrow_mask(new, scope) if isinstance(new, tir.LT) else new
         return done[node, scope]
 
     return function.with_body(visit(function.body, function_scope(function)))
@@ -36,6 +37,16 @@ def _flat(access: Any, scope: Simplifier) -> Any:
     if isinstance(plain, tir.Store):
         return tir.IfThenElse(mask, plain)
     return tir.if_then_else(mask, plain, tir.const(0, plain.dtype))
+
+
+def _narrow_mask(test: tir.LT, scope: Simplifier) -> Expr:
+    """Compute a tail's mask by counting its lanes once, instead of comparing 64-bit indices."""
+    match test:
+        case tir.LT(tir.Ramp(base, tir.IntImm(_, 1), lanes), tir.Broadcast(limit)):
+            if scope.is_index(base) and scope.is_index(limit):
+                count = tir.min(tir.max(scope.simplify(limit - base), 0), lanes).astype("int16")
+                return ramp(tir.const(0, "int16"), tir.const(1, "int16"), lanes) < count
+    return test
 
 
 def _offset(offset: Expr, scope: Simplifier) -> Expr:

@@ -63,7 +63,7 @@ class IntrinsicLowering:
             return call
         rules = rules_for(op.name, self.target)
         for position, rule in enumerate(rules):
-            result = _apply(rule, call)
+            result = apply_rule(rule, call)
             if result is None:
                 continue
             if rule.built_in and self.interpreting:
@@ -104,7 +104,7 @@ class IntrinsicLowering:
             )
 
 
-def _apply(rule: Rule, call: Call) -> Expr | None:
+def apply_rule(rule: Rule, call: Call) -> Expr | None:
     try:
         result = rule(call)
     except Exception as error:
@@ -130,24 +130,27 @@ def count_hint(call: Call) -> str:
     )
 
 
+def fit_integer(value: Expr, dtype: tir.DType) -> Expr:
+    """LLVM's integers have no sign, so any integer value of the right total width fits."""
+    if isinstance(value, tir.IntImm) and dtype.is_integer and dtype.lanes == 1:
+        signless = 0 <= value.value < 2**dtype.bits
+        return tir.const(value.value, f"uint{dtype.bits}" if signless else dtype).astype(dtype)
+    both = value.dtype.is_integer and dtype.is_integer
+    same_width = value.dtype.total_bits == dtype.total_bits
+    return tir.reinterpret(dtype, value) if both and same_width else value
+
+
 def _as_instruction(call: Call, instruction: isa.Instruction) -> Expr:
-    """LLVM's integer vectors have no sign, so any integer operand of the right width fits."""
-
-    def fit(value: Expr, dtype: tir.DType) -> Expr:
-        if isinstance(value, tir.IntImm) and dtype.is_integer and dtype.lanes == 1:
-            return tir.const(value.value, dtype)
-        both = value.dtype.is_integer and dtype.is_integer
-        same_width = value.dtype.total_bits == dtype.total_bits
-        return tir.reinterpret(dtype, value) if both and same_width else value
-
     try:
         instruction._check_count(call.args)
-        result = fit(instruction(*map(fit, call.args, instruction.operand_dtypes)), call.dtype)
+        result = fit_integer(
+            instruction(*map(fit_integer, call.args, instruction.operand_dtypes)), call.dtype
+        )
         if result.dtype != call.dtype:
             raise ArgumentTypeError(f"its result is {result.dtype}, not {call.dtype}")
     except Error as error:
         raise CompileError(
-            f"{call.op.name} is {instruction!r}, but it was called with "
-            f"({', '.join(arg.dtype for arg in call.args)}): {error}{count_hint(call)}"
+            f"{call.op.name} expects ({', '.join(instruction.operand_dtypes)}) -> "
+            f"{instruction.result_dtype}: {error}{count_hint(call)}"
         ) from None
     return result

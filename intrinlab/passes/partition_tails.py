@@ -18,8 +18,10 @@ from intrinlab.arith.scopes import find_in_scope, function_scope, map_in_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.passes.simplify import breaks_out, simplify_in, turns_while
 from intrinlab.tir import Expr, ForKind, Stmt
-from intrinlab.tir.rewrite import rebuild, rewrite
+from intrinlab.tir.rewrite import map_children, rebuild, rewrite
 from intrinlab.tir.stmt import sequence
+
+Guard = tir.IfThenElse | tir.Conditional
 
 # Each level doubles the code. Guards past this depth stay, which is only slower.
 _MAX_NESTED_PARTITIONS = 4
@@ -67,32 +69,37 @@ def _visit(node: Any, scope: Simplifier, budget: int) -> Any:
     return map_in_scope(node, scope, lambda child, at: _visit(child, at, budget))
 
 
-def _guards_owned_by(loop: tir.For, inner: Simplifier) -> dict[tuple[Stmt, Expr], Expr]:
+def _guards_owned_by(loop: tir.For, inner: Simplifier) -> dict[tuple[Guard, Expr], Expr]:
     """Map each guard that fails only in some tiles of `loop` to the test for a full tile."""
 
-    def is_tail(node: Any) -> bool:
-        return isinstance(node, tir.IfThenElse) and node.tail in ("auto", "peel")
+    def is_guard(node: Any) -> bool:
+        return isinstance(node, tir.Conditional) or getattr(node, "tail", None) in ("auto", "peel")
 
     owned, refused = {}, set()
-    for guard, _, loops in find_in_scope(loop.body, inner, is_tail):
+    for guard, _, loops in find_in_scope(loop.body, inner, is_guard):
         scope = loop_scope(inner, loops)
         for term in conjuncts(guard.condition):
             mine = _tile_loop(guard, term, (loop, *loops), scope) is loop
             full = holds_throughout(term, loops, scope) if mine else None
-            if full is None or inner.decide(full) is False or (guard, term) in owned:
+            unknown = full is None or not full.variables <= loop.variables | {loop.loop_var}
+            if (
+                unknown
+                or inner.decide(full) is False
+                or owned.setdefault((guard, term), full) is not full
+            ):
                 refused.add((guard, term))
-            else:
-                owned[guard, term] = inner.simplify(full)
-    return {key: full for key, full in owned.items() if key not in refused}
+    owned = {key: inner.simplify(full) for key, full in owned.items() if key not in refused}
+    # Padding written with if_then_else comes along, but only a tail is a reason to copy the loop.
+    return owned if any(isinstance(guard, Stmt) for guard, _ in owned) else {}
 
 
 def _tile_loop(
-    guard: tir.IfThenElse, term: Expr, loops: tuple[tir.For, ...], scope: Simplifier
+    guard: Guard, term: Expr, loops: tuple[tir.For, ...], scope: Simplifier
 ) -> tir.For | None:
     """The innermost plain loop that moves `term` in larger steps than the loops inside it do."""
     slack = next(scope.inequalities(term), Polynomial())
     # A tensorized tile has lost its inner loops; its guard has an `else` for partial tiles.
-    inner_step = 0.5 if guard.else_case is not None else 0.0
+    inner_step = 0.0 if getattr(guard, "else_case", None) is None else 0.5
     for loop in reversed(loops):
         steps = [
             abs(coefficient) if len(monomial) == 1 else math.inf
@@ -107,16 +114,19 @@ def _tile_loop(
 
 
 def _partition(
-    loop: tir.For, owned: dict[tuple[Stmt, Expr], Expr], inner: Simplifier, budget: int
+    loop: tir.For, owned: dict[tuple[Guard, Expr], Expr], inner: Simplifier, budget: int
 ) -> Stmt:
-    def unguard(node: Any) -> Stmt | None:
-        if not isinstance(node, tir.IfThenElse):
-            return node if isinstance(node, Expr) else None
+    def unguard(node: Any) -> Any:
+        if not isinstance(node, Guard):
+            return None
         kept = [term for term in conjuncts(node.condition) if (node, term) not in owned]
-        then_case = rewrite(node.then_case, before=unguard)
-        else_case = node.else_case and rewrite(node.else_case, before=unguard)
+        if not kept:
+            return rewrite(node.children[1], before=unguard)
+        inside = map_children(node, lambda child: rewrite(child, before=unguard))
         return (
-            tir.IfThenElse(tir.all(*kept), then_case, else_case, node.tail) if kept else then_case
+            rebuild(inside, condition=tir.all(*kept))
+            if len(kept) < len(conjuncts(node.condition))
+            else inside
         )
 
     full = _visit(rewrite(loop.body, before=unguard), inner, budget)

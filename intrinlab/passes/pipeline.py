@@ -11,6 +11,7 @@ from intrinlab.errors import ArgumentTypeError, check_choice
 from intrinlab.passes.check_bounds import check_bounds
 from intrinlab.passes.check_sizes import check_sizes
 from intrinlab.passes.lower_intrinsics import IntrinsicLowering, RuleChoice
+from intrinlab.passes.name_indices import name_indices
 from intrinlab.passes.partition_tails import partition_tails
 from intrinlab.passes.simplify import simplify
 from intrinlab.passes.tensorize import tensorize
@@ -78,6 +79,7 @@ def run_pipeline(
         ("lower_intrinsics", lowering),
         # The interpreter checks every access itself, and can say more about a bad one.
         *[("check_bounds", check_bounds)] * (checked and not interpreting),
+        ("name_indices", name_indices),
     ]
     verify(function)
     steps = []

@@ -66,14 +66,8 @@ def _replace(intrin: TensorIntrin, part: str, loops: Stmt, scope: Simplifier) ->
             f"{expected}Found:\n{excerpt(loops, loops)}\nTo repair it, {error.repair}."
         ) from None
 
-    def relocate(node: Any) -> Any:
-        if not (isinstance(node, Access) and node.buffer in match.places):
-            return None
-        buffer, start = match.places[node.buffer]
-        return rebuild(node, buffer=buffer, indices=(node.offset + start,), flat=True)
-
     _check_stays_in_tile(intrin, code, match.values)
-    call = replace_variables(rewrite(code, relocate), match.values)
+    call = replace_variables(relocate(code, match.places), match.values)
     inner = loop_scope(scope, found.loops)
     tests = [holds_throughout(guard.condition, found.loops, inner) for guard in found.guards]
     if not tests:
@@ -86,6 +80,18 @@ def _replace(intrin: TensorIntrin, part: str, loops: Stmt, scope: Simplifier) ->
         )
     tail = "guard" if all(guard.tail == "guard" for guard in found.guards) else "auto"
     return tir.IfThenElse(tir.all(*tests), call, partial, tail)
+
+
+def relocate(code: Stmt, places: dict[tir.Buffer, tuple[tir.Buffer, Expr]]) -> Stmt:
+    """Move each access to an intrinsic's buffer to where that buffer starts in a real one."""
+
+    def move(node: Any) -> Any:
+        if not (isinstance(node, Access) and node.buffer in places):
+            return None
+        buffer, start = places[node.buffer]
+        return rebuild(node, buffer=buffer, indices=(node.offset + start,), flat=True)
+
+    return rewrite(code, move)
 
 
 def _check_stays_in_tile(intrin: TensorIntrin, code: Stmt, values: dict[tir.Var, Expr]) -> None:

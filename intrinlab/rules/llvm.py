@@ -1,4 +1,4 @@
-"""The rules for LLVM targets: its own intrinsics, which become single instructions where they can."""
+"""The rules for LLVM targets: its own intrinsics, which become one instruction where they can."""
 
 from __future__ import annotations
 

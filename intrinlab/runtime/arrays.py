@@ -12,7 +12,7 @@ from intrinlab.errors import ArgumentTypeError, ArgumentValueError
 _CACHE_LINE_BYTES = 64
 
 
-def view_as_array(name: str, value: Any) -> np.ndarray:
+def _view(name: str, value: Any) -> np.ndarray:
     """Return `value` as a NumPy array, sharing its memory if it has any."""
     if type(value) is np.ndarray:
         return value
@@ -24,11 +24,14 @@ def view_as_array(name: str, value: Any) -> np.ndarray:
         raise ArgumentTypeError(f"{name} cannot be read as an array: {error}") from None
 
 
-def is_untyped(value: Any) -> bool:
+def _is_untyped(value: Any) -> bool:
     """Whether `value` is made of Python's numbers, which have no dtype of their own."""
-    return isinstance(value, list | tuple | range | int | float) and not isinstance(
-        value, np.generic
-    )
+    return isinstance(value, list | tuple | range) or type(value) in (bool, int, float)
+
+
+def _same_type(a: np.dtype[Any], b: np.dtype[Any]) -> bool:
+    """Whether two dtypes differ at most in byte order."""
+    return a.kind == b.kind and a.itemsize == b.itemsize
 
 
 def as_array(name: str, value: Any, dtype: Any = None) -> np.ndarray:
@@ -37,18 +40,21 @@ def as_array(name: str, value: Any, dtype: Any = None) -> np.ndarray:
     It is copied only if it has to be. An array must already have `dtype`, if one is given; a list
     is converted if its values fit. Errors call it `name`.
     """
-    array = view_as_array(name, value)
-    if array.dtype.kind not in "biuf":
-        found = f"dtype {array.dtype}" if array.ndim else type(value).__name__
-        raise ArgumentTypeError(f"{name} must be an array of real numbers, not of {found}")
-    wanted = np.dtype(array.dtype.name if dtype is None else dtype)
-    if array.dtype.name != wanted.name:
-        if not is_untyped(value):
+    array = _view(name, value)
+    found = array.dtype
+    if found.kind not in "biuf":
+        held = f"an array of {found}" if array.ndim else type(value).__name__
+        raise ArgumentTypeError(f"{name} must be an array of real numbers, not {held}")
+    if dtype is not None and not _same_type(found, wanted := np.dtype(dtype)):
+        if not _is_untyped(value):
             raise ArgumentTypeError(
-                f"{name} must have dtype {wanted}, not {array.dtype.name}: convert it with astype"
+                f"{name} must have dtype {wanted}, not {found.name}: convert it with astype"
             )
-        array = _convert_numbers(name, value, array, wanted)
-    return np.require(array, wanted, "CA")
+        return _convert_numbers(name, value, array, wanted)
+    flags = array.flags
+    if flags.c_contiguous and flags.aligned and found.isnative:
+        return array
+    return np.array(array, found.newbyteorder("="), order="C")
 
 
 def _convert_numbers(name: str, value: Any, array: np.ndarray, wanted: np.dtype[Any]) -> np.ndarray:
@@ -63,28 +69,43 @@ def _convert_numbers(name: str, value: Any, array: np.ndarray, wanted: np.dtype[
     return exact.astype(wanted)
 
 
-def as_output(name: str, value: Any, dtype: Any) -> np.ndarray:
-    """Return a view of `value`'s own memory, which must be writable and hold `dtype`."""
-    array, wanted = view_as_array(name, value), np.dtype(dtype)
-    if is_untyped(value) or (
-        array is not value and array.flags.owndata and not isinstance(value, np.ndarray)
-    ):
+def as_output(
+    name: str, value: Any, dtype: Any, shape: tuple[int, ...] | None = None, /, **inputs: Any
+) -> np.ndarray:
+    """Return a view of `value`'s own memory, to write a result into.
+
+    It must be writable, have `dtype` and `shape`, and share no memory with any of `inputs`.
+    """
+    array, wanted = _view(name, value), np.dtype(dtype)
+    if array.flags.owndata and not isinstance(value, np.ndarray):
         raise ArgumentTypeError(
             f"{name} is an output, so it must be an array to write into, not {type(value).__name__}"
         )
-    if array.dtype.name != wanted.name:
+    if not _same_type(array.dtype, wanted):
         raise ArgumentTypeError(f"{name} must have dtype {wanted}, not {array.dtype.name}")
+    if shape is not None and array.shape != shape:
+        raise ArgumentValueError(f"{name} must have shape {shape}, not {array.shape}")
     if not array.flags.writeable:
         raise ArgumentValueError(f"{name} is an output, but the array is read-only")
-    if array.size and any(
-        n > 1 and step == 0 for n, step in zip(array.shape, array.strides, strict=True)
-    ):
+    if not array.flags.forc and _overlaps_itself(array):
         raise ArgumentValueError(f"{name} is an output, but its elements share memory")
+    for other_name, other in inputs.items():
+        check_no_overlap(name, array, other_name, other)
     return array
 
 
-def check_no_overlap(output_name: str, output: np.ndarray, name: str, other: np.ndarray) -> None:
-    if np.may_share_memory(output, other) and np.shares_memory(output, other):
+def _overlaps_itself(array: np.ndarray) -> bool:
+    reach = array.itemsize
+    for step, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and step < reach:
+            return True
+        reach += step * (size - 1)
+    return False
+
+
+def check_no_overlap(output_name: str, output: np.ndarray, name: str, other: Any) -> None:
+    has_memory = hasattr(other, "__array__") or isinstance(other, memoryview)
+    if has_memory and np.shares_memory(output, _view(name, other)):
         raise ArgumentValueError(
             f"the output {output_name} overlaps {name} in memory: pass a copy of one of them"
         )

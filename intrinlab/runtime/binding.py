@@ -11,7 +11,7 @@ import numpy as np
 
 from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
-from intrinlab.runtime.arrays import as_array, as_output, check_no_overlap, view_as_array
+from intrinlab.runtime.arrays import as_array, as_output, check_no_overlap
 from intrinlab.tir import Buffer, Var
 from intrinlab.tir.printer import format_declaration
 from intrinlab.tir.rewrite import replace_variables
@@ -46,7 +46,7 @@ class BoundCall:
         self.scalars: dict[Var, Any] = {}
         self._origins: dict[Var, str] = {}
         self._copies: list[tuple[np.ndarray, np.ndarray]] = []
-        held: dict[Buffer, np.ndarray] = {}
+        held: dict[Buffer, Any] = {}
         clean: dict[Buffer, np.ndarray] = {}
         for param, arg in zip(signature.params, args, strict=True):
             if isinstance(param, Var):
@@ -57,7 +57,7 @@ class BoundCall:
                 if clean[param] is not held[param]:
                     self._copies.append((held[param], clean[param]))
             else:
-                held[param] = view_as_array(param.name, arg)
+                held[param] = arg
                 clean[param] = as_array(param.name, arg, param.dtype.numpy)
         for buffer, array in clean.items():
             self._read_sizes(buffer, array)

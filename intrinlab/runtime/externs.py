@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from intrinlab import tir
-from intrinlab.backends.abi import PARALLEL_HOOK, symbol_of
+from intrinlab.backends.abi import hook_of, symbol_of
 from intrinlab.errors import ArgumentTypeError, CompileError, check_type
 from intrinlab.llvm.machine import address_in_process
 from intrinlab.tir.op import ExternFunction
@@ -42,7 +42,7 @@ def resolve_externs(function: tir.Function, externs: Mapping[str, Any]) -> dict[
     addresses = {}
     for call in extern_calls(function):
         name = call.op.name
-        if name in (symbol_of(function), PARALLEL_HOOK):
+        if name in (symbol_of(function), hook_of(symbol_of(function))):
             raise CompileError(f"{name} is the kernel's own symbol: give the function another name")
         if name in externs:
             _check_signature(call, externs[name])

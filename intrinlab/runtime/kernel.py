@@ -46,7 +46,9 @@ class Runner:
 class NativeRunner(Runner):
     """Calls machine code. `owners` are whatever must outlive it."""
 
-    def __init__(self, signature: Signature, address: int, messages: Sequence[str], *owners: Any):
+    def __init__(
+        self, signature: Signature, address: int, messages: Sequence[str], *owners: Any
+    ) -> None:
         params = (*signature.params, *signature.sizes)
         types = [ctypes.c_void_p if isinstance(p, Buffer) else c_type(p.dtype) for p in params]
         function = ctypes.CFUNCTYPE(ctypes.c_int32, *types)(address)

@@ -91,7 +91,13 @@ class Stage:
         return position
 
     def split(
-        self, parent: Axis, factor: Any = None, nparts: Any = None, tail: str = "auto"
+        self,
+        parent: Axis,
+        factor: Any = None,
+        nparts: Any = None,
+        tail: str = "auto",
+        *,
+        names: tuple[str, str] | None = None,
     ) -> tuple[Axis, Axis]:
         """Make two loops of one: `factor` is the inner extent, or `nparts` the outer.
 
@@ -100,19 +106,22 @@ class Stage:
 
         Where the extent does not divide, `tail` decides about the last, partial tile. "auto" gives
         it code of its own, masked if it is vectorized; "peel" does too, but with a scalar loop;
-        "guard" keeps one copy of the code, which tests every index.
+        "guard" keeps one copy of the code, which tests every index. `names` names the two loops.
         """
         position = self._unmarked("split", parent)
         check_choice("tail", tail, ("auto", "guard", "peel"))
         if (factor is None) == (nparts is None):
             raise self._refuse("split", "give either factor or nparts")
         size = _positive("factor", factor) if nparts is None else _positive("nparts", nparts)
-        outer, inner = (_like(parent, f"{parent.name}_{part}") for part in ("outer", "inner"))
+        names = (f"{parent.name}_outer", f"{parent.name}_inner") if names is None else names
+        if not isinstance(names, tuple | list) or len(names) != 2:
+            raise self._refuse("split", f"names must be a pair (outer, inner), not {names!r}")
+        outer, inner = (_like(parent, name) for name in names)
         self.relations.append(Split(parent, outer, inner, size, nparts is not None, tail))
         self.leaf_axes[position : position + 1] = [outer, inner]
         return outer, inner
 
-    def fuse(self, *axes: Axis) -> Axis:
+    def fuse(self, *axes: Axis, name: str | None = None) -> Axis:
         """Make one loop of adjacent ones.
 
         for i in range(m):      ->  for i_j_fused in range(m * n):
@@ -126,8 +135,8 @@ class Stage:
             raise self._refuse("fuse", f"({names}) mixes reduction axes with others")
         fused = axes[0]
         for inner in axes[1:]:
-            name = f"{fused.name.removesuffix('_fused')}_{inner.name}_fused"
-            outer, fused = fused, _like(inner, name)
+            joined = f"{fused.name.removesuffix('_fused')}_{inner.name}_fused"
+            outer, fused = fused, _like(inner, joined if name is None else name)
             self.relations.append(Fuse(outer, inner, fused))
         self.leaf_axes[positions[0] : positions[-1] + 1] = [fused]
         return fused

@@ -35,7 +35,7 @@ class TensorIntrin:
 
 
 def decl_tensor_intrin(
-    op: ComputeOp,
+    op: Any,
     fcompute: Callable[[list[Buffer], list[Buffer]], Any],
     name: str = "tensor_intrin",
     binds: Mapping[Tensor, Buffer] | None = None,

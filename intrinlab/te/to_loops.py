@@ -83,9 +83,9 @@ class _Placer:
                     f"s[{op.name}]: {tensor.name} is in args, so all of it must be stored, and it "
                     "cannot use compute_inline or compute_at"
                 )
-        for tensor in self.arguments:
-            if isinstance(tensor, Tensor) and isinstance(tensor.op, ComputeOp | ExternOp):
-                self.schedule[tensor]  # refuses a tensor that would never be computed
+        for given in self.arguments:
+            if isinstance(given, Tensor) and isinstance(given.op, ComputeOp | ExternOp):
+                self.schedule[given]  # refuses a tensor that would never be computed
         for tensor in op.input_tensors if isinstance(op, ExternOp) else ():
             if self.schedule[tensor].inlined:
                 raise ScheduleError(f"{tensor.name} cannot be inlined into the extern {op.name}")

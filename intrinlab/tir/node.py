@@ -65,7 +65,7 @@ class Node(_Summary, metaclass=_NodeType):
     """An expression or a statement. Nodes are immutable, and check their types when built."""
 
     # The field that names a variable which this node defines for its `body`.
-    defines: ClassVar[str | None] = None
+    defines: ClassVar[str] = ""
 
     def _check(self) -> None:
         """Validate the fields and bring them to their canonical form."""
@@ -83,19 +83,20 @@ class Node(_Summary, metaclass=_NodeType):
             value = getattr(self, name)
             if name != self.defines:
                 items = value if isinstance(value, tuple) else (value,)
-                children += [item for item in items if isinstance(item, Node)]
-        variables = frozenset().union(*[child.variables for child in children])
-        if self.defines:
-            outside = [child.variables for child in children[:-1]]
-            variables = (variables - {getattr(self, self.defines)}).union(*outside)
-        self._set(
-            children=tuple(children),
-            variables=variables,
-            reads_memory=any(child.reads_memory for child in children),
-            has_effects=any(child.has_effects for child in children),
-            depth=1 + max((child.depth for child in children), default=0),
-            serial=next(serials),
-        )
+                children += items if items and isinstance(items[0], Node) else ()
+        variables: frozenset[Var] = frozenset()
+        reads_memory = has_effects = False
+        depth = 0
+        for child in children:
+            is_body = self.defines and child is children[-1]
+            variables |= (
+                child.variables - {getattr(self, self.defines)} if is_body else child.variables
+            )
+            reads_memory |= child.reads_memory
+            has_effects |= child.has_effects
+            depth = max(depth, child.depth)
+        self._set(children=tuple(children), variables=variables, depth=depth + 1)
+        self._set(reads_memory=reads_memory, has_effects=has_effects, serial=next(serials))
         if self.depth > MAX_EXPRESSION_DEPTH:
             raise ArgumentValueError(
                 f"the program is nested more than {MAX_EXPRESSION_DEPTH} levels deep: "
@@ -134,8 +135,7 @@ class Expr(Node, _Typed):
             return None
         return (type(self), *[getattr(self, name) for name in field_names(type(self))])
 
-    def __hash__(self) -> int:
-        return id(self)
+    __hash__ = object.__hash__
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)

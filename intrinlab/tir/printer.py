@@ -47,6 +47,10 @@ class Names:
             self._names[named] = self.fresh(named.name)
         return self._names[named]
 
+    def forget(self, named: Any) -> None:
+        """Give `named` a new identifier the next time that it is asked for."""
+        self._names.pop(named, None)
+
     def release(self, named: Any) -> None:
         """Free an identifier whose scope has ended, so that sibling loops can both be `i`."""
         self._taken.discard(self._names.pop(named, ""))

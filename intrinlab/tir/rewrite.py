@@ -43,7 +43,7 @@ def rebuild(node: Any, **changes: Any) -> Any:
 def map_children(node: Any, function: Callable[[Any], Any]) -> Any:
     """Return `node` with each child replaced by `function(child)`."""
     changes: dict[str, Any] = {}
-    for name in field_names(type(node)):
+    for name in field_names(node.__class__) if node.children else ():
         old = getattr(node, name)
         if isinstance(old, Node) and name != node.defines:
             if (new := function(old)) is not old:

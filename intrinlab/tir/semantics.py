@@ -14,13 +14,18 @@ from intrinlab.tir.dtype import DType
 Value = Any  # a NumPy scalar, or an array with one element for each lane
 
 
+def select(condition: Value, yes: Value, no: Value) -> Value:
+    chosen: Value = np.where(condition, yes, no)
+    return chosen[()]  # a scalar stays a scalar
+
+
 def _minimum(a: Value, b: Value) -> Value:
     # Unlike np.minimum, this settles which of 0.0 and -0.0 wins: the first.
-    return np.where((b < a) | (b != b), b, a)[()]
+    return select((b < a) | (b != b), b, a)
 
 
 def _maximum(a: Value, b: Value) -> Value:
-    return np.where((b > a) | (b != b), b, a)[()]
+    return select((b > a) | (b != b), b, a)
 
 
 BINARY: dict[type[nodes.Binary], Callable[[Value, Value], Value]] = {

@@ -5,24 +5,27 @@ It takes the parameters and then the sizes, and returns 0, or the number of a fa
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from intrinlab import tir
-from intrinlab.backends.abi import PARALLEL_HOOK, Messages, symbol_of
+from intrinlab.backends.abi import (
+    Messages,
+    StackBudget,
+    byte_count,
+    hook_of,
+    out_of_memory,
+    symbol_of,
+)
 from intrinlab.backends.llvm.expressions import ExpressionWriter
 from intrinlab.backends.llvm.half import half_conversions
 from intrinlab.backends.llvm.writer import Value, c_parameter_type, type_of
-from intrinlab.limits import MAX_ALLOCATION_BYTES
 from intrinlab.target import Target
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
 from intrinlab.tir.buffer import Access
 from intrinlab.tir.rewrite import find
 
 _ALIGNMENT = 64
-_LARGEST_STACK_BUFFER = 32 * 1024
-_STACK_BUDGET = 128 * 1024
 
 
 @dataclass
@@ -66,7 +69,7 @@ class _StatementWriter(ExpressionWriter):
         self.exit = self.out.label("exit")
         self.loop_exits: list[str] = []
         self.stack: dict[Buffer, Value] = {}
-        self.stack_bytes = 0
+        self.stack_budget = StackBudget()
         self.heap: dict[Buffer, tuple[Value, Value]] = {}  # where its block and capacity are kept
 
     def receive(self, params: Sequence[Buffer | Var]) -> list[str]:
@@ -182,32 +185,25 @@ class _StatementWriter(ExpressionWriter):
         out.start(end)
 
     def _on_stack(self, buffer: Buffer) -> Value | None:
-        if buffer not in self.stack and all(isinstance(n, tir.IntImm) for n in buffer.array_shape):
-            size = math.prod(map(int, buffer.array_shape)) * buffer.dtype.bits // 8
-            if size <= min(_LARGEST_STACK_BUFFER, _STACK_BUDGET - self.stack_bytes):
-                self.stack_bytes += size
-                address = self.out.slot(f"[{size} x i8]", buffer.name, align=_ALIGNMENT)
-                if self.module.checked:  # LLVM may assume anything of a value that was never set
-                    self.out.on_entry(f"call void @llvm.memset({address}, i8 0, i64 {size}, i1 0)")
-                self.stack[buffer] = address
+        if buffer not in self.stack and (size := self.stack_budget.take(buffer)) is not None:
+            address = self.out.slot(f"[{size} x i8]", buffer.name, align=_ALIGNMENT)
+            if self.module.checked:  # LLVM may assume anything of a value that was never set
+                self.out.on_entry(f"call void @llvm.memset({address}, i8 0, i64 {size}, i1 0)")
+            self.stack[buffer] = address
         return self.stack.get(buffer)
 
     def _on_heap(self, buffer: Buffer) -> Value:
         """Allocate a block that is kept, and grown if need be, until the function returns."""
-        out, message = self.out, f"there is not enough memory for {buffer.name}"
+        out, message = self.out, out_of_memory(buffer)
         word = "i32" if self.module.target.arch == "arm" else "i64"
         self.declarations.setdefault("malloc", f"declare ptr @malloc({word})")
         self.declarations.setdefault("free", "declare void @free(ptr)")
         if buffer not in self.heap:
             self.heap[buffer] = out.slot("ptr", "block", "null"), out.slot("i64", "capacity", "-1")
         block, capacity = self.heap[buffer]
-        sizes = [tir.max(size, 0) for size in buffer.array_shape]
-        item = tir.const(buffer.dtype.bits // 8, "int64")
-        estimate = math.prod(
-            (size.astype("float64") for size in sizes), start=item.astype("float64")
-        )
-        self.require(self.value(estimate <= MAX_ALLOCATION_BYTES), message)  # floats do not wrap
-        size = self.value(math.prod(sizes, start=item))
+        count, fits = byte_count(buffer)
+        self.require(self.value(fits), message)
+        size = self.value(count)
         grow, ready = out.label("grow"), out.label("allocated")
         out.branch(out.compare("icmp sgt", size, out.load("i64", capacity)), grow, ready)
         out.start(grow)
@@ -236,8 +232,9 @@ class _StatementWriter(ExpressionWriter):
             packed = out.value(layout, f"insertvalue {packed}, {self.values[item]}, {position}")
         out.do(f"store {packed}, {closure}, align 8")
         task = self._write_task(loop, captured, layout)
-        self.declarations[PARALLEL_HOOK] = _HOOK
-        launch = out.load("ptr", Value("ptr", f"@{PARALLEL_HOOK}"))
+        hook = hook_of(self.module.symbol)
+        self.declarations[hook] = f"@{hook} = global ptr @run.serially\n\n{_RUN_SERIALLY}"
+        launch = out.load("ptr", Value("ptr", f"@{hook}"))
         status = out.call("i32", launch.name, f"ptr {task}", closure, first, stop)
         self._stop_unless(out.compare("icmp eq", status, 0), status)
 
@@ -263,10 +260,8 @@ class _StatementWriter(ExpressionWriter):
 
 
 # A parallel loop runs on the calling thread until someone points the hook at a thread pool.
-_HOOK = f"""\
-@{PARALLEL_HOOK} = global ptr @run.serially
-
-define internal i32 @run.serially(ptr %task, ptr %closure, i64 %first, i64 %stop) {{
+_RUN_SERIALLY = """\
+define internal i32 @run.serially(ptr %task, ptr %closure, i64 %first, i64 %stop) {
   %status = call i32 %task(ptr %closure, i64 %first, i64 %stop)
   ret i32 %status
-}}"""
+}"""

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from intrinlab import isa, tir
 from intrinlab.backends.llvm.expressions import ExpressionWriter
 from intrinlab.backends.llvm.writer import Value, memory_type_of, type_of
-from intrinlab.errors import CompileError
+from intrinlab.errors import CompileError, Error
 from intrinlab.llvm import child
 from intrinlab.llvm.names import similar_intrinsics
-from intrinlab.passes.lower_intrinsics import count_hint
+from intrinlab.passes.lower_intrinsics import count_hint, fit_integer
 from intrinlab.target import Target
 from intrinlab.tir.op import LLVMIntrinsic
 from intrinlab.tir.operators import constant_value
-from intrinlab.tir.rewrite import find
+from intrinlab.tir.rewrite import find, rewrite
 
 _ELEMENTS = {
     "half": "float16",
@@ -38,10 +40,44 @@ def unvetted_calls(function: tir.Function) -> list[tir.Call]:
     ]
 
 
-def vet_intrinsics(function: tir.Function, target: Target) -> None:
-    for call in unvetted_calls(function):
-        if problem := _problem(call, target):
+def vet_intrinsics(function: tir.Function, target: Target) -> tir.Function:
+    """Refuse calls that would abort, and reinterpret integers that only differ in their lanes."""
+    doubtful = {call.op for call in unvetted_calls(function)}
+
+    def vet(call: Any) -> tir.Expr | None:
+        if not (isinstance(call, tir.Call) and call.op in doubtful):
+            return None
+        if (problem := _problem(call, target)) is None:
+            return None
+        fitted = _fitted(call) if isinstance(call.op, LLVMIntrinsic) else None
+        if fitted is None:
             raise CompileError(problem)
+        if problem := _problem(fitted, target):
+            raise CompileError(problem)
+        return fit_integer(fitted, call.dtype)
+
+    return function.with_body(rewrite(function.body, vet)) if doubtful else function
+
+
+def _fitted(call: tir.Call) -> tir.Call | None:
+    """The call with the types that LLVM expects, if it differs only in how integers are split."""
+    given = _types_of(call)
+    expected = _signature(call.op.name, given)
+    if expected is None or len(expected) != len(given) or tuple(expected) == given:
+        return None
+    result, *operands = (tir.as_dtype(_as_dtype(kind)) for kind in expected)
+    try:
+        fitted = tir.Call(result, call.op, tuple(map(fit_integer, call.args, operands)))
+    except Error:
+        return None
+    fits = (
+        list(_types_of(fitted)) == expected and fit_integer(fitted, call.dtype).dtype == call.dtype
+    )
+    return fitted if fits else None
+
+
+def _types_of(call: tir.Call) -> tuple[str, ...]:
+    return tuple(type_of(dtype) for dtype in (call.dtype, *(arg.dtype for arg in call.args)))
 
 
 def vet_module(source: str, target: Target) -> None:
@@ -61,14 +97,14 @@ def _llvm_name(call: tir.Call) -> str:
     return str(call.op.llvm_name if isinstance(call.op, isa.Instruction) else call.op.name)
 
 
-def _trial_source(call: tir.Call) -> str:
-    """A function that makes the call on zeroed memory, with the same constants."""
+def _trial_source(call: tir.Call, variable: int | None = None) -> str:
+    """A function that makes the call on zeroed memory, with the same constants but one."""
     writer = ExpressionWriter()
     out, memory = writer.out, Value("ptr", "%memory")
     args = []
     for position, arg in enumerate(call.args):
         slot = out.field("i8", memory, position % 8 * _SLOT_BYTES)
-        if constant_value(arg) is not None:
+        if constant_value(arg) is not None and position != variable:
             args.append(writer.value(arg))
         elif arg.dtype == "handle":
             args.append(slot)
@@ -103,34 +139,45 @@ def _problem(call: tir.Call, target: Target) -> str | None:
     run = target.runs_here and all(arg.dtype != "handle" for arg in call.args)
     outcome = _try(source, target, run)
     if outcome.survived and not outcome.answer:
-        return None
+        return _oversized_immediate(call, target)
     report = outcome.answer or outcome.stderr
     if "unknown intrinsic" in report:
         close = ", ".join(similar_intrinsics(name)) or "llvm.x86.avx2.pmadd.wd"
         return f"LLVM has no intrinsic named {name}; expected a name such as {close}"
     if "running" in outcome.stderr:
         return f"{name} compiles, but a trial run of it on this CPU killed its process"
-    given = [type_of(dtype) for dtype in (call.dtype, *(arg.dtype for arg in call.args))]
+    given = _types_of(call)
     if "immarg" in report:
         operand = re.search(r"%t\.\d+ = \w+ (.+?),", report)
         kind = f" of type {_as_dtype(operand[1])}" if operand else ""
-        return (
-            f"{name} takes an immediate{kind}: expected a constant there, and found a value that "
-            f"is not one or is out of range ({_first_line(report)})"
-        )
-    expected = _signature(name, tuple(given))
-    if expected is not None and expected != given:
-        return f"{name} expects {_describe(expected)}, but was called as {_describe(given)}{count_hint(call)}"
+        return f"{name} takes an immediate{kind}: expected a constant there ({_first_line(report)})"
+    expected, used = _signature(name, given), _describe(given)
+    if expected is not None and tuple(expected) != given:
+        others = "" if ".x86." in name else " or another of its overloads"
+        wanted = f"{_describe(expected)}{others}"
+        return f"{name} expects {wanted}, but was called as {used}{count_hint(call)}"
     if outcome.survived and "signature" in report:
-        return f"{name} cannot be called as {_describe(given)}{count_hint(call)}"
-    return _explain_failure(call, source, target, _describe(given), report)
+        return f"{name} cannot be called as {used}{count_hint(call)}"
+    return _explain_failure(call, source, target, used, report)
+
+
+def _oversized_immediate(call: tir.Call, target: Target) -> str | None:
+    """An x86 immediate is one byte, and LLVM would drop the other bits without a word."""
+    name = _llvm_name(call)
+    for position, arg in enumerate(call.args):
+        oversized = ".x86." in name and isinstance(arg, tir.IntImm) and not -128 <= arg.value <= 255
+        if oversized and "immarg" in (
+            _try(_trial_source(call, position), target, False).answer or ""
+        ):
+            return f"{name} takes an immediate of one byte: expected 0 to 255, and found {arg}"
+    return None
 
 
 def _explain_failure(call: tir.Call, source: str, target: Target, used: str, report: str) -> str:
     name = _llvm_name(call)
     prefix = name.split(".")[1]
     others = {"x86": ["x86-icelake", "llvm -mcpu=diamondrapids"], "arm": ["armv7-neon"]}
-    others["aarch64"] = ["arm64-dot", "llvm -mcpu=neoverse-v2"]
+    others["aarch64"] = ["arm64-neon", "arm64-dot", "llvm -mcpu=neoverse-v2"]
     for other in map(Target, others.get(prefix, [])):
         trial = _try(source, other, False)
         if other is not target and trial.survived and not trial.answer:
@@ -143,8 +190,8 @@ def _explain_failure(call: tir.Call, source: str, target: Target, used: str, rep
     constants = [str(arg) for arg in call.args if isinstance(arg, tir.IntImm)]
     cause = f"an immediate ({', '.join(constants)}) is out of range, or " if constants else ""
     return (
-        f"LLVM cannot compile {name} as {used} for the target {target}: either {cause}the types are "
-        f"wrong, or the CPU lacks a feature{count_hint(call)}. LLVM said: {_first_line(report)}"
+        f"LLVM cannot compile {name} as {used} for the target {target}: {cause}the types "
+        f"are wrong, or the CPU lacks a feature{count_hint(call)}. LLVM said: {_first_line(report)}"
     )
 
 
@@ -155,6 +202,6 @@ def _as_dtype(llvm_type: str) -> str:
     ) + f"x{lanes}" * bool(lanes)
 
 
-def _describe(types: list[str]) -> str:
+def _describe(types: Sequence[str]) -> str:
     result, *operands = map(_as_dtype, types)
     return f"({', '.join(operands)}) -> {result}"

@@ -1,0 +1,165 @@
+"""Measures how fast this CPU can issue an instruction: the ceiling for any kernel that uses it."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import intrinlab as il
+from intrinlab import isa, te, tir
+from intrinlab.errors import check_type
+
+# Enough independent chains to hide an instruction's latency, and few enough for 16 registers.
+_CHAINS = 12
+_OPERATIONS_PER_RUN = 2**27
+_MEASURING_SECONDS = 0.15
+
+
+@dataclass(frozen=True)
+class Peak:
+    """One thread's best rate, counting a multiply-add as two. `run` does `operations` of them."""
+
+    name: str
+    operations_per_second: float
+    emulated: bool
+    operations: int
+    run: Callable[[], None]
+
+    def __repr__(self) -> str:
+        label = ", emulated" * self.emulated
+        return f"{self.name}: {self.operations_per_second / 1e9:.1f} GOP/s on one thread{label}"
+
+
+def peak(thing: isa.Instruction | te.TensorIntrin, target: str | il.Target = "native") -> Peak:
+    """Time an instruction, or a tensor intrinsic's update, on data that is in registers or L1."""
+    check_type("thing", thing, isa.Instruction | te.TensorIntrin, "an instruction or an intrinsic")
+    make = _instruction_loop if isinstance(thing, isa.Instruction) else _intrinsic_loop
+    kernel, arrays, per_turn = make(thing, il.Target(target))  # type: ignore[arg-type]
+    emulated = kernel.engine != "native"
+    turns = max(1, _OPERATIONS_PER_RUN // per_turn // (64 if emulated else 1))
+
+    def run() -> None:
+        kernel(*arrays, turns)
+
+    best, deadline = math.inf, time.perf_counter() + _MEASURING_SECONDS
+    while (start := time.perf_counter()) < deadline or best == math.inf:
+        run()
+        best = min(best, time.perf_counter() - start)
+    return Peak(thing.name, turns * per_turn / best, emulated, turns * per_turn, run)
+
+
+def _zeros(buffer: tir.Buffer) -> np.ndarray:
+    array = il.aligned_empty([int(size) for size in buffer.array_shape], buffer.dtype.numpy)
+    array[...] = 0
+    return array
+
+
+def _instruction_loop(instruction: isa.Instruction, target: il.Target) -> tuple[Any, ...]:
+    """Feed each result back in as an operand, so that no call can be hoisted or merged."""
+    result, dtypes = instruction.result_dtype, instruction.operand_dtypes
+    free = [i for i in range(len(dtypes)) if i not in instruction.immediates]
+    fed = [i for i in free if dtypes[i].total_bits == result.total_bits]
+    if not fed:
+        raise il.ArgumentValueError(
+            f"thing must have an operand as wide as its result, to chain calls: {instruction!r}"
+        )
+    ib, turns = tir.ir_builder.create(), te.size_var("turns")
+    chains = tir.decl_buffer((_CHAINS,), result, "chains")
+    fixed = {i: tir.decl_buffer((1,), dtypes[i], f"operand{i}") for i in free if i != fed[0]}
+    state = ib.allocate(result, (_CHAINS,), "state")
+    for chain in range(_CHAINS):
+        state[chain] = chains[chain]
+    with ib.for_range(0, turns, "turn"):
+        for chain in range(_CHAINS):
+            operands: dict[int, Any] = {i: kind.high for i, kind in instruction.immediates.items()}
+            operands |= {i: buffer[0] for i, buffer in fixed.items()}
+            operands[fed[0]] = tir.reinterpret(dtypes[fed[0]], state[chain])
+            state[chain] = instruction(*(operands[i] for i in range(len(dtypes))))
+    for chain in range(_CHAINS):
+        ib.buffer_ptr(chains)[chain] = state[chain]
+    buffers = [chains, *fixed.values()]
+    kernel = il.build(ib.get(), [*buffers, turns], target, "peak")
+    return kernel, list(map(_zeros, buffers)), _CHAINS * _operations(instruction)
+
+
+def _operations(instruction: isa.Instruction) -> int:
+    products: list[tir.Expr] = []
+
+    def collect(node: tir.Expr) -> None:
+        fused = isinstance(node, tir.Call) and node.op.name == "tir.fma"
+        if fused or (isinstance(node, tir.Mul) and not isinstance(node.b, tir.IntImm)):
+            products.append(node)
+
+    tir.post_order_visit(instruction.meaning, collect)
+    lanes = 1 if instruction.lane is None else instruction.result_dtype.lanes
+    # The lane number is multiplied too, but only by constants.
+    counted = [p for p in products if not p.variables <= {instruction.lane}]
+    return 2 * lanes * sum(p.dtype.lanes for p in counted) or instruction.result_dtype.lanes
+
+
+def _intrinsic_loop(intrin: te.TensorIntrin, target: il.Target) -> tuple[Any, ...]:
+    """Update a tile of outputs. The first input changes every turn; the others stay in registers."""
+    op = intrin.op
+    sizes = [axis.extent for axis in (*op.axis, *op.reduce_axis)]
+    if intrin.update is None or not op.input_tensors or any(size.variables for size in sizes):
+        raise il.ArgumentValueError("thing must have an update, an input and constant extents")
+    first, *others, output = intrin.buffers.values()
+    registers = -(-int(output.size) * output.dtype.bits // target.vector_bits)
+    count = max(1, (2 * _CHAINS if target.vector_bits == 512 else _CHAINS - 4) // registers)
+    columns = math.gcd(count, max(1, 4 // registers if target.vector_bits == 512 else 1))
+    ib, turns = tir.ir_builder.create(), te.size_var("turns")
+
+    def dense(buffer: tir.Buffer, *leading: int) -> tir.Buffer:
+        return tir.decl_buffer((*leading, *buffer.shape), buffer.dtype, buffer.name)
+
+    real = {first: dense(first, 16, count), **{buffer: dense(buffer, columns) for buffer in others}}
+    results = dense(output, count)
+    state = ib.allocate(output.dtype, results.shape, "state")
+    real[output] = state.buffer
+    lanes = math.gcd(int(output.size), target.vector_bits // output.dtype.bits)
+    starts = range(0, int(results.size), lanes)
+    parts = [tir.Ramp(start, 1, lanes) if lanes > 1 else start for start in starts]  # type: ignore[arg-type]
+    for part in parts:
+        state[part] = 0
+    with ib.for_range(0, turns, "turn") as turn:
+        for chain in range(count):
+            row, column = divmod(chain, columns)
+            leading = {
+                first: (turn % 16, row),
+                output: (chain,),
+                **dict.fromkeys(others, (column,)),
+            }
+            ib.emit(_relocated(intrin.update, real, leading))
+    for part in parts:
+        ib.buffer_ptr(results)[part] = state[part]
+    buffers = [*(real[buffer] for buffer in (first, *others)), results]
+    kernel = il.build(ib.get(), [*buffers, turns], target, "peak")
+    return kernel, list(map(_zeros, buffers)), count * 2 * math.prod(map(int, sizes))
+
+
+def _relocated(
+    code: tir.Stmt, real: dict[tir.Buffer, tir.Buffer], leading: dict[tir.Buffer, Any]
+) -> tir.Stmt:
+    strides = {
+        stride: real[buffer].strides[axis - len(buffer.strides)]
+        for buffer in real
+        for axis, stride in enumerate(buffer.strides)
+        if isinstance(stride, tir.Var)
+    }
+
+    def move(access: Any) -> Any:
+        if access.buffer not in real:
+            return None
+        home = real[access.buffer]
+        steps = zip(leading.get(access.buffer, ()), home.strides, strict=False)
+        where = (sum((index * stride for index, stride in steps), access.offset),)
+        if isinstance(access, tir.Store):
+            return tir.Store(home, access.value, where, access.predicate, flat=True)
+        return tir.Load(home, where, access.predicate, flat=True)
+
+    return tir.substitute(tir.ir_transform(code, None, move, [tir.Load, tir.Store]), strides)

@@ -1,0 +1,91 @@
+"""The entry point, which picks a target and reports."""
+
+from __future__ import annotations
+
+import numbers
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from intrinlab import isa, te, tir
+from intrinlab.checking import experiments
+from intrinlab.checking.report import Report
+from intrinlab.checking.search import Experiment, find_counterexample
+from intrinlab.errors import ArgumentValueError, check_integer, check_type
+from intrinlab.isa.evaluate import best_target, kernel_for
+from intrinlab.limits import deep_recursion
+from intrinlab.rules.registry import Rule
+from intrinlab.target import NAMED_TARGETS, Target
+from intrinlab.tir.rewrite import find
+
+
+@deep_recursion()
+def check(
+    thing: isa.Instruction | te.TensorIntrin | Rule,
+    target: str | Target | None = None,
+    *,
+    meaning: Callable[..., Any] | None = None,
+    dtype: Any = None,
+    ulps: float = 4,
+    trials: int = 1000,
+    seed: int = 0,
+) -> Report:
+    """Hold an instruction, a tensor intrinsic or a rule against its meaning.
+
+    The report is true if they agree on `trials` edge and random inputs for each variant, and
+    otherwise shows a small input on which they do not. Floats may differ by `ulps` units in the
+    last place. `target` is this CPU by default, or else one that has what `thing` needs.
+
+    A rule for your own intrinsic needs `meaning`, a NumPy function. A rule is tried on several
+    dtypes, or on `dtype` alone.
+    """
+    wanted = "an instruction, a tensor intrinsic or a rule"
+    check_type("thing", thing, isa.Instruction | te.TensorIntrin | Rule, wanted)
+    check_type("meaning", meaning, Callable | None, "a NumPy function")
+    check_type("ulps", ulps, numbers.Real, "a number")
+    trials, seed = check_integer("trials", trials, 1, 10**9), check_integer("seed", seed, 0, 2**64)
+    if not isinstance(thing, Rule) and (meaning is not None or dtype is not None):
+        raise ArgumentValueError(f"meaning and dtype are for rules: {thing.name} states its own")
+    planned: Iterable[Experiment]
+    if isinstance(thing, isa.Instruction):
+        machine = best_target(thing, target)
+        constants = experiments.immediate_choices(thing, seed)[-1]
+        assembly = kernel_for(thing, constants, machine, "auto").get_source("asm")
+        if not re.search(rf"^\s+({{\w+}}\s+)?\w*{re.escape(thing.mnemonic)}", assembly, re.M):
+            return Report(thing.name, 0, f"does not compile to {thing.mnemonic} for {machine}")
+        if not machine.runs_here:
+            return Report(thing.name, 0, f"was not checked: this CPU cannot run code for {machine}")
+        planned = experiments.of_instruction(thing, machine, seed)
+    elif isinstance(thing, Rule):
+        planned = experiments.of_rule(thing, _rule_target(thing, target), meaning, dtype)
+    else:
+        planned = experiments.of_tensor_intrin(thing, _intrinsic_target(thing, target))
+    done = 0
+    subject = (
+        f"The rule {thing.name} for {thing.intrinsic}" if isinstance(thing, Rule) else thing.name
+    )
+    for experiment in planned:
+        done += trials
+        if (found := find_counterexample(experiment, trials, ulps, seed)) is not None:
+            return Report(subject, done, f"differs from its meaning {experiment.label}", found)
+    return Report(subject, done, None if done else "was not checked: it declined every dtype")
+
+
+def _first_target(fits: Callable[[Target], bool]) -> Target:
+    return next(filter(fits, map(Target, ["native", *NAMED_TARGETS, "c"])), Target("native"))
+
+
+def _rule_target(rule: Rule, target: Any) -> Target:
+    machine = _first_target(lambda t: rule.target in t.keys) if target is None else Target(target)
+    if rule.target not in machine.keys:
+        raise ArgumentValueError(f"target {machine} does not use rules for {rule.target}")
+    return machine
+
+
+def _intrinsic_target(intrin: te.TensorIntrin, target: Any) -> Target:
+    if target is not None:
+        return Target(target)
+    parts = [part for part in (intrin.body, intrin.reset, intrin.update) if part is not None]
+    ops = [call.op for part in parts for call in find(part, tir.Call)]
+    used = [op if isinstance(op, isa.Instruction) else isa.lookup(op.name) for op in ops]
+    return _first_target(lambda t: all(t.supports(x) for x in used if x is not None))

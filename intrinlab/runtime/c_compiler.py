@@ -1,0 +1,73 @@
+"""Runs the system's C compiler, and loads what it makes."""
+
+from __future__ import annotations
+
+import _ctypes
+import ctypes
+import os
+import shlex
+import subprocess
+import tempfile
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+
+from intrinlab.errors import CompileError
+
+
+def _run(files: Mapping[str, str | bytes], options: list[str], fast_math: bool) -> bytes:
+    """Compile `files`, given by name and content, and return the output file's bytes."""
+    compiler = shlex.split(os.environ.get("CC") or "cc")
+    floats = f"-ffp-contract={'fast' if fast_math else 'off'}"
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in files.items():
+            Path(folder, name).write_bytes(
+                content.encode() if isinstance(content, str) else content
+            )
+        command = [*compiler, "-std=c11", "-O2", "-fPIC", floats, *files, *options, "-o", "output"]
+        try:
+            result = subprocess.run(
+                command, cwd=folder, capture_output=True, text=True, errors="replace"
+            )
+        except OSError as error:
+            raise CompileError(
+                f"this needs a C compiler, and {compiler[0]!r} cannot be run ({error.strerror}): "
+                "install GCC or Clang, or name one in the environment variable CC"
+            ) from None
+        if result.returncode:
+            raise CompileError(f"{compiler[0]} failed:\n{result.stderr[:2000]}")
+        return Path(folder, "output").read_bytes()
+
+
+def assemble(source: str, fast_math: bool) -> str:
+    return _run({"kernel.c": source}, ["-S"], fast_math).decode()
+
+
+def link(files: Mapping[str, str | bytes], fast_math: bool) -> bytes:
+    return _run(files, ["-shared", "-lm"], fast_math)
+
+
+class SharedLibrary:
+    """Maps symbols to addresses, and is unloaded when it is dropped.
+
+    It loads a private copy, so that the file that it came from can be replaced and loaded again.
+    """
+
+    def __init__(self, content: bytes) -> None:
+        folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        path = Path(folder.name, "kernel.so")
+        path.write_bytes(content)
+        with folder:
+            self._library = ctypes.CDLL(str(path))
+        if hasattr(_ctypes, "dlclose"):
+            weakref.finalize(self, _ctypes.dlclose, self._library._handle).atexit = False
+
+    def __getitem__(self, symbol: str) -> int:
+        return ctypes.addressof(ctypes.c_char.in_dll(self._library, symbol))
+
+
+def compile_and_load(source: str, fast_math: bool) -> SharedLibrary:
+    try:
+        return SharedLibrary(link({"kernel.c": source}, fast_math))
+    except OSError as error:
+        raise CompileError(f"the compiled kernel cannot be loaded: {error}") from None
