@@ -103,7 +103,7 @@ def _operations(instruction: isa.Instruction) -> int:
 
 
 def _intrinsic_loop(intrin: te.TensorIntrin, target: il.Target) -> tuple[Any, ...]:
-    """Update a tile of outputs. The first input changes every turn; the others stay in registers."""
+    """Update a tile of outputs. Only the first input changes from turn to turn."""
     op = intrin.op
     sizes = [axis.extent for axis in (*op.axis, *op.reduce_axis)]
     if intrin.update is None or not op.input_tensors or any(size.variables for size in sizes):

@@ -1,1 +1,1 @@
-"""`il.check`: holds code against its stated meaning, and looks for a small input that parts them."""
+"""`il.check`: holds code against its stated meaning, and finds a small input that parts them."""

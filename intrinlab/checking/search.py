@@ -1,4 +1,4 @@
-"""Searches edge and random values for a disagreement, and then makes the input as small as it can."""
+"""Searches edge and random values for a disagreement, and then shrinks the input."""
 
 from __future__ import annotations
 

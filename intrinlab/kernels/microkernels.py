@@ -106,7 +106,7 @@ def dot_16x4_u8_i8_i32_saturating(bits: int = 512, *, swap_signs: bool = False) 
 
 
 def dot_128x2_u8_i8_i16_saturating(bits: int = 512) -> te.TensorIntrin:
-    """`pmaddubsw` and a 16-bit add. Pairs saturate and totals wrap, so it suits only tiny values."""
+    """`pmaddubsw` and a 16-bit add. Pairs saturate and totals wrap, so values must be tiny."""
     pmaddubsw = _instruction("pmaddubsw", bits)
 
     def step(totals: Expr, data: Expr, weights: Expr) -> Expr:

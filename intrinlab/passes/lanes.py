@@ -15,22 +15,30 @@ class LaneView:
         self.lane = Var("lane")
         zero, count = tir.const(0, "int64"), tir.const(lanes, "int64")
         self.scope = scope.in_loop(self.lane, zero, count) if lanes > 1 else scope
-        self._done: dict[Expr, Expr] = {}
+        self._done: dict[tuple[Expr, Expr], Expr] = {}
 
-    def scalar(self, value: Expr) -> Expr:
-        """Return what `value` holds in `lane`. What is not elementwise becomes `value[lane]`."""
-        if value not in self._done:
-            self._done[value] = self._scalar(value) if value.dtype.lanes > 1 else value
-        return self._done[value]
+    def scalar(self, value: Expr, lane: Expr | None = None) -> Expr:
+        """Return what `value` holds in `lane`. What has no formula becomes `value[lane]`."""
+        key = value, self.lane if lane is None else lane
+        if key not in self._done:
+            self._done[key] = self._scalar(*key) if value.dtype.lanes > 1 else value
+        return self._done[key]
 
-    def _scalar(self, value: Expr) -> Expr:
+    def _scalar(self, value: Expr, lane: Expr) -> Expr:
         match value:
             case tir.Ramp(base, stride):
-                return base + self.lane.astype(base.dtype) * stride
+                return base + lane.astype(base.dtype) * stride
             case tir.Broadcast(element):
                 return element
             case tir.Cast(dtype, source):
-                return self.scalar(source).astype(dtype.scalar)
+                return self.scalar(source, lane).astype(dtype.scalar)
             case tir.Binary() | tir.Not() | tir.Select():
-                return map_children(value, self.scalar)
-        return tir.Permute(value, self.lane)
+                return map_children(value, lambda child: self.scalar(child, lane))
+            case tir.Shuffle((vector,), indices):  # how widening repeats lanes, or whole vectors
+                width = vector.dtype.lanes
+                times = max(1, len(indices) // width)
+                if all(index == i // times for i, index in enumerate(indices)):
+                    return self.scalar(vector, lane // times)
+                if all(index == i % width for i, index in enumerate(indices)):
+                    return self.scalar(vector, lane % width)
+        return tir.Permute(value, lane)

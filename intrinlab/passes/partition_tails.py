@@ -75,18 +75,18 @@ def _guards_owned_by(loop: tir.For, inner: Simplifier) -> dict[tuple[Guard, Expr
     def is_guard(node: Any) -> bool:
         return isinstance(node, tir.Conditional) or getattr(node, "tail", None) in ("auto", "peel")
 
-    owned, refused = {}, set()
+    owned: dict[tuple[Guard, Expr], Expr] = {}
+    refused, in_scope = set(), loop.variables | {loop.loop_var}
     for guard, _, loops in find_in_scope(loop.body, inner, is_guard):
         scope = loop_scope(inner, loops)
         for term in conjuncts(guard.condition):
             mine = _tile_loop(guard, term, (loop, *loops), scope) is loop
             full = holds_throughout(term, loops, scope) if mine else None
-            unknown = full is None or not full.variables <= loop.variables | {loop.loop_var}
-            if (
-                unknown
-                or inner.decide(full) is False
-                or owned.setdefault((guard, term), full) is not full
-            ):
+            usable = (
+                full is not None and full.variables <= in_scope and inner.decide(full) is not False
+            )
+            # The same guard may stand in several places, and is dropped in all or in none.
+            if not usable or full is None or owned.setdefault((guard, term), full) is not full:
                 refused.add((guard, term))
     owned = {key: inner.simplify(full) for key, full in owned.items() if key not in refused}
     # Padding written with if_then_else comes along, but only a tail is a reason to copy the loop.

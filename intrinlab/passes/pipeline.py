@@ -65,7 +65,7 @@ def run_pipeline(
     interpreting: bool,
 ) -> Lowered:
     """Lower `function`. `reads` holds its accesses in their plainest form, for the size checks."""
-    lowering = IntrinsicLowering(target, interpreting)
+    lowering, check_lowering = (IntrinsicLowering(target, interpreting) for _ in range(2))
     passes: list[tuple[str, Pass]] = [
         ("loops", simplify),
         *[("check_sizes", lambda f: check_sizes(f, reads))] * checked,
@@ -78,7 +78,8 @@ def run_pipeline(
         ("unroll", unroll),
         ("lower_intrinsics", lowering),
         # The interpreter checks every access itself, and can say more about a bad one.
-        *[("check_bounds", check_bounds)] * (checked and not interpreting),
+        *[("check_bounds", lambda f: check_lowering(check_bounds(f)))]
+        * (checked and not interpreting),
         ("name_indices", name_indices),
     ]
     verify(function)

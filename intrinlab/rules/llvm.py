@@ -23,6 +23,11 @@ def _llvm(call: Call, name: str, *extra: Any) -> Expr:
     return Call(call.dtype, op, (*call.args, *map(as_expr, extra)))
 
 
+def _is_padded(call: Call) -> bool:
+    """Whether LLVM will see extra lanes, which an operation across lanes would take in."""
+    return call.args[0].dtype.lanes.bit_count() != 1
+
+
 @built_in_rule("llvm", " ".join(_FLOAT))
 def llvm_float_intrinsic(call: Call) -> Expr | None:
     wide = call.dtype.is_float and call.dtype.bits > 16
@@ -42,7 +47,7 @@ def llvm_count_zeros(call: Call) -> Expr:
 
 @built_in_rule("llvm", "any_lane all_lanes reduce_sum reduce_min reduce_max")
 def llvm_integer_reduction(call: Call) -> Expr | None:
-    if call.dtype.is_float:
+    if call.dtype.is_float or _is_padded(call):
         return None
     name, sign = short_name(call), "s" if call.dtype.kind == "int" else "u"
     return _llvm(call, f"vector.reduce.{_REDUCTIONS.get(name, sign + name[-3:])}")
@@ -50,15 +55,19 @@ def llvm_integer_reduction(call: Call) -> Expr | None:
 
 @built_in_rule("llvm", "compress")
 def llvm_compress(call: Call) -> Expr | None:
-    lanes = call.dtype.lanes
-    if lanes & (lanes - 1) or call.dtype.scalar == "float16":  # LLVM cannot split these
+    # LLVM 22 aborts on floats, and on vectors that do not fill whole registers.
+    dtype, (values, mask) = call.dtype, call.args
+    if _is_padded(call) or dtype.total_bits < 128:
         return None
+    if dtype.is_float:
+        bits = tir.reinterpret(f"int{dtype.bits}x{dtype.lanes}", values)
+        return tir.reinterpret(dtype, tir.compress(bits, mask))
     return _llvm(call, "experimental.vector.compress", tir.const(0, call.dtype))
 
 
 @built_in_rule("llvm", "mask_to_bits")
-def llvm_bitcast(call: Call) -> Expr:
-    return Call(call.dtype, Primitive("mask_bitcast"), call.args)
+def llvm_bitcast(call: Call) -> Expr | None:
+    return None if _is_padded(call) else Call(call.dtype, Primitive("mask_bitcast"), call.args)
 
 
 @built_in_rule("llvm", "prefetch")

@@ -19,7 +19,8 @@ from intrinlab.tir import Call, Expr
 _EXP_SERIES = (1.0, 1.0, 0.49999994, 0.1666652, 0.041668393, 0.008368781, 0.0013814467)
 # (log(1 + f) - f) / f**2
 _LOG_SERIES = (
-    -0.4999999, 0.3333395, -0.25001755, 0.19962072, -0.16570508, 0.14917974, -0.14307523, 0.08734842,
+    -0.4999999, 0.3333395, -0.25001755, 0.19962072, -0.16570508, 0.14917974,
+    -0.14307523, 0.08734842,
 )  # fmt: skip
 _LN2_HIGH = 0.693359375  # so few bits that its product with an exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -70,7 +71,7 @@ def _add_to_exponent(value: Expr, rounded_bits: Expr) -> Expr:
 
 
 def _scale_in_two_steps(value: Expr, rounded_bits: Expr) -> Expr:
-    """Half of n always fits an exponent, and the multiplication then overflows or fades by itself."""
+    """Half of n always fits an exponent, and the product then overflows or fades by itself."""
     n = rounded_bits << 10 >> 10
     first, second = (_floats((half + 127) << _FRACTION_BITS) for half in (n >> 1, n - (n >> 1)))
     return value * first * second

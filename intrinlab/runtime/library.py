@@ -52,7 +52,8 @@ def write_library(
     library = _as_path(path)
     if library.is_dir() or not library.parent.is_dir() or library.suffix == ".h":
         raise ArgumentValueError(
-            f"path must name a library, such as 'kernel.so', in a folder that exists, not '{library}'"
+            f"path must name a library, such as 'kernel.so', in a folder that exists, "
+            f"not '{library}'"
         )
     text = ", ".join(map(str, describe(function, target, messages)))
     files = {

@@ -133,7 +133,7 @@ class _Placer:
                     return None
                 inside = [index - side.min for index, side in zip(node.indices, box, strict=False)]
                 indices = (*inside, *node.indices[len(box) :])
-                return rebuild(node, buffer=local[node.buffer], indices=indices)  # type: ignore[index]
+                return rebuild(node, buffer=local[node.buffer], indices=indices)
 
             body = sequence([self._nest(stage, box, list(local.values())), rewrite(body, redirect)])
             for buffer in local.values():

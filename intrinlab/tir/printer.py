@@ -135,6 +135,8 @@ class _Printer:
         place = f"{self.names[access.buffer]}{flat}[{self._list(access.indices) or '()'}]"
         if predicate is None or predicate is self.mask:
             return place
+        if isinstance(predicate, nodes.And) and predicate.a is self.mask:
+            predicate = predicate.b
         return f"{place}.where({self.expr(predicate)})"
 
     def declaration(self, param: Buffer | nodes.Var) -> str:

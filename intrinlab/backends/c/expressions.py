@@ -173,8 +173,8 @@ class ExpressionWriter:
                 self.require(self.value(condition), message)
                 return self.value(result)
             case tir.Load(predicate=mask):
-                element = self.place(expr) + " != 0" * (dtype.kind == "bool")
-                return element if mask is None else f"{self.operand(mask)} ? {element} : 0"
+                read = self.place(expr) + " != 0" * (dtype.kind == "bool")
+                return read if mask is None else f"{self.operand(mask)} ? {read} : 0"
             case tir.AddressOf():
                 return f"(void *)&{self.place(expr)}"
         assert isinstance(expr, tir.Call), expr

@@ -12,11 +12,11 @@ from intrinlab.tir.printer import Names
 
 _TYPES = {"float16": "_Float16", "float32": "float", "float64": "double", "handle": "void *"}
 _KEYWORDS = """
-    alignas alignof asm auto bool break case catch char class const constexpr continue default delete
-    do done double else enum extern false float for free friend goto if inline int lane long malloc
-    namespace new nullptr offsetof operator private protected public register restrict return short
-    signed sizeof static status struct switch template this throw true try typedef typename typeof
-    union unsigned using virtual void volatile while NULL
+    alignas alignof asm auto bool break case catch char class const constexpr continue default
+    delete do done double else enum extern false float for free friend goto if inline int lane long
+    malloc namespace new nullptr offsetof operator private protected public register restrict return
+    short signed sizeof static status struct switch template this throw true try typedef typename
+    typeof union unsigned using virtual void volatile while NULL
 """
 
 
@@ -103,8 +103,9 @@ def binary_body(symbol: str, dtype: DType) -> str:
 def saturate_body(target: DType) -> str:
     """The body of a function that converts the double `a` to an integer."""
     low, high = target.limits
-    ends = f"a >= {float(high + 1)!r} ? {literal(target, high)} : a <= {float(low)!r} ? {literal(target, low)}"
-    return f"return a != a ? 0 : {ends} : ({type_of(target)})a;"
+    above = f"a >= {float(high + 1)!r} ? {literal(target, high)}"
+    below = f"a <= {float(low)!r} ? {literal(target, low)}"
+    return f"return a != a ? 0 : {above} : {below} : ({type_of(target)})a;"
 
 
 def atomic_add_body(dtype: DType) -> str:

@@ -13,6 +13,8 @@ from intrinlab.backends.llvm.writer import (
     constant,
     lane_numbers,
     memory_type_of,
+    pad,
+    padded,
     type_of,
     vector_of,
 )  # fmt: skip
@@ -108,8 +110,8 @@ class ExpressionWriter:
         return out.value(result, f"phi {result} {', '.join(arrivals)}")
 
     def _from_lanes(self, elements: list[Value]) -> Value:
-        vector = Value(f"<{len(elements)} x {elements[0].type}>", "poison")
-        for lane, element in enumerate(elements):
+        vector = Value(f"<{padded(len(elements))} x {elements[0].type}>", "poison")
+        for lane, element in enumerate(pad(elements)):
             vector = self.out.value(vector.type, f"insertelement {vector}, {element}, i32 {lane}")
         return vector
 
@@ -132,7 +134,7 @@ class ExpressionWriter:
             parts = [(value if n > 1 else self._from_lanes([value]), n) for value, n in parts]
         joined, count = parts[0]
         for part, lanes in parts[1:]:  # shufflevector takes two vectors of one length
-            width = max(count, lanes)
+            width = padded(max(count, lanes))
             a = self._pick(element, joined, None, (min(i, count - 1) for i in range(width)))
             b = self._pick(element, part, None, (min(i, lanes - 1) for i in range(width)))
             joined = self._pick(element, a, b, [*range(count), *range(width, width + lanes)])
@@ -145,13 +147,13 @@ class ExpressionWriter:
         table, size = self.value(permute.vector), permute.vector.dtype.lanes
         if size == 1:
             table = self._from_lanes([table])
-        positions, lanes = self.value(permute.index.astype("int64") % size), permute.dtype.lanes
-        picked = []
+        element, lanes, picked = type_of(permute.dtype.scalar), permute.dtype.lanes, []
+        # LLVM 22 can leave junk in the high half of a 64-bit position, and use it as an address.
+        positions = self.value((permute.index.astype("int64") % size).astype("int16"))
         for lane in range(lanes):
             position = positions
             if lanes > 1:
-                position = self.out.value("i64", f"extractelement {positions}, i32 {lane}")
-            element = type_of(permute.dtype.scalar)
+                position = self.out.value("i16", f"extractelement {positions}, i32 {lane}")
             picked.append(self.out.value(element, f"extractelement {table}, {position}"))
         return self._from_lanes(picked) if lanes > 1 else picked[0]
 
@@ -165,12 +167,13 @@ class ExpressionWriter:
         return self.out.value(vector_of("ptr", lanes), text), lanes == 1
 
     def _mask(self, predicate: Expr | None, lanes: int) -> Value:
-        return self.value(tir.const(True, f"boolx{lanes}") if predicate is None else predicate)
+        real = lane_numbers("i1", (int(lane < lanes) for lane in range(padded(lanes))))
+        return real if predicate is None else self.out.binary("and", self.value(predicate), real)
 
     def _load(self, load: tir.Load) -> Value:
         dtype, stored = load.dtype, memory_type_of(load.dtype)
         (address, adjacent), align = self._address(load), f"align {dtype.bits // 8}"
-        if adjacent and load.predicate is None:
+        if adjacent and load.predicate is None and padded(dtype.lanes) == dtype.lanes:
             value = self.out.value(stored, f"load {stored}, {address}, {align}")
         else:
             value = self.out.call(
@@ -188,7 +191,7 @@ class ExpressionWriter:
         dtype = store.value.dtype
         value = self.out.convert("zext", self.value(store.value), memory_type_of(dtype))
         (address, adjacent), align = self._address(store), f"align {dtype.bits // 8}"
-        if adjacent and store.predicate is None:
+        if adjacent and store.predicate is None and padded(dtype.lanes) == dtype.lanes:
             self.out.do(f"store {value}, {address}, {align}")
         else:
             function = "@llvm.masked.store" if adjacent else "@llvm.masked.scatter"

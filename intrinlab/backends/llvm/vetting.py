@@ -134,6 +134,9 @@ def _problem(call: tir.Call, target: Target) -> str | None:
     name = _llvm_name(call)
     if name.startswith(_UNSAFE):
         return f"{name} can make a kernel's behaviour undefined, so it is not allowed"
+    for dtype in (call.dtype, *(arg.dtype for arg in call.args)):
+        if dtype.lanes.bit_count() != 1:
+            return f"{name} cannot take or give {dtype}: expected a power of two of lanes"
     source = _trial_source(call)
     # An intrinsic that takes an address may need one that is aligned, or points at real data.
     run = target.runs_here and all(arg.dtype != "handle" for arg in call.args)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from intrinlab.tir import DType
 from intrinlab.tir.printer import Names
+
+T = TypeVar("T")
 
 _FLOATS = {16: "half", 32: "float", 64: "double"}
 _OTHERS = {"bool": "i1", "handle": "ptr", "void": "void"}
@@ -24,8 +26,20 @@ class Value(NamedTuple):
         return f"{self.type} {self.name}"
 
 
+def padded(lanes: int) -> int:
+    """The next power of two. LLVM aborts on some other vector lengths, so it never sees one.
+
+    The extra lanes hold harmless values, and never reach memory.
+    """
+    return 1 << (lanes - 1).bit_length()
+
+
+def pad(items: list[T]) -> list[T]:
+    return items + items[-1:] * (padded(len(items)) - len(items))
+
+
 def vector_of(element: str, lanes: int) -> str:
-    return element if lanes == 1 else f"<{lanes} x {element}>"
+    return element if lanes == 1 else f"<{padded(lanes)} x {element}>"
 
 
 def type_of(dtype: DType) -> str:
@@ -55,7 +69,7 @@ def constant(dtype: DType, number: float) -> Value:
 
 
 def lane_numbers(element: str, numbers: Iterable[int]) -> Value:
-    items = [f"{element} {number}" for number in numbers]
+    items = pad([f"{element} {number}" for number in numbers])
     return Value(f"<{len(items)} x {element}>", f"<{', '.join(items)}>")
 
 
