@@ -8,6 +8,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import json
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ import llvmlite.binding as llvm
 if TYPE_CHECKING:
     from intrinlab.llvm import machine
 else:  # as a script, this finds its neighbour without importing the whole package
+    sys.path.insert(0, os.path.dirname(__file__))  # PYTHONSAFEPATH leaves it out
     import machine
 
 _ELEMENTS = ("i8", "i16", "i32", "i64", "half", "float", "double", "i1")

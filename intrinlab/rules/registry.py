@@ -26,6 +26,7 @@ class Rule:
     function: RuleFunction
     built_in: bool = False
     _replaced: Rule | None = None
+    _removed: bool = False
 
     @property
     def name(self) -> str:
@@ -42,17 +43,26 @@ class Rule:
         """Take the rule out, so that the next best one applies. Doing so twice is harmless."""
         if self.built_in:
             raise ArgumentValueError(f"{self!r} cannot be removed: register one that outranks it")
+        self._removed = True  # if another has replaced it, that one must not bring it back
         if _user_rules.get(self._key) is self:
             del _user_rules[self._key]
             forget_kernels()
 
-    def __enter__(self) -> Self:
+    def _install(self) -> Self:
+        if not self.built_in and (current := _user_rules.get(self._key)) is not self:
+            self._replaced, self._removed = current, False
+            _user_rules[self._key] = self
+            forget_kernels()
         return self
+
+    def __enter__(self) -> Self:
+        return self._install()  # an earlier `with` block may have removed it
 
     def __exit__(self, *exception: object) -> None:
         self.remove()
-        if self._replaced is not None:
+        if self._replaced is not None and not self._replaced._removed:
             _user_rules.setdefault(self._key, self._replaced)
+            forget_kernels()
 
     def __repr__(self) -> str:
         rank = "built in" if self.built_in else f"level {self.level}"
@@ -81,13 +91,8 @@ def register_intrin_lowering(
 
     def register(function: RuleFunction) -> Rule:
         check_type("f", function, Callable, "a function of the call")
-        rule = Rule(
-            op_name, target, level, function.function if isinstance(function, Rule) else function
-        )
-        rule._replaced = _user_rules.get(rule._key)
-        _user_rules[rule._key] = rule
-        forget_kernels()
-        return rule
+        plain = function.function if isinstance(function, Rule) else function
+        return Rule(op_name, target, level, plain)._install()
 
     return register if f is None else register(f)
 

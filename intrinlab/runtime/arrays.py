@@ -77,7 +77,7 @@ def as_output(
     It must be writable, have `dtype` and `shape`, and share no memory with any of `inputs`.
     """
     array, wanted = _view(name, value), np.dtype(dtype)
-    if array.flags.owndata and not isinstance(value, np.ndarray):
+    if not isinstance(value, np.ndarray) and _is_a_copy(array, name, value):
         raise ArgumentTypeError(
             f"{name} is an output, so it must be an array to write into, not {type(value).__name__}"
         )
@@ -94,6 +94,11 @@ def as_output(
     return array
 
 
+def _is_a_copy(array: np.ndarray, name: str, value: Any) -> bool:
+    """Whether writing to `array` would miss `value`: if not, a second view has the same memory."""
+    return array.size > 0 and not np.may_share_memory(array, _view(name, value))
+
+
 def _overlaps_itself(array: np.ndarray) -> bool:
     reach = array.itemsize
     for step, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
@@ -104,8 +109,7 @@ def _overlaps_itself(array: np.ndarray) -> bool:
 
 
 def check_no_overlap(output_name: str, output: np.ndarray, name: str, other: Any) -> None:
-    has_memory = hasattr(other, "__array__") or isinstance(other, memoryview)
-    if has_memory and np.shares_memory(output, _view(name, other)):
+    if not _is_untyped(other) and np.shares_memory(output, _view(name, other)):
         raise ArgumentValueError(
             f"the output {output_name} overlaps {name} in memory: pass a copy of one of them"
         )

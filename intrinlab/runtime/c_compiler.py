@@ -14,6 +14,10 @@ from pathlib import Path
 
 from intrinlab.errors import CompileError
 
+# Without -fno-builtin, GCC 12.2 turns a loop over lanes into an inline memcpy, and can then drop
+# the stores that it reads. Clang takes the flag too, as it does not GCC's narrower ones.
+_FLAGS = ("-std=c11", "-O2", "-fPIC", "-fno-builtin")
+
 
 def _run(files: Mapping[str, str | bytes], options: list[str], fast_math: bool) -> bytes:
     """Compile `files`, given by name and content, and return the output file's bytes."""
@@ -24,7 +28,7 @@ def _run(files: Mapping[str, str | bytes], options: list[str], fast_math: bool) 
             Path(folder, name).write_bytes(
                 content.encode() if isinstance(content, str) else content
             )
-        command = [*compiler, "-std=c11", "-O2", "-fPIC", floats, *files, *options, "-o", "output"]
+        command = [*compiler, *_FLAGS, floats, *files, *options, "-o", "output"]
         try:
             result = subprocess.run(
                 command, cwd=folder, capture_output=True, text=True, errors="replace"

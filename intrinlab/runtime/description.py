@@ -8,15 +8,20 @@ from typing import Any
 
 from intrinlab import tir
 from intrinlab.backends.abi import symbol_of
-from intrinlab.errors import CompileError
+from intrinlab.errors import CompileError, check_choice, check_integer, check_type
 from intrinlab.runtime.binding import Signature
 from intrinlab.target import Target
 from intrinlab.tir import Buffer, Expr, Var
-from intrinlab.tir.function import has_parallel_loop
+from intrinlab.tir.function import has_parallel_loop, verify
+from intrinlab.tir.stmt import NOTHING
 
 FORMAT_VERSION = 1
 MARKER = b"intrinlab-kernel:"
 
+_KEYS = {
+    "name": str, "symbol": str, "target": str, "triple": str, "features": list, "parallel": bool,
+    "parameters": list, "statuses": list,
+}  # fmt: skip
 _OPERATORS = {
     kind.symbol: kind
     for kind in (tir.Add, tir.Sub, tir.Mul, tir.FloorDiv, tir.FloorMod, tir.Min, tir.Max)
@@ -65,7 +70,14 @@ def find_description(content: bytes) -> dict[str, Any] | None:
 
 
 def signature_of(description: dict[str, Any]) -> Signature:
+    """A description that breaks the format raises LookupError, TypeError or ValueError."""
+    for key, kind in _KEYS.items():
+        check_type(key, description[key], kind, f"a {kind.__name__}")
+    check_integer("format", description["format"], 1, FORMAT_VERSION)
     entries = description["parameters"]
+    for entry in entries:
+        roles = ("input", "output") if "shape" in entry else ("scalar", "count", "size")
+        check_choice("role", entry["role"], roles)
     variables = {
         position: (tir.SizeVar if entry["role"] == "count" else Var)(entry["name"], entry["dtype"])
         for position, entry in enumerate(entries)
@@ -88,9 +100,11 @@ def signature_of(description: dict[str, Any]) -> Signature:
         )
         for i, e in enumerate(entries)
     ]
-    return Signature(
-        description["name"],
-        tuple(param for role, param in by_role if role != "size"),
-        tuple(param for role, param in by_role if role == "size"),
-        frozenset(param for role, param in by_role if role == "output"),
-    )
+    params = tuple(param for role, param in by_role if role != "size")
+    sizes = tuple(param for _, param in by_role[len(params) :])
+    function = tir.Function(description["name"], params, NOTHING)
+    verify(function)
+    if set(sizes) != set(function.sizes):
+        raise ValueError("the sizes must come last, and each must be a whole axis of an array")
+    outputs = frozenset(param for role, param in by_role if role == "output")
+    return Signature(function.name, params, sizes, outputs)

@@ -78,37 +78,42 @@ class _LoadedProgram:
     source = export = _refuse
 
 
+class _Unsuitable(Exception):
+    """Says why a file will not be loaded."""
+
+
 def load_module(path: str | os.PathLike[str]) -> Kernel:
     """Open a library that `export_library` wrote. This runs its code, so trust the file."""
     file = _as_path(path)
-
-    def refuse(reason: object) -> ArgumentValueError:
-        return ArgumentValueError(f"path '{file}' cannot be loaded: {reason}")
-
     try:
-        content = file.read_bytes()
-        description = find_description(content)
-        if description is None:
-            raise refuse("it holds no kernel description, so export_library did not write it")
-        if description["format"] > FORMAT_VERSION:
-            raise refuse(f"its format, {description['format']}, needs a newer intrinlab")
-        signature, symbol = signature_of(description), description["symbol"]
-        if not same_system(description["triple"], Target("native")._machine.triple):
-            raise refuse(f"it was built for another kind of machine, {description['triple']}")
-        if missing := features_missing_here(description["features"]):
-            raise refuse(f"it needs CPU features that this one lacks: {', '.join(missing)}")
-        # The system's loader crashes on a damaged file, so a child process goes first.
-        trial = [sys.executable, "-I", "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])"]
-        if subprocess.run([*trial, file.resolve()], capture_output=True).returncode:
-            raise refuse("the file is damaged, or needs a library that is missing")
-        library = c_compiler.SharedLibrary(content)
-        runner = NativeRunner(signature, library[symbol], description["statuses"], library)
-        if description["parallel"]:
-            attach_pool(library[hook_of(symbol)])
-        return Kernel(signature, Target(description["target"]), "native", _LoadedProgram(), runner)
-    except Error:
-        raise
+        return _load(file)
+    except _Unsuitable as error:
+        reason = str(error)
     except OSError as error:
-        raise refuse(error.strerror or error) from None
+        reason = error.strerror or str(error)
     except (LookupError, TypeError, ValueError) as error:
-        raise refuse(f"the file is damaged ({type(error).__name__}: {error})") from None
+        reason = f"the file is damaged ({type(error).__name__}: {error})"
+    raise ArgumentValueError(f"path '{file}' cannot be loaded: {reason}")
+
+
+def _load(file: Path) -> Kernel:
+    content = file.read_bytes()
+    description = find_description(content)
+    if description is None:
+        raise _Unsuitable("it holds no kernel description, so export_library did not write it")
+    if description["format"] > FORMAT_VERSION:
+        raise _Unsuitable(f"its format, {description['format']}, needs a newer intrinlab")
+    signature, symbol = signature_of(description), description["symbol"]
+    if not same_system(description["triple"], Target("native")._machine.triple):
+        raise _Unsuitable(f"it was built for another kind of machine, {description['triple']}")
+    if missing := features_missing_here(description["features"]):
+        raise _Unsuitable(f"it needs CPU features that this one lacks: {', '.join(missing)}")
+    # The system's loader crashes on a damaged file, so a child process goes first.
+    trial = [sys.executable, "-I", "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])"]
+    if subprocess.run([*trial, file.resolve()], capture_output=True).returncode:
+        raise _Unsuitable("the file is damaged, or needs a library that is missing")
+    library = c_compiler.SharedLibrary(content)
+    runner = NativeRunner(signature, library[symbol], description["statuses"], library)
+    if description["parallel"]:
+        attach_pool(library[hook_of(symbol)])
+    return Kernel(signature, Target(description["target"]), "native", _LoadedProgram(), runner)

@@ -43,8 +43,10 @@ def _wrapped(text: str) -> str:
 
 
 class ExpressionWriter:
-    def __init__(self, names: CNames, scope: Simplifier, supplied: Collection[str]) -> None:
-        self.names, self.scope, self.supplied = names, scope, supplied
+    def __init__(
+        self, symbol: str, names: CNames, scope: Simplifier, supplied: Collection[str]
+    ) -> None:
+        self.symbol, self.names, self.scope, self.supplied = symbol, names, scope, supplied
         self.lines: list[str] = []
         self.indent = 1
         self._temporaries = 0
@@ -121,6 +123,7 @@ class ExpressionWriter:
 
     def _helper(self, name: str, result: DType, params: str, body: str, *args: str) -> str:
         name = f"il_{name}_{result.scalar}"
+        name += "_" * (name == self.symbol)  # the kernel may be called add_int32 too
         self.declarations[name] = f"static inline {type_of(result)} {name}({params}) {{ {body} }}"
         return f"{name}({', '.join(args)})"
 
@@ -144,6 +147,8 @@ class ExpressionWriter:
             case tir.Cast(_, source) if source.dtype.is_float and dtype.is_integer:
                 body = helpers.saturate_body(dtype.scalar)
                 return self._helper("saturate", dtype, "double a", body, self.value(source))
+            case tir.Cast(_, source) if dtype.kind == "bool":
+                return f"{self.operand(source)} != 0"
             case tir.Cast(_, source):
                 return f"({type_of(dtype)}){self.operand(source)}"
             case tir.Reinterpret(_, source):

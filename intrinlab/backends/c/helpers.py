@@ -17,6 +17,9 @@ _KEYWORDS = """
     malloc namespace new nullptr offsetof operator private protected public register restrict return
     short signed sizeof static status struct switch template this throw true try typedef typename
     typeof union unsigned using virtual void volatile while NULL
+    and and_eq bitand bitor compl concept const_cast consteval constinit decltype dynamic_cast
+    explicit export mutable noexcept not not_eq or or_eq reinterpret_cast requires static_assert
+    static_cast thread_local typeid xor xor_eq linux unix
 """
 
 

@@ -20,8 +20,9 @@ _INCLUDES = "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>"
 def write_source(function: tir.Function, supplied: Collection[str]) -> tuple[str, Messages]:
     """Return the C of a flattened function, and what its statuses mean."""
     names = CNames(call.op.name for call in find(function.body, tir.Call))
-    header = prototype(function, symbol_of(function), names, "restrict ")
-    writer = _StatementWriter(names, function_scope(function), supplied)
+    symbol = symbol_of(function)
+    header = prototype(function, symbol, names, "restrict ")
+    writer = _StatementWriter(symbol, names, function_scope(function), supplied)
     writer.write(function.body)
     blocks = writer.heap_blocks
     opening = ["int32_t status = 0;", *(f"void *{block} = NULL;" for block in blocks)]
@@ -41,8 +42,10 @@ def write_source(function: tir.Function, supplied: Collection[str]) -> tuple[str
 
 
 class _StatementWriter(ExpressionWriter):
-    def __init__(self, names: CNames, scope: Simplifier, supplied: Collection[str]) -> None:
-        super().__init__(names, scope, supplied)
+    def __init__(
+        self, symbol: str, names: CNames, scope: Simplifier, supplied: Collection[str]
+    ) -> None:
+        super().__init__(symbol, names, scope, supplied)
         self.messages = Messages()
         self.stack = StackBudget()
         self.heap_blocks: list[str] = []
@@ -75,16 +78,26 @@ class _StatementWriter(ExpressionWriter):
                         self.write(else_case)
             case tir.LetStmt(var, value, body):
                 self.define(var, value)
+                if var not in body.variables:
+                    self._discard(self.names[var])
                 self.write(body)
             case tir.Allocate(buffer, body):
                 self._allocate(buffer)
+                if not any(load.buffer is buffer for load in find(body, tir.Load)):
+                    self._discard(self.names[buffer])
                 self.write(body)
             case tir.Assert(condition, message):
                 self.require(self.value(condition), message)
-            case tir.Evaluate(value):
+            case tir.Evaluate(value) if value.dtype == "void":
                 self.value(value)
+            case tir.Evaluate(value):
+                self._discard(self.stored(value).removesuffix("[lane]"))
             case tir.AttrStmt(body=body):
                 self.write(body)
+
+    def _discard(self, name: str) -> None:
+        """Compilers warn of a variable that is never read."""
+        self.line(f"(void){name};")
 
     def _store(self, store: tir.Store) -> None:
         lanes = store.value.dtype.lanes
