@@ -13,4 +13,4 @@ dependencies:
   - papermill>=2.6
   - pip
   - pip:
-      - --editable .
+      - --editable .[emulator]

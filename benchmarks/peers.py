@@ -1,48 +1,60 @@
-"""Other libraries' int8 matrix products, each with its weights packed beforehand."""
+"""Other libraries' int8 products and convolutions, each with its weights packed beforehand."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
 import torch
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 Product = Callable[[], Any]
 
 
-def onnx_runtime(a: np.ndarray, b: np.ndarray, threads: int, unsigned: bool = False) -> Product:
-    """`MatMulInteger`, writing into a bound output.
-
-    With `unsigned` it gets the weights as uint8 around a zero point of 128. That selects its
-    kernel that cannot saturate, as its `session.x64quantprecision` option does.
-    """
-    constants = {"b": b}
-    if unsigned:
-        constants = {"b": b.view(np.uint8) ^ 128, "a_zero": np.uint8(0), "b_zero": np.uint8(128)}
-    out = np.empty((a.shape[0], b.shape[1]), np.int32)
-    graph = helper.make_graph(
-        [helper.make_node("MatMulInteger", ["a", *constants], ["out"])],
-        "matmul",
-        [helper.make_tensor_value_info("a", TensorProto.UINT8, a.shape)],
-        [helper.make_tensor_value_info("out", TensorProto.INT32, out.shape)],
-        [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
+def _onnx_node(
+    node: Any, x: np.ndarray, constants: dict[str, Any], out: np.ndarray, threads: int
+) -> Product:
+    """Run one node from "x" to "out", writing into a bound output."""
+    infos = [
+        [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)]
+        for name, a in (("x", x), ("out", out))
+    ]
+    values = [numpy_helper.from_array(np.asarray(a), name) for name, a in constants.items()]
+    model = helper.make_model(
+        helper.make_graph([node], "peer", *infos, values),
+        opset_imports=[helper.make_opsetid("", 13), helper.make_opsetid("com.microsoft", 1)],
+        ir_version=9,
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=9)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     binding = session.io_binding()
-    binding.bind_cpu_input("a", a)
-    binding.bind_output("out", "cpu", 0, np.int32, out.shape, out.ctypes.data)
+    binding.bind_cpu_input("x", x)
+    binding.bind_output("out", "cpu", 0, out.dtype.type, out.shape, out.ctypes.data)
 
     def run() -> np.ndarray:
         session.run_with_iobinding(binding)
         return out
 
     return run
+
+
+def _onnx_weights(w: np.ndarray, unsigned: bool) -> tuple[np.ndarray, Any]:
+    """As uint8 around 128, weights select ONNX Runtime's kernel that cannot saturate.
+
+    Its `session.x64quantprecision` option makes the same change.
+    """
+    return (w.view(np.uint8) ^ 128, np.uint8(128)) if unsigned else (w, np.int8(0))
+
+
+def onnx_runtime(a: np.ndarray, b: np.ndarray, threads: int, unsigned: bool = False) -> Product:
+    """`MatMulInteger`."""
+    weights, zero = _onnx_weights(b, unsigned)
+    constants = {"b": weights} | ({"a_zero": np.uint8(0), "b_zero": zero} if unsigned else {})
+    node = helper.make_node("MatMulInteger", ["x", *constants], ["out"])
+    return _onnx_node(node, a, constants, np.empty((len(a), b.shape[1]), np.int32), threads)
 
 
 def onednn_linear(a: np.ndarray, b: np.ndarray) -> Product:
@@ -57,7 +69,57 @@ def onednn_linear(a: np.ndarray, b: np.ndarray) -> Product:
 
 
 def torch_int_mm(a: np.ndarray, b: np.ndarray) -> Product:
-    """`torch._int_mm`, which has no packed form. Without VNNI it is a plain loop."""
+    """`torch._int_mm`, which has no packed form."""
     x, w = torch.from_numpy(a), torch.from_numpy(b)
     out = torch.empty((a.shape[0], b.shape[1]), dtype=torch.int32)
     return lambda: torch._int_mm(x, w, out=out)
+
+
+class Layer(NamedTuple):
+    """A quantized convolution of NHWC by HWIO. The input's and the output's scales are 1."""
+
+    x: np.ndarray
+    w: np.ndarray
+    bias: np.ndarray
+    scales: np.ndarray
+    input_zero_point: int
+    output_zero_point: int
+    stride: int
+    padding: int
+
+    @property
+    def oihw(self) -> np.ndarray:
+        return self.w.transpose(3, 2, 0, 1).copy()
+
+
+def onnx_runtime_conv(layer: Layer, threads: int, unsigned: bool = False) -> Product:
+    """`QLinearConv` with channels last, which spares ONNX Runtime two transposes."""
+    (weights, zero), one = _onnx_weights(layer.oihw, unsigned), np.float32(1)
+    constants = {
+        "x_scale": one, "x_zero": np.uint8(layer.input_zero_point),
+        "w": weights, "w_scale": layer.scales, "w_zero": zero,
+        "y_scale": one, "y_zero": np.uint8(layer.output_zero_point), "bias": layer.bias,
+    }  # fmt: skip
+    node = helper.make_node(
+        "QLinearConv", ["x", *constants], ["out"], domain="com.microsoft", channels_last=1,
+        strides=[layer.stride] * 2, pads=[layer.padding] * 4,
+    )  # fmt: skip
+    size = (layer.x.shape[1] + 2 * layer.padding - len(layer.w)) // layer.stride + 1
+    out = np.empty((len(layer.x), size, size, len(weights)), np.uint8)
+    return _onnx_node(node, layer.x, constants, out, threads)
+
+
+def onednn_conv(layer: Layer) -> Product:
+    """oneDNN's quantized convolution, channels last."""
+    x, scales = torch.from_numpy(layer.x).permute(0, 3, 1, 2), torch.from_numpy(layer.scales)
+    bias = torch.from_numpy(layer.bias * layer.scales).float()
+    geometry = [layer.stride] * 2, [layer.padding] * 2, [1, 1], 1
+    packed = torch.ops.onednn.qconv_prepack(
+        torch.from_numpy(layer.oihw), scales, 1.0, layer.input_zero_point, *geometry, x.shape
+    )
+    zeros = torch.zeros(len(scales), dtype=torch.int64)
+    convolve = torch.ops.onednn.qconv2d_pointwise.default
+    return lambda: convolve(
+        x, 1.0, layer.input_zero_point, packed, scales, zeros, bias, *geometry,
+        1.0, layer.output_zero_point, None, "none", [], "",
+    ).permute(0, 2, 3, 1)  # fmt: skip

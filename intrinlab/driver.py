@@ -18,7 +18,7 @@ from intrinlab.target import Target, compiling_for
 from intrinlab.te.to_loops import schedule_to_loops, unscheduled_reads
 from intrinlab.tir.stmt import NOTHING
 
-ENGINES = ("auto", "native", "portable", "interpreter")
+ENGINES = ("auto", "native", "portable", "emulator", "interpreter")
 
 
 def _lowering(
@@ -89,8 +89,8 @@ def build(
     """Compile a schedule, or a builder's statement, into a kernel that takes `args`.
 
     `engine` says how it runs: "native" on this CPU; "portable" with the instructions that this
-    CPU lacks replaced by their meaning; "interpreter" slowly, checking everything; or "auto",
-    which is native where it can be and otherwise portable.
+    CPU lacks replaced by their meaning; "emulator" as real Arm machine code, under Unicorn;
+    "interpreter" slowly, checking everything; or "auto": native if it can be, else portable.
 
     `passes` are functions from a statement to a statement, run before tensorize and vectorize.
     `externs` supplies ctypes functions for `call_extern`. `fast_math` allows fused multiply-add
@@ -108,6 +108,11 @@ def build(
         )
     if engine == "portable" and target.kind == "c":
         raise ArgumentValueError('engine for the target c must be "native" or "interpreter"')
+    if engine == "emulator" and not target._can_be_emulated:
+        raise ArgumentValueError(
+            f'engine "emulator" runs Arm code, and the target {target} is not for that: use '
+            '"arm64-neon", "arm64-dot" or "armv7-neon", or else engine="portable"'
+        )
     supplied = check_externs(externs)
     finish = _lowering(program, args, target, name, passes, checked)
     lowered = finish(engine == "interpreter")
@@ -116,6 +121,7 @@ def build(
     runners = {
         "native": built.native_runner,
         "portable": built.portable_runner,
+        "emulator": built.emulator_runner,
         "interpreter": built.interpreter_runner,
     }
     return Kernel(Signature.of(lowered.function), target, engine, built, runners[engine]())

@@ -16,8 +16,9 @@ from intrinlab.backends.interpreter import interpret
 from intrinlab.backends.llvm.statements import write_module
 from intrinlab.backends.llvm.vetting import unvetted_calls, vet_intrinsics, vet_module
 from intrinlab.errors import CompileError, check_choice
+from intrinlab.extras import require
 from intrinlab.limits import deep_recursion
-from intrinlab.llvm.machine import Module
+from intrinlab.llvm.machine import Machine, Module
 from intrinlab.passes.expand_instructions import expand_instructions
 from intrinlab.passes.flatten import flatten
 from intrinlab.passes.lower_intrinsics import IntrinsicLowering
@@ -49,12 +50,14 @@ class BuiltProgram:
         return self.lowered.target
 
     @deep_recursion()
-    def _compile(self, function: tir.Function, target: Target) -> tuple[Module, Messages]:
+    def _compile(
+        self, function: tir.Function, target: Target, machine: Machine | None = None
+    ) -> tuple[Module, Messages]:
         function = vet_intrinsics(function, target)
         source, messages = write_module(flatten(function), target, self.fast_math, self.checked)
         if target._is_custom:
             vet_module(source, target)
-        return Module(source, target._machine, self.auto_vectorize), messages
+        return Module(source, machine or target._machine, self.auto_vectorize), messages
 
     def _expanded(
         self, keep: Callable[[isa.Instruction], bool], interpreting: bool
@@ -105,8 +108,17 @@ class BuiltProgram:
             return _unrunnable(
                 f"it can be inspected but not run, because {error}. Declare the intrinsic with "
                 "isa.instruction, and its meaning will run on any CPU"
+                + ', or build with engine="emulator"'
+                * self.target._can_be_emulated
             )
         return self._jit(function, host)
+
+    def emulator_runner(self) -> Runner:
+        emulator = require("intrinlab.emulator.runner", "emulator")
+        function, machine = self.lowered.function, self.target._linux_machine
+        addresses = resolve_externs(function, self.externs)
+        module, messages = self._compile(function, self.target, machine)
+        return emulator.EmulatorRunner(function, module.object_code(), machine, messages, addresses)
 
     def interpreter_runner(self) -> Runner:
         function = self._expanded(lambda _: False, interpreting=True)

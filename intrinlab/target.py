@@ -146,6 +146,15 @@ class Target:
         return sorted(features_present(self._machine, child.catalogue(host().triple).features))
 
     @property
+    def _can_be_emulated(self) -> bool:
+        return self.kind == "llvm" and self.arch in ("aarch64", "arm")
+
+    @property
+    def _linux_machine(self) -> Machine:
+        """The same processor under Linux, whose object files are all that the emulator reads."""
+        return self._machine._replace(triple=_TRIPLES[self.arch])
+
+    @property
     def _is_custom(self) -> bool:
         """Whether it was spelled out with LLVM's options, rather than named."""
         return self.name.startswith("llvm ")

@@ -14,7 +14,7 @@ import intrinlab as il
 from intrinlab.bench.ceiling import Peak
 from intrinlab.bench.checking import arrays_in, check_tolerance, first_difference, unwritten
 from intrinlab.bench.comparison import Comparison
-from intrinlab.bench.extras import require
+from intrinlab.extras import require
 from intrinlab.bench.timing import Sampler, check_positive, warm_estimate
 from intrinlab.errors import check_choice, check_integer, check_type
 

@@ -53,7 +53,7 @@ def check(
         assembly = kernel_for(thing, constants, machine, "auto").get_source("asm")
         if not re.search(rf"^\s+({{\w+}}\s+)?\w*{re.escape(thing.mnemonic)}", assembly, re.M):
             return Report(thing.name, 0, f"does not compile to {thing.mnemonic} for {machine}")
-        if not machine.runs_here:
+        if not (machine.runs_here or machine._can_be_emulated):
             return Report(thing.name, 0, f"was not checked: this CPU cannot run code for {machine}")
         planned = experiments.of_instruction(thing, machine, seed)
     elif isinstance(thing, Rule):

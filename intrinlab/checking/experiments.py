@@ -30,7 +30,14 @@ from intrinlab.tir.stmt import sequence
 
 _IMMEDIATES_TRIED = 6
 _SYMBOLIC_EXTENT = 16
-_RULE_LANES = 16
+_RULE_LANES = (1, 4, 16)
+# For an intrinsic that is not defined everywhere: each operand's range, in each experiment. One
+# whose range is a single value is compiled in as a constant.
+_DOMAINS: dict[str, list[dict[str, tuple[int, int] | None]]] = {
+    "tir.q_multiply_shift": [
+        {"x": None, "y": None, "q": (31, 31), "s": shifts} for shifts in [(-31, 0), (0, 30)]
+    ],
+}
 
 
 def _zeros(dtype: tir.DType) -> np.ndarray:
@@ -56,9 +63,10 @@ def immediate_choices(instruction: isa.Instruction, seed: int) -> list[tuple[int
 
 
 def of_instruction(instruction: isa.Instruction, target: Target, seed: int) -> Iterator[Experiment]:
+    engine, where = ("native", "on this CPU") if target.runs_here else ("emulator", "when emulated")
     for constants in immediate_choices(instruction, seed):
         meaning, real = (
-            kernel_for(instruction, constants, target, e) for e in ("portable", "native")
+            kernel_for(instruction, constants, target, e) for e in ("portable", engine)
         )
 
         def run(inputs: Inputs, kernels: Any = (meaning, real)) -> Any:
@@ -67,7 +75,7 @@ def of_instruction(instruction: isa.Instruction, target: Target, seed: int) -> I
         given = list(zip(instruction.operands, constants, strict=True))
         template = {var.name: _zeros(var.dtype) for var, value in given if value is None}
         fixed = {var.name: np.array(value) for var, value in given if value is not None}
-        yield Experiment("on this CPU", template, run, fixed)
+        yield Experiment(where, template, run, fixed)
 
 
 def of_tensor_intrin(intrin: te.TensorIntrin, target: Target) -> Iterator[Experiment]:
@@ -150,25 +158,39 @@ def of_rule(
     dtypes = [
         tir.as_dtype(x) for x in (["float32", "float64", *integers] if dtype is None else [dtype])
     ]
-    widths = [1, _RULE_LANES] if dtypes[0].lanes == 1 else [dtypes[0].lanes]
-    for element, lanes in itertools.product(dtypes, widths):
+    widths = _RULE_LANES if dtypes[0].lanes == 1 else [dtypes[0].lanes]
+    domains = _DOMAINS.get(op.name, [dict.fromkeys("xyzw"[:arity])])
+    for element, lanes, domain in itertools.product(dtypes, widths, domains):
         typed = element.with_lanes(lanes)
-        operands = [te.placeholder((1,), typed, name) for name in "xyzw"[:arity]]
+        ranges = {name: ends for name, ends in domain.items() if ends is not None}
+        fixed = {name: np.array(low) for name, (low, high) in ranges.items() if low == high}
+        tensors = {name: te.placeholder((1,), typed, name) for name in domain if name not in fixed}
+        args = [tensors[x][0] if x in tensors else tir.const(fixed[x][()], typed) for x in domain]
         try:
-            call = tir.Call(typed, op, tuple(operand[0] for operand in operands))
+            call = tir.Call(typed, op, tuple(args))
         except ArgumentTypeError:
             continue  # the intrinsic does not exist for this dtype
         with compiling_for(target):
             lowered = apply_rule(rule, call)
         if lowered is not None:
             result = te.compute((1,), functools.partial(lambda value, _: value, lowered))
-            kernel = build(te.create_schedule(result.op), [*operands, result], target, "rule")
+            schedule = te.create_schedule(result.op)
+            kernel = build(schedule, [*tensors.values(), result], target, "rule")
+            run = functools.partial(_run_rule, kernel, reference, list(domain), fixed, typed)
+            template = {name: _zeros(typed) for name in tensors}
+            yield Experiment(f"for {typed}", template, run, fixed, ranges=ranges)
 
-            def run(inputs: Inputs, kernel: Kernel = kernel, typed: tir.DType = typed) -> Any:
-                expected = np.asarray(reference(*(x[()] for x in inputs.values())))
-                return expected.astype(typed.numpy), _one_row(kernel, inputs, typed)
 
-            yield Experiment(f"for {typed}", {x.name: _zeros(typed) for x in operands}, run)
+def _run_rule(
+    kernel: Kernel,
+    reference: Callable[..., Any],
+    names: list[str],
+    fixed: Inputs,
+    dtype: tir.DType,
+    inputs: Inputs,
+) -> tuple[np.ndarray, np.ndarray]:
+    expected = np.asarray(reference(*((inputs | fixed)[name][()] for name in names)))
+    return expected.astype(dtype.numpy), _one_row(kernel, inputs, dtype)
 
 
 def _arity(function: Callable[..., Any]) -> int:

@@ -48,7 +48,7 @@ class Report:
     """True if the code ran and agreed with its meaning on all `trials` inputs.
 
     Otherwise `problem` says why not, and `counterexample` holds an input if there is one. With no
-    trials, nothing could be run here: an instruction can be checked only on a CPU that has it.
+    trials, nothing could be run here: an x86 instruction needs a CPU that has it.
     """
 
     subject: str

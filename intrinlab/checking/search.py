@@ -24,6 +24,7 @@ class Experiment:
     run: Callable[[Inputs], tuple[np.ndarray, np.ndarray]]
     constants: Inputs = field(default_factory=dict)  # inputs that were compiled in
     exact_floats: bool = False  # use floats whose sums are the same in any order
+    ranges: dict[str, tuple[int, int]] = field(default_factory=dict)  # each includes 0, or is fixed
 
 
 def _edges(dtype: np.dtype, exact_floats: bool) -> np.ndarray:
@@ -64,6 +65,13 @@ def _samples(experiment: Experiment, trials: int, seed: int) -> Iterator[Inputs]
         yield {name: _random(rng, like, trial % 4, exact) for name, like in template.items()}
 
 
+def _within(inputs: Inputs, ranges: dict[str, tuple[int, int]]) -> Inputs:
+    for name in inputs.keys() & ranges.keys():
+        low, high = ranges[name]
+        inputs[name][...] = low + (inputs[name].astype(np.int64) - low) % (high - low + 1)
+    return inputs
+
+
 def _differs(expected: np.ndarray, got: np.ndarray, ulps: float) -> np.ndarray:
     if expected.dtype.kind != "f":
         return expected != got
@@ -79,9 +87,8 @@ def find_counterexample(
         return _differs(*experiment.run(inputs), ulps)
 
     with np.errstate(all="ignore"):
-        failing = next(
-            (x for x in _samples(experiment, trials, seed) if wrong_lanes(x).any()), None
-        )
+        samples = (_within(x, experiment.ranges) for x in _samples(experiment, trials, seed))
+        failing = next((x for x in samples if wrong_lanes(x).any()), None)
         if failing is None:
             return None
         _shrink(failing, lambda: bool(wrong_lanes(failing).any()))

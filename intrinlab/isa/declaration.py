@@ -66,6 +66,8 @@ class Instruction(Op):
     meaning: Expr
     doc: str = ""
     built_in: bool = False
+    # The calls in which LLVM recognizes an instruction that it can neither name nor find.
+    _llvm_form: Callable[..., Expr] | None = None
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
@@ -179,6 +181,7 @@ def instruction(
     mnemonic: str | None = None,
     name: str | None = None,
     arch: str | None = None,
+    _llvm_form: Callable[..., Expr] | None = None,
 ) -> Callable[[Callable[..., Any]], Instruction]:
     """Declare an instruction, by decorating a function that says what it means.
 
@@ -229,6 +232,7 @@ def instruction(
             meaning=meaning,
             doc=inspect.getdoc(function) or "",
             built_in=built_in,
+            _llvm_form=_llvm_form,
         )
         if not built_in:
             _check_expands(declared)

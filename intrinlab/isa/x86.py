@@ -4,17 +4,12 @@ from __future__ import annotations
 
 from intrinlab import tir
 from intrinlab.isa.declaration import Immediate, instruction
+from intrinlab.isa.meanings import dot, saturate
 from intrinlab.tir import Expr
 
 
 def _i32(x: Expr) -> Expr:
     return x.astype("int32")
-
-
-def _dot(a: Expr, b: Expr, lane: Expr, count: int) -> Expr:
-    """The sum of the `count` adjacent products that belong to `lane`, in 32 bits."""
-    first, *rest = (_i32(a[count * lane + k]) * _i32(b[count * lane + k]) for k in range(count))
-    return sum(rest, first)
 
 
 def _declare_width(bits: int, llvm: dict[str, str], needs: dict[str, str | list[str]]) -> None:
@@ -27,7 +22,7 @@ def _declare_width(bits: int, llvm: dict[str, str], needs: dict[str, str | list[
     )  # fmt: skip
     def pmaddubsw(a: Expr, b: Expr, lane: Expr) -> Expr:
         """Multiply unsigned by signed bytes, and add pairs, saturating at 16 bits."""
-        return tir.max(tir.min(_dot(a, b, lane, 2), 32767), -32768).astype("int16")
+        return saturate(dot(a, b, lane, 2), "int16")
 
     @instruction(
         f"llvm.x86.{llvm['pmaddwd']}", operands=[i16, i16], result=i32,
@@ -35,7 +30,7 @@ def _declare_width(bits: int, llvm: dict[str, str], needs: dict[str, str | list[
     )  # fmt: skip
     def pmaddwd(a: Expr, b: Expr, lane: Expr) -> Expr:
         """Multiply signed 16-bit words, and add pairs into 32 bits."""
-        return _dot(a, b, lane, 2)
+        return dot(a, b, lane, 2)
 
     @instruction(
         f"llvm.x86.avx512.vpdpbusd.{bits}", operands=[i32, u8, i8], result=i32,
@@ -43,7 +38,7 @@ def _declare_width(bits: int, llvm: dict[str, str], needs: dict[str, str | list[
     )  # fmt: skip
     def vpdpbusd(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
         """Multiply unsigned by signed bytes, and add each four to a 32-bit total."""
-        return acc[lane] + _dot(a, b, lane, 4)
+        return acc[lane] + dot(a, b, lane, 4)
 
     @instruction(
         f"llvm.x86.avx512.vpdpwssd.{bits}", operands=[i32, i16, i16], result=i32,
@@ -51,7 +46,7 @@ def _declare_width(bits: int, llvm: dict[str, str], needs: dict[str, str | list[
     )  # fmt: skip
     def vpdpwssd(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
         """Multiply signed 16-bit words, and add each pair to a 32-bit total."""
-        return acc[lane] + _dot(a, b, lane, 2)
+        return acc[lane] + dot(a, b, lane, 2)
 
     @instruction(
         f"llvm.x86.{llvm['pshufb']}", operands=[u8, u8], result=u8,
@@ -125,3 +120,12 @@ def mpsadbw_128(a: Expr, b: Expr, blocks: Expr, lane: Expr) -> Expr:
     a_start, b_start = (blocks & 4).astype("int64"), (blocks & 3).astype("int64") * 4
     gaps = [abs(_i32(a[a_start + lane + k]) - _i32(b[b_start + k])) for k in range(4)]
     return sum(gaps[1:], gaps[0]).astype("uint16")
+
+
+@instruction(
+    operands=["uint32x16"], result="uint32x16", arch="x86",
+    needs="avx512vpopcntdq", mnemonic="vpopcntd",
+)  # fmt: skip
+def vpopcntd_512(a: Expr, lane: Expr) -> Expr:
+    """Count the set bits of each 32-bit word."""
+    return tir.popcount(a[lane])

@@ -1,8 +1,18 @@
 """Finished kernels: arrays in, NumPy arrays out. Each is written with `te` and `tir`."""
 
 from intrinlab.kernels import microkernels
+from intrinlab.kernels.bit_planes import PackedBits, bitpack
+from intrinlab.kernels.bitserial import bitserial_conv2d, bitserial_matmul
+from intrinlab.kernels.conv2d import conv2d_int8
+from intrinlab.kernels.fixed_point import q_multiply_shift_neon
 from intrinlab.kernels.matmul import matmul_int8
 from intrinlab.kernels.packing import PackedWeights, pack_weights
+from intrinlab.kernels.quantization import Requantize, quantize_multiplier, requantize
 from intrinlab.kernels.vector_math import exp, log
 
-__all__ = ["PackedWeights", "exp", "log", "matmul_int8", "microkernels", "pack_weights"]
+__all__ = [  # noqa: RUF022
+    "matmul_int8", "conv2d_int8", "pack_weights", "PackedWeights",
+    "quantize_multiplier", "requantize", "Requantize", "q_multiply_shift_neon",
+    "bitpack", "bitserial_matmul", "bitserial_conv2d", "PackedBits",
+    "exp", "log", "microkernels",
+]  # fmt: skip

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from intrinlab.errors import check_choice
 from intrinlab.kernels.routes import Route, Summary, choose_route
 
 BYTE_NAMES = {"b": "int8", "B": "uint8"}  # by `dtype.char`, which is quicker than `dtype.name`
+RANGES = {"int8": (-128, 127), "uint8": (0, 255)}
+# For each layout, the order of its axes that gives KN or HWIO.
+_LAYOUTS = {"KN": (0, 1), "NK": (1, 0), "HWIO": (0, 1, 2, 3), "OIHW": (2, 3, 1, 0)}
 
 
 def as_bytes(name: str, value: Any, prefer: str) -> np.ndarray:
@@ -27,72 +31,85 @@ def as_bytes(name: str, value: Any, prefer: str) -> np.ndarray:
 
 
 class PackedWeights:
-    """A private copy of some weights, ready for any target. `shape` is `(K, N)`."""
+    """A private copy of some weights, ready for any target. `shape` is in KN or HWIO order."""
 
-    def __init__(self, name: str, value: Any, transposed: bool = False) -> None:
+    def __init__(self, name: str, value: Any, layout: str | None) -> None:
         weights = as_bytes(name, value, prefer="int8")
-        if weights.ndim != 2:
-            raise il.ArgumentValueError(f"{name} must have two axes, but has shape {weights.shape}")
-        weights = weights.T if transposed else weights
+        layout = layout or ("HWIO" if weights.ndim == 4 else "KN")
+        if weights.ndim != len(layout):
+            raise il.ArgumentValueError(
+                f"{name} must have the {len(layout)} axes {layout}, but has shape {weights.shape}"
+            )
+        weights = weights.transpose(_LAYOUTS[layout])
         self.shape, self.dtype = weights.shape, weights.dtype
-        self._layouts: dict[tuple[int, int], np.ndarray] = {}
-        self._unpacked: np.ndarray | None = weights
-        self._column_sums = weights.sum(axis=0, dtype=np.int32)
+        depth, columns = math.prod(self.shape[:-1]), self.shape[-1]
+        matrix = weights.reshape(depth, columns)
+        self._layouts: dict[tuple[int, int, int], np.ndarray] = {}
+        self._unpacked: np.ndarray | None = matrix
+        self._column_sums = matrix.sum(axis=0, dtype=np.int32)
         self._no_bias = np.zeros_like(self._column_sums)
-        depth, columns = weights.shape
-        self._summary = Summary(depth, columns, weights.dtype.name, _pairs_fit(weights))
+        # Pairs start afresh in each run, so with odd channels any two neighbours may be one.
+        every = 1 if weights.ndim == 4 and self.shape[2] % 2 else 2
+        self._summary = Summary(depth, columns, self.dtype.name, _pairs_fit(matrix, every))
 
-    def _panels(self, route: Route) -> np.ndarray:
-        """Return the weights as `[panel, k // depth, column in panel, k % depth]`, zero-padded.
-
-        A register tile then reads one panel from start to end, a vector at a time.
-        """
-        key = route.depth, route.columns
+    def _panels(self, route: Route, runs: int) -> np.ndarray:
+        """Return the weights as `to_panels` lays them out."""
+        key = runs, route.depth, route.columns
         if key not in self._layouts:
-            self._layouts[key] = _pack(self._matrix(), *key)
+            self._layouts[key] = to_panels(self._matrix(), *key)
             self._unpacked = None  # it may be the caller's array, which could change
         return self._layouts[key]
 
     def _matrix(self) -> np.ndarray:
         if (unpacked := self._unpacked) is not None:
             return unpacked
-        panels = next(iter(self._layouts.values()))
-        count, steps, columns, depth = panels.shape
-        padded = panels.transpose(1, 3, 0, 2).reshape(steps * depth, count * columns)
-        return padded[: self.shape[0], : self.shape[1]]
+        panels, (rows, width, *_) = next(iter(self._layouts.values())), self._summary
+        count, runs, steps, columns, depth = panels.shape
+        padded = panels.transpose(1, 2, 4, 0, 3).reshape(runs, steps * depth, count * columns)
+        return padded[:, : rows // runs, :width].reshape(rows, width)
 
     def __repr__(self) -> str:
         return f"<packed {self.dtype} weights of shape {self.shape}>"
 
 
-def _pairs_fit(weights: np.ndarray) -> bool:
+def _pairs_fit(weights: np.ndarray, every: int) -> bool:
     """Whether no data can make two neighbouring products add up to more than 16 bits hold."""
-    pairs = weights[:-1:2].astype(np.int16) + weights[1::2]
+    pairs = weights[:-1:every].astype(np.int16) + weights[1::every]
     # Weights of opposite signs cannot overflow, since one product alone always fits.
     limit = 128 if weights.dtype == np.int8 else 256  # 255 × 128 and -128 × 256 both fit
     return bool(-limit <= pairs.min(initial=0) and pairs.max(initial=0) <= limit)
 
 
-def _pack(weights: np.ndarray, depth: int, columns: int) -> np.ndarray:
-    steps, count = -(-weights.shape[0] // depth), -(-weights.shape[1] // columns)
-    padded = np.zeros((steps * depth, count * columns), weights.dtype)
-    padded[: weights.shape[0], : weights.shape[1]] = weights
-    panels = il.aligned_empty((count, steps, columns, depth), weights.dtype)
+def to_panels(matrix: np.ndarray, runs: int, depth: int, columns: int) -> np.ndarray:
+    """Return `[panel, run, k // depth, column in panel, k % depth]`, zero-padded.
+
+    The rows are cut into `runs` equal runs. A register tile then reads one panel from start to
+    end, a vector at a time.
+    """
+    length, width = len(matrix) // runs, matrix.shape[1]
+    steps, count = -(-length // depth), -(-width // columns)
+    padded = np.zeros((runs, steps * depth, count * columns), matrix.dtype)
+    padded[:, :length, :width] = matrix.reshape(runs, length, width)
+    panels = il.aligned_empty((count, runs, steps, columns, depth), matrix.dtype)
     for k in range(depth):  # long strided copies are far quicker than many of `depth` bytes
-        panels[..., k] = padded[k::depth].reshape(steps, count, columns).transpose(1, 0, 2)
+        rows = padded[:, k::depth].reshape(runs, steps, count, columns)
+        panels[..., k] = rows.transpose(2, 0, 1, 3)
     return panels
 
 
 def pack_weights(
     w: Any, *, layout: str | None = None, target: str | il.Target = "native", engine: str = "auto"
 ) -> PackedWeights:
-    """Lay int8 or uint8 weights out once, to pass to `matmul_int8` many times.
+    """Lay int8 or uint8 weights out once, to pass to `matmul_int8` or `conv2d_int8` many times.
 
-    `layout` is "KN" (the default), or "NK" as PyTorch's `Linear` stores them. The result works on
-    every target and engine; on another than `target`, its first use may lay it out again.
+    `layout` is "KN" or "HWIO" by default, or "NK" or "OIHW" as PyTorch stores them. The result
+    works on every target; on another than `target`, or with dilation, its first use may lay it
+    out again.
     """
-    check_choice("layout", "KN" if layout is None else layout, ("KN", "NK"))
+    if layout is not None:
+        check_choice("layout", layout, _LAYOUTS)
     check_choice("engine", engine, il.ENGINES)
-    packed = PackedWeights("w", w, transposed=layout == "NK")
-    packed._panels(choose_route(il.Target(target), packed._summary, saturating=False))
+    packed = PackedWeights("w", w, layout)
+    runs = max(packed.shape[0], 1) if len(packed.shape) == 4 else 1
+    packed._panels(choose_route(il.Target(target), packed._summary, saturating=False), runs)
     return packed

@@ -8,7 +8,7 @@ import intrinlab as il
 from intrinlab import isa, te
 from intrinlab.kernels import microkernels
 
-LANES = 16  # the outputs of one microkernel
+_NARROWEST_PANEL = 16
 
 
 class Summary(NamedTuple):
@@ -30,10 +30,12 @@ class Route(NamedTuple):
     columns: int
 
     def data_dtype(self, weight_dtype: str) -> str:
-        """What the microkernel multiplies weights by. Two byte operands must differ in sign."""
-        if self.depth < 4:
+        """What the microkernel multiplies weights by. x86 wants opposite signs, and Arm equal."""
+        if self.instruction in ("pmaddwd", None):
             return "int16"
-        return "uint8" if weight_dtype == "int8" else "int8"
+        if self.instruction in ("vpdpbusd", "pmaddubsw"):
+            return "uint8" if weight_dtype == "int8" else "int8"
+        return weight_dtype
 
     def microkernel(self, weight_dtype: str) -> te.TensorIntrin | None:
         unsigned = weight_dtype == "uint8"
@@ -44,6 +46,14 @@ class Route(NamedTuple):
                 return microkernels.dot_16x4_u8_i8_i32_saturating(self.bits, swap_signs=unsigned)
             case "pmaddwd":
                 return microkernels.dot_16x2_i16_i8_i32(self.bits, unsigned_weights=unsigned)
+            case "sdot" if unsigned:
+                return microkernels.dot_4x4_u8_u8_i32_udot()
+            case "sdot":
+                return microkernels.dot_4x4_i8_i8_i32_sdot()
+            case "smull_s8":
+                return microkernels.dot_4x2_i8_i8_i32_neon("aarch64", unsigned=unsigned)
+            case "vmull_s8":
+                return microkernels.dot_4x2_i8_i8_i32_neon("arm", unsigned=unsigned)
         return None
 
 
@@ -57,6 +67,9 @@ _ROUTES = [
     Route("pmaddwd", 256, 2, 6, 16),
     Route("pmaddubsw", 128, 4, 2, 16),
     Route("pmaddwd", 128, 2, 2, 16),
+    Route("sdot", 128, 4, 6, 16),
+    Route("smull_s8", 128, 2, 5, 16),
+    Route("vmull_s8", 128, 2, 2, 16),
 ]
 _PLAIN_VECTORS = Route(None, 128, 1, 4, 16)
 
@@ -68,7 +81,8 @@ def choose_route(target: il.Target, weights: Summary, saturating: bool) -> Route
         allowed = saturates if saturating else weights.pairs_fit or not saturates
         instruction = isa.lookup(f"{route.instruction}_{route.bits}")
         if allowed and instruction is not None and target.supports(instruction):
-            return route._replace(columns=LANES) if weights.columns <= LANES else route
+            is_narrow = weights.columns <= _NARROWEST_PANEL
+            return route._replace(columns=_NARROWEST_PANEL) if is_narrow else route
     if saturating:
         raise il.ArgumentValueError(
             f"saturating=True needs pmaddubsw, which the target {target} lacks: "

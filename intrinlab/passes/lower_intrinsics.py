@@ -58,7 +58,7 @@ class IntrinsicLowering:
             return self.lower(_as_instruction(call, known))
         if isinstance(op, isa.Instruction):
             self._check_supported(op)
-            return call if op.llvm_name else self.lower(op.expand(*call.args))
+            return call if op.llvm_name or op._llvm_form else self.lower(op.expand(*call.args))
         if type(op) not in (Op, BuiltIn):
             return call
         rules = rules_for(op.name, self.target)

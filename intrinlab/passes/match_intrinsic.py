@@ -142,7 +142,8 @@ class Matcher:
                 return self._operands(want, have.children[::-1], match)
             except MismatchError as second:
                 # A layout complaint means that the operands were paired correctly.
-                raise (second if "apart" in second.difference else first) from None
+                better = "apart" in second.difference and "apart" not in first.difference
+                raise (second if better else first) from None
 
     def _operands(self, want: Expr, operands: tuple[object, ...], match: Match) -> Match:
         for expected, actual in zip(want.children, operands, strict=True):

@@ -78,6 +78,7 @@ def _check_independent(loop: tir.For, scope: Simplifier) -> None:
     accesses = [a for a in find(loop.body, tir.Load | tir.Store) if a.offset.dtype.lanes == 1]
     for store in (access for access in accesses if isinstance(access, tir.Store)):
         form = linear_form(store.offset, [loop.loop_var], scope)
+        _check_lanes_apart(loop, store, accesses, scope)
         if form is None or not isinstance(form[0], IntImm) or not form[0].value:
             continue
         for other in (access for access in accesses if access.buffer is store.buffer):
@@ -87,6 +88,34 @@ def _check_independent(loop: tir.For, scope: Simplifier) -> None:
                 raise NotVectorizableError(
                     f"`{store}` writes an element that a turn {abs(turns)} away also uses"
                 )
+
+
+def _check_lanes_apart(
+    loop: tir.For, store: tir.Store, accesses: list[Any], scope: Simplifier
+) -> None:
+    """Try each turn of a store whose buffer is also read, unless the two move in step."""
+    var = loop.loop_var
+    own = {allocation.buffer for allocation in find(loop.body, tir.Allocate)}
+    if store.buffer in own or var not in store.offset.variables:
+        return
+    branches = find(loop.body, tir.IfThenElse | tir.Conditional)
+    guarded = any(var in branch.condition.variables for branch in branches)
+
+    def turns(access: Any) -> list[Expr]:
+        values = ({var: loop.min + turn} for turn in range(loop.extent))
+        return [scope.simplify(replace_variables(access.offset, value)) for value in values]
+
+    for load in accesses:
+        if not isinstance(load, tir.Load) or load.buffer is not store.buffer:
+            continue
+        if store.offset.reads_memory:
+            raise NotVectorizableError(f"`{store}` may write an element that another turn reads")
+        in_step = load.offset is store.offset and linear_form(load.offset, [var], scope)
+        if guarded or in_step:
+            continue
+        writer = {place: turn for turn, place in enumerate(turns(store))}
+        if any(writer.get(place, turn) != turn for turn, place in enumerate(turns(load))):
+            raise NotVectorizableError(f"`{store}` writes an element that another turn reads")
 
 
 class _Statements:

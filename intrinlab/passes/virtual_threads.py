@@ -105,6 +105,12 @@ class _Injector:
         def redirect(node: Any) -> Any:
             if not (isinstance(node, Access) and node.buffer is old):
                 return None
+            if node.flat and not isinstance(node, tir.AddressOf) and node.offset.dtype.lanes == 1:
+                # One index for each axis, so that a bad one cannot land in another thread's copy.
+                axes = [node.offset // stride for stride in old.strides]
+                axes[1:] = [x % size for x, size in zip(axes[1:], old.array_shape[1:], strict=True)]
+                if axes:
+                    return rebuild(node, buffer=new, indices=(thread, *axes), flat=False)
             indices = (thread * old.size + node.offset,) if node.flat else (thread, *node.indices)
             return rebuild(node, buffer=new, indices=indices)
 

@@ -12,6 +12,7 @@ from intrinlab import tir
 from intrinlab.rules.registry import built_in_rule
 from intrinlab.tir import Call, Expr
 from intrinlab.tir.intrinsics import built_in
+from intrinlab.tir.operators import constant_value
 
 _C_FUNCTIONS = (
     "exp exp2 log log2 log10 sqrt sin cos tan tanh floor ceil trunc round pow fmod copysign fma abs"
@@ -27,8 +28,10 @@ def with_arguments(call: Call, body: Callable[..., Any], *bound: Expr) -> Expr:
     """Evaluate each argument of `call` once, however often `body` uses it."""
     if len(bound) == len(call.args):
         return body(*bound)
-    name = "xyz"[len(bound)]
-    return tir.let(call.args[len(bound)], lambda x: with_arguments(call, body, *bound, x), name)
+    arg, name = call.args[len(bound)], "xyzw"[len(bound)]
+    if constant_value(arg) is not None:
+        return with_arguments(call, body, *bound, arg)
+    return tir.let(arg, lambda x: with_arguments(call, body, *bound, x), name)
 
 
 def lane_by_lane(call: Call) -> Expr:
@@ -87,6 +90,16 @@ def float_division_from_fmod(call: Call) -> Expr:
     return with_arguments(
         call, lambda a, b: tir.let(built_in("fmod", a, b), lambda r: finish(a, b, r), "rest")
     )
+
+
+@built_in_rule("default", "q_multiply_shift")
+def multiply_in_64_bits(call: Call) -> Expr:
+    def scaled(*operands: Expr) -> Expr:
+        x, y, q, s = (operand.astype("int64") for operand in operands)
+        right = q + tir.max(-s, 0)
+        return (((x << tir.max(s, 0)) * y + (1 << right - 1)) >> right).astype(call.dtype)
+
+    return with_arguments(call, scaled)
 
 
 def _unsigned(x: Expr) -> Expr:

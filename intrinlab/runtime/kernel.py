@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
-from intrinlab.errors import KernelError
+from intrinlab.errors import Error, KernelError
 from intrinlab.runtime.binding import BoundCall, Signature
 from intrinlab.runtime.externs import c_type
 from intrinlab.runtime.shim import NOT_BOUND, make_entry
@@ -41,6 +41,7 @@ class Runner:
         self.run = run
         self.entry: Callable[..., int] = lambda *args: NOT_BOUND
         self.messages: Sequence[str] = ()
+        self.instruction_count: int | None = None
 
 
 class NativeRunner(Runner):
@@ -97,6 +98,15 @@ class Kernel:
     def lowered(self) -> Lowered:
         """The loop IR, with every pass's step."""
         return self._program.lowered
+
+    @property
+    def instruction_count(self) -> int:
+        """How many instructions the emulator executed in the latest call, helpers' apart."""
+        if (count := self._runner.instruction_count) is None:
+            raise Error(
+                f'{self.name} has no instruction count: build it with engine="emulator", and call it'
+            )
+        return count
 
     def get_source(self, language: str | None = None) -> str:
         """The target's code: optimized LLVM IR ("llvm") or C ("c"), or with "asm" its assembly."""

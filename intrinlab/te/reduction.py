@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -129,7 +130,7 @@ def comm_reducer(
         return Combiner(name, lhs, rhs, *typed)
 
     def reducer(expr: Any, axis: Any, where: Any = None) -> Any:
-        if isinstance(axis, Expr | int | float) and not getattr(axis, "is_reduction", False):
+        if isinstance(axis, Expr | numbers.Real) and not getattr(axis, "is_reduction", False):
             if where is None and not isinstance(axis, Axis):
                 return fcombine(expr, axis)  # te.max(x, 0) is the larger of two values
             raise ArgumentValueError(f"axis must come from te.reduce_axis, but `{axis}` does not")

@@ -58,7 +58,8 @@ class Stage:
         return f"Stage({self.op.name!r}, loops=[{', '.join(a.name for a in self.leaf_axes)}])"
 
     def _refuse(self, primitive: str, reason: str) -> ScheduleError:
-        return ScheduleError(f"s[{self.op.name}].{primitive}: {reason}")
+        owner = "" if primitive.startswith("s[") else f"s[{self.op.name}]."
+        return ScheduleError(f"{owner}{primitive}: {reason}")
 
     def position(self, primitive: str, axis: Axis) -> int:
         """Return where `axis` is among the loops, or say why it is not one of them."""

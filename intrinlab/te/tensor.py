@@ -46,6 +46,12 @@ class _Row:
     def __getitem__(self, key: Any) -> Any:
         return self.tensor[self.indices + (key if isinstance(key, tuple) else (key,))]
 
+    def _as_expr(self, *_: Any) -> Expr:
+        return self.tensor(*self.indices)  # raises, naming the missing indices
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _as_expr
+    __lt__ = __gt__ = __le__ = __ge__ = astype = _as_expr
+
 
 class Operation:
     """How some tensors get their values. A plain `Operation` is an input: the caller fills it."""
@@ -134,9 +140,6 @@ def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute") -> 
     axes = [Axis(axis, INDEX, zero, size) for axis, size in zip(names, sizes, strict=True)]
     result = fcompute(*axes)
     values = list(result) if isinstance(result, tuple | list) and result else [result]
-    for value in values:
-        if isinstance(value, _Row):
-            value.tensor(*value.indices)  # raises, naming the missing indices
     body = [as_expr(value) for value in values]
     _check_body(name, body)
     labels = [name] if len(body) == 1 else [f"{name}_{i}" for i in range(len(body))]

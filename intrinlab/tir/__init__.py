@@ -72,6 +72,7 @@ from intrinlab.tir.intrinsics import (
     popcount,
     power,
     prefetch,
+    q_multiply_shift,
     reduce_max,
     reduce_min,
     reduce_sum,
@@ -126,7 +127,7 @@ __all__ = [  # noqa: RUF022
     "const", "let", "all", "any", "if_then_else", "select", "min", "max", "abs", "floordiv",
     "floormod", "indexdiv", "indexmod", "fma", "reinterpret", "popcount", "count_leading_zeros",
     "count_trailing_zeros", "floor", "ceil", "round", "trunc", "sqrt", "power", "exp", "exp2",
-    "log", "log2", "log10", "sin", "cos", "tan", "tanh", "sigmoid",
+    "log", "log2", "log10", "sin", "cos", "tan", "tanh", "sigmoid", "q_multiply_shift",
     # Across lanes
     "vectorlow", "vectorhigh", "vectorcombine", "reduce_sum", "reduce_min", "reduce_max",
     "any_lane", "all_lanes", "mask_to_bits", "bits_to_mask", "compress",

@@ -61,6 +61,22 @@ def fma(a: Any, b: Any, c: Any) -> Expr:
     return built_in("fma", *unify(a, b, c))
 
 
+def q_multiply_shift(x: Any, y: Any, q: Any, s: Any) -> Expr:
+    """`x * y * 2**(s - q)` for int32s, rounded once with halves up. A result too large wraps.
+
+    `y` is a fraction with `q` bits after the point, and `s`, from -31 to 30, shifts left.
+    """
+    operands = {"x": x, "y": y, "q": q, "s": s}
+    for name, (low, high) in {"q": (0, 31), "s": (-31, 30)}.items():
+        if (number := operators.constant_value(as_expr(operands[name]))) is not None:
+            check_integer(name, number, low, high)
+    typed = [adapt(value, as_dtype("int32")) for value in operands.values()]
+    for name, value in zip(operands, typed, strict=True):
+        if value.dtype.scalar != "int32":
+            raise ArgumentTypeError(f"{name} must be int32, but `{value}` is {value.dtype}")
+    return built_in("q_multiply_shift", *unify(*typed))
+
+
 def reinterpret(dtype: Any, x: Any) -> Expr:
     """The bits of `x` as `dtype`, which may have other lanes but must have the same total width."""
     node = Reinterpret(as_dtype(dtype), as_expr(x))

@@ -140,6 +140,7 @@ def _prefetched(address: Expr, *hints: Expr) -> DType | None:
 _lanewise("exp exp2 log log2 log10 sqrt sin cos tan tanh sigmoid floor ceil round trunc", "float")
 _lanewise("pow fmod copysign floordiv floormod", "float", 2)
 _lanewise("fma", "float", 3)
+_lanewise("q_multiply_shift", "int", 4)
 _lanewise("abs", "int uint float")
 _lanewise("popcount count_leading_zeros count_trailing_zeros", "int uint")
 for _name in ("reduce_sum", "reduce_min", "reduce_max"):

@@ -57,6 +57,8 @@ def _literal_dtype(value: Any) -> DType:
 def as_expr(value: Any) -> Expr:
     if isinstance(value, Expr):
         return value
+    if hasattr(value, "_as_expr"):
+        return value._as_expr()
     check_type("an operand", value, numbers.Real | np.bool_, "an expression or a number")
     return const(value)
 
@@ -329,4 +331,8 @@ def shuffle(vectors: list[Expr], indices: list[int]) -> Expr:
         return broadcast(vector.value if isinstance(vector, Broadcast) else vector, len(indices))
     if isinstance(vector, Ramp) and len(indices) == 1 and vector.base.dtype == INDEX:
         return vector.base + vector.stride * indices[0]
+    if isinstance(vector, nodes.Shuffle) and len(indices) == 1 and not vector.has_effects:
+        sources = [(part, lane) for part in vector.vectors for lane in range(part.dtype.lanes)]
+        part, lane = sources[vector.indices[indices[0]]]
+        return shuffle([part], [lane])
     return node

@@ -34,6 +34,7 @@ class Names:
         self._flags = flags
 
     def fresh(self, hint: str) -> str:
+        hint = "".join(c if f"_{c}".isidentifier() else "_" for c in hint)
         stem = re.sub(r"\W|^(?=\d)", "_", hint, flags=self._flags) or "_"
         name, count = stem, 1
         while name in self._taken:

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from intrinlab.errors import ArgumentTypeError, check_type
+from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_type
 from intrinlab.limits import deep_recursion
 from intrinlab.tir import expr as nodes
 from intrinlab.tir import operators
@@ -121,6 +121,13 @@ def replace_variables(root: Any, values: Mapping[nodes.Var, Expr]) -> Any:
             return node
         if isinstance(node, nodes.Var):
             return values[node]
+        if node.defines:
+            bound, body = getattr(node, node.defines), node.children[-1]
+            incoming = (values[var] for var in body.variables & values.keys() if var is not bound)
+            if any(bound in value.variables for value in incoming):  # it would be captured
+                fresh = nodes.Var(bound.name, bound.dtype)
+                renamed = {node.defines: fresh, "body": replace_variables(body, {bound: fresh})}
+                return replace_variables(dataclasses.replace(node, **renamed), values)
         if node.defines and (shadowed := getattr(node, node.defines)) in values:
             rest = {var: value for var, value in values.items() if var is not shadowed}
             body = node.children[-1]
@@ -178,6 +185,8 @@ def ir_transform(
     if only_enable is not None:
         check_type("only_enable", only_enable, list | tuple | set, "a list of node classes")
         names = {getattr(kind, "__name__", str(kind)).removeprefix("tir.") for kind in only_enable}
+        for name in sorted(names - _class_names(Node)):
+            raise ArgumentValueError(f"only_enable holds {name!r}, which is not a node class")
 
     def checked(function: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
         def apply(old: Node) -> Any:
@@ -194,3 +203,7 @@ def ir_transform(
         return apply
 
     return rewrite(node, checked(postorder), checked(preorder))
+
+
+def _class_names(cls: type) -> set[str]:
+    return {cls.__name__}.union(*map(_class_names, cls.__subclasses__()))

@@ -104,6 +104,12 @@ def _compress(values: Value, mask: Value) -> Value:
     return np.concatenate([values[mask], np.zeros_like(values[~mask])])
 
 
+def _q_multiply_shift(*operands: Value) -> Value:
+    x, y, q, s = (operand.astype(np.int64) for operand in operands)
+    right = q + np.maximum(-s, 0)
+    return (((x << np.maximum(s, 0)) * y + (1 << right - 1)) >> right).astype(operands[0].dtype)
+
+
 def _in_float64(function: Callable[..., Value]) -> Callable[..., Value]:
     """Round only once, so that narrow floats get the best answer their dtype holds."""
     return lambda *args: function(*(x.astype(np.float64) for x in args)).astype(args[0].dtype)
@@ -126,6 +132,7 @@ INTRINSICS: dict[str, Callable[..., Value]] = {
     "tir.floordiv": np.floor_divide,
     "tir.floormod": np.remainder,
     "tir.fma": _fma,
+    "tir.q_multiply_shift": _q_multiply_shift,
     "tir.popcount": _popcount,
     "tir.count_leading_zeros": _count_leading_zeros,
     "tir.count_trailing_zeros": lambda x: _popcount(~x & (x - 1)),

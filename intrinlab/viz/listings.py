@@ -9,7 +9,7 @@ from typing import Any
 
 import intrinlab as il
 from intrinlab import tir
-from intrinlab.bench.extras import require
+from intrinlab.extras import require
 from intrinlab.errors import check_choice, check_type
 from intrinlab.viz.display import GREEN, RED, View, code_block, note, tinted
 

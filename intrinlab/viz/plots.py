@@ -10,7 +10,7 @@ from typing import Any
 import intrinlab as il
 from intrinlab.bench import Comparison
 from intrinlab.bench.comparison import format_threads
-from intrinlab.bench.extras import require
+from intrinlab.extras import require
 from intrinlab.bench.timing import format_number, format_seconds
 from intrinlab.errors import check_type
 

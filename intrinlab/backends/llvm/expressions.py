@@ -23,6 +23,8 @@ from intrinlab.tir.buffer import Access
 from intrinlab.tir.op import ExternFunction, Primitive
 from intrinlab.tir.operators import constant_value
 
+_MOST_LANES_PICKED_IN_LINE = 16  # LLVM may turn these into one shuffle
+
 
 class ExpressionWriter:
     """`values` holds each variable's value and each buffer's address. Accesses must be flat."""
@@ -123,7 +125,10 @@ class ExpressionWriter:
         )
 
     def _broadcast(self, element: Value, lanes: int) -> Value:
-        return self._pick(element.type, self._from_lanes([element]), None, [0] * lanes)
+        # LLVM knows a broadcast best in this form, from a vector that already has all the lanes.
+        wide = vector_of(element.type, lanes)
+        first = self.out.value(wide, f"insertelement {wide} poison, {element}, i32 0")
+        return self._pick(element.type, first, None, [0] * lanes)
 
     def _shuffle(self, shuffle: tir.Shuffle) -> Value:
         element = type_of(shuffle.dtype.scalar)
@@ -150,12 +155,36 @@ class ExpressionWriter:
         element, lanes, picked = type_of(permute.dtype.scalar), permute.dtype.lanes, []
         # LLVM 22 can leave junk in the high half of a 64-bit position, and use it as an address.
         positions = self.value((permute.index.astype("int64") % size).astype("int16"))
+        if lanes > _MOST_LANES_PICKED_IN_LINE:
+            return self._permute_in_a_loop(table, positions, permute)
         for lane in range(lanes):
             position = positions
             if lanes > 1:
                 position = self.out.value("i16", f"extractelement {positions}, i32 {lane}")
             picked.append(self.out.value(element, f"extractelement {table}, {position}"))
         return self._from_lanes(picked) if lanes > 1 else picked[0]
+
+    def _permute_in_a_loop(self, table: Value, positions: Value, permute: tir.Permute) -> Value:
+        """Go through memory: written out lane by lane, a few of these compile for a minute."""
+        out, dtype = self.out, permute.dtype
+        element, stored = memory_type_of(dtype.scalar), memory_type_of(dtype)
+        table = out.convert("zext", table, table.type.replace("i1>", "i8>"))
+        source, places = out.slot(table.type, "table"), out.slot(positions.type, "positions")
+        result, counter = out.slot(stored, "picked"), out.slot("i64", "lane")
+        for value, slot in [(table, source), (positions, places), (Value("i64", "0"), counter)]:
+            out.do(f"store {value}, {slot}, align 8")
+        head, end = out.label("pick"), out.label("end_pick")
+        out.jump(head)
+        out.start(head)
+        lane = out.load("i64", counter)
+        position = out.convert("zext", out.load("i16", out.field("i16", places, lane)), "i64")
+        picked = out.load(element, out.field(element, source, position))
+        out.do(f"store {picked}, {out.field(element, result, lane)}")
+        out.do(f"store {out.binary('add', lane, 1)}, {counter}")
+        out.branch(out.compare("icmp ult", lane, padded(dtype.lanes) - 1), head, end)
+        out.start(end)
+        lanes = out.value(stored, f"load {stored}, {result}, align 8")
+        return out.convert("trunc", lanes, type_of(dtype))
 
     def _address(self, access: Access) -> tuple[Value, bool]:
         """Return the address of adjacent lanes and True, or one address a lane and False."""
@@ -200,6 +229,8 @@ class ExpressionWriter:
 
     def _call(self, call: tir.Call) -> Value:
         op, result = call.op, type_of(call.dtype)
+        if isinstance(op, isa.Instruction) and op._llvm_form:
+            return self.value(op._llvm_form(*call.args))
         args = [self.value(arg) for arg in call.args]
         if isinstance(op, ExternFunction):
             types = [c_parameter_type(arg.dtype) for arg in call.args]

@@ -1,8 +1,4 @@
-"""The classic x86 dot products, as tensor intrinsics.
-
-Each computes `out[i] += sum(data[k] * weights[i, k])` over a small tile, and is named for its
-shape (outputs × k) and its types (data, weights, out). The few bytes of `data` are read as one
-integer and copied to every lane; `weights` is a plain vector load, so its rows must be adjacent.
+"""The classic x86 dot products.
 
 `bits` is the register width: 512 needs AVX-512, and 256 AVX2 (or AVX-VNNI), where 16 outputs take
 two registers. `swap_signs` makes the data signed and the weights unsigned.
@@ -10,60 +6,10 @@ two registers. `swap_signs` makes the data signed and the weights unsigned.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import intrinlab as il
 from intrinlab import isa, te, tir
+from intrinlab.kernels.microkernels.dot import declare_dot
 from intrinlab.tir import Expr
-
-__all__ = [
-    "dot_16x2_i16_i8_i32",
-    "dot_16x4_u8_i8_i32_exact",
-    "dot_16x4_u8_i8_i32_saturating",
-    "dot_16x4_u8_i8_i32_vnni",
-    "dot_128x2_u8_i8_i16_saturating",
-]
-
-# One register's worth: the totals so far, the data in every lane, and the weights.
-Step = Callable[[Expr, Expr, Expr], Expr]
-
-
-def _dot(name: str, shape: tuple[int, int], dtypes: list[str], bits: int, step: Step) -> Any:
-    (outputs, depth), (data_type, weight_type, out_type) = shape, map(tir.as_dtype, dtypes)
-    data = te.placeholder((depth,), data_type, "data")
-    weights = te.placeholder((outputs, depth), weight_type, "weights")
-    k = te.reduce_axis((0, depth), "k")
-    out = te.compute(
-        (outputs,),
-        lambda i: te.sum(data[k].astype(out_type) * weights[i, k].astype(out_type), axis=k),
-        name="out",
-    )
-    lanes = bits // out_type.bits
-    register = out_type.with_lanes(lanes)
-
-    def implement(ins: list[tir.Buffer], outs: list[tir.Buffer]) -> tuple[tir.Stmt, ...]:
-        word = tir.reinterpret(out_type, ins[0].vload([0], data_type.with_lanes(depth)))
-        repeated = tir.reinterpret(data_type.with_lanes(lanes * depth), word.astype(register))
-        zero = tir.const(0, register)
-
-        def each_register(value: Callable[[int], Expr]) -> tir.Stmt:
-            return tir.SeqStmt(
-                tuple(outs[0].vstore([i], value(i)) for i in range(0, outputs, lanes))
-            )
-
-        def add_to(totals: Expr, i: int) -> Expr:
-            return step(
-                totals, repeated, ins[1].vload([i, 0], weight_type.with_lanes(lanes * depth))
-            )
-
-        return (
-            each_register(lambda i: add_to(zero, i)),
-            each_register(lambda i: zero),
-            each_register(lambda i: add_to(outs[0].vload([i], register), i)),
-        )
-
-    return te.decl_tensor_intrin(out.op, implement, name)
 
 
 def _instruction(family: str, bits: int) -> isa.Instruction:
@@ -88,7 +34,7 @@ def dot_16x4_u8_i8_i32_vnni(bits: int = 512, *, swap_signs: bool = False) -> te.
     def step(totals: Expr, data: Expr, weights: Expr) -> Expr:
         return vpdpbusd(totals, *_unsigned_first(data, weights))
 
-    return _dot("dot_16x4_u8_i8_i32_vnni", (16, 4), _bytes(swap_signs), bits, step)
+    return declare_dot("dot_16x4_u8_i8_i32_vnni", (16, 4), _bytes(swap_signs), bits, step)
 
 
 def dot_16x4_u8_i8_i32_saturating(bits: int = 512, *, swap_signs: bool = False) -> te.TensorIntrin:
@@ -102,7 +48,7 @@ def dot_16x4_u8_i8_i32_saturating(bits: int = 512, *, swap_signs: bool = False) 
     def step(totals: Expr, data: Expr, weights: Expr) -> Expr:
         return totals + pmaddwd(pmaddubsw(*_unsigned_first(data, weights)), 1)
 
-    return _dot("dot_16x4_u8_i8_i32_saturating", (16, 4), _bytes(swap_signs), bits, step)
+    return declare_dot("dot_16x4_u8_i8_i32_saturating", (16, 4), _bytes(swap_signs), bits, step)
 
 
 def dot_128x2_u8_i8_i16_saturating(bits: int = 512) -> te.TensorIntrin:
@@ -112,7 +58,9 @@ def dot_128x2_u8_i8_i16_saturating(bits: int = 512) -> te.TensorIntrin:
     def step(totals: Expr, data: Expr, weights: Expr) -> Expr:
         return totals + pmaddubsw(data, weights)
 
-    return _dot("dot_128x2_u8_i8_i16_saturating", (128, 2), _bytes(False, "int16"), bits, step)
+    return declare_dot(
+        "dot_128x2_u8_i8_i16_saturating", (128, 2), _bytes(False, "int16"), bits, step
+    )
 
 
 def dot_16x4_u8_i8_i32_exact(bits: int = 512) -> te.TensorIntrin:
@@ -126,7 +74,7 @@ def dot_16x4_u8_i8_i32_exact(bits: int = 512) -> te.TensorIntrin:
         odd = pmaddwd((a >> 8).astype(signed), b >> 8)
         return totals + even + odd
 
-    return _dot("dot_16x4_u8_i8_i32_exact", (16, 4), _bytes(False), bits, step)
+    return declare_dot("dot_16x4_u8_i8_i32_exact", (16, 4), _bytes(False), bits, step)
 
 
 def dot_16x2_i16_i8_i32(bits: int = 512, *, unsigned_weights: bool = False) -> te.TensorIntrin:
@@ -137,4 +85,4 @@ def dot_16x2_i16_i8_i32(bits: int = 512, *, unsigned_weights: bool = False) -> t
         return totals + pmaddwd(data, weights.astype("int16"))
 
     dtypes = ["int16", "uint8" if unsigned_weights else "int8", "int32"]
-    return _dot("dot_16x2_i16_i8_i32", (16, 2), dtypes, bits, step)
+    return declare_dot("dot_16x2_i16_i8_i32", (16, 2), dtypes, bits, step)

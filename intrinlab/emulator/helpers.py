@@ -1,0 +1,139 @@
+"""The functions that compiled code calls outside itself, carried out on this side of the emulator.
+
+They are a kernel's externs, the C library, and the arithmetic for which ARMv7 has no instruction.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from intrinlab import tir
+from intrinlab.emulator.memory import Memory
+from intrinlab.errors import CompileError
+from intrinlab.llvm.machine import address_in_process
+from intrinlab.runtime.externs import c_type
+from intrinlab.tir import DType, semantics
+
+
+@dataclass(frozen=True)
+class Helper:
+    """`run` takes the memory and NumPy scalars, and returns a value for each of `results`."""
+
+    operands: tuple[DType, ...]
+    results: tuple[DType, ...]
+    run: Callable[..., Sequence[Any]]
+
+
+def _helper(operands: str, results: str, run: Callable[..., Sequence[Any]]) -> Helper:
+    first, second = (tuple(map(tir.as_dtype, names.split())) for names in (operands, results))
+    return Helper(first, second, run)
+
+
+def _in_this_process(address: int, operands: Sequence[DType], result: DType) -> Helper:
+    function = ctypes.CFUNCTYPE(c_type(result), *map(c_type, operands))(address)
+
+    def run(memory: Memory, *values: Any) -> list[Any]:
+        pairs = zip(operands, (value.item() for value in values), strict=True)
+        answer = function(*(memory.host_address(x) if t == "handle" else x for t, x in pairs))
+        return [] if result == "void" else [answer]
+
+    return Helper(tuple(operands), () if result == "void" else (result,), run)
+
+
+def _malloc(memory: Memory, size: Any) -> list[int]:
+    block = memory.allocate("a temporary buffer", int(size), 16)
+    return [0 if block is None else block.address]
+
+
+def _free(memory: Memory, address: Any) -> list[int]:
+    if address:
+        memory.free(int(address))
+    return []
+
+
+def _copy(memory: Memory, to: Any, source: Any, size: Any) -> list[Any]:
+    if size:
+        memory.bytes_at(int(to), int(size))[:] = memory.bytes_at(int(source), int(size))
+    return [to]
+
+
+def _fill(memory: Memory, to: Any, byte: Any, size: Any) -> list[Any]:
+    if size:
+        memory.bytes_at(int(to), int(size))[:] = byte & 255
+    return [to]
+
+
+def _divide(_: Memory, a: Any, b: Any) -> list[Any]:
+    """As C does, toward zero."""
+    remainder = np.fmod(a, b)
+    return [(a - remainder) // b, remainder]
+
+
+def _convert(dtype: str, _: Memory, value: Any) -> list[Any]:
+    return [semantics.cast(value, tir.as_dtype(dtype))]
+
+
+_CONVERSIONS = {
+    "f2lz": "float32 int64", "f2ulz": "float32 uint64", "d2lz": "float64 int64",
+    "d2ulz": "float64 uint64", "l2f": "int64 float32", "ul2f": "uint64 float32",
+    "l2d": "int64 float64", "ul2d": "uint64 float64",
+}  # fmt: skip
+_DIVISIONS = {"idiv": "int32", "uidiv": "uint32", "ldiv": "int64", "uldiv": "uint64"}
+
+# A size is as wide as an address, so it is a "handle" too. A float16 travels as its bits.
+_HELPERS = {
+    "malloc": _helper("handle", "handle", _malloc),
+    "free": _helper("handle", "", _free),
+    "memcpy": _helper("handle handle handle", "handle", _copy),
+    "memmove": _helper("handle handle handle", "handle", _copy),
+    "memset": _helper("handle int32 handle", "handle", _fill),
+    **dict.fromkeys(
+        ["__gnu_h2f_ieee", "__aeabi_h2f"],
+        _helper("uint16", "float32", lambda _, bits: [bits.view("float16")]),
+    ),
+    **{
+        name: _helper(dtype, "uint16", lambda _, x: [x.astype("float16").view("uint16")])
+        for name, dtype in [
+            ("__gnu_f2h_ieee", "float32"), ("__aeabi_f2h", "float32"), ("__aeabi_d2h", "float64"),
+        ]
+    },
+    **{
+        f"__aeabi_{name}": _helper(*types.split(), functools.partial(_convert, types.split()[1]))
+        for name, types in _CONVERSIONS.items()
+    },
+    **{  # a caller that wants only the quotient ignores the remainder
+        f"__aeabi_{name}{suffix}": _helper(f"{dtype} {dtype}", f"{dtype} {dtype}", _divide)
+        for name, dtype in _DIVISIONS.items()
+        for suffix in ("", "mod")
+    },
+}  # fmt: skip
+
+# What LLVM turns its own maths intrinsics into, by their number of operands.
+_MATHS = {
+    1: r"floor|ceil|trunc|rint|nearbyint|round|roundeven|sqrt|exp(2|10)?|log(2|10)?|a?(sin|cos|tan)h?",
+    2: r"pow|fmod|fmin|fmax|atan2",
+    3: r"fma",
+}
+
+
+def find_helper(name: str, calls: Mapping[str, tir.Call], addresses: Mapping[str, int]) -> Helper:
+    """`calls` and `addresses` hold the kernel's own extern calls, by name."""
+    if name in _HELPERS:
+        return _HELPERS[name]
+    if (call := calls.get(name)) is not None:
+        if call.dtype == "handle":
+            raise CompileError(f"the emulator cannot call {name}, which returns an address")
+        return _in_this_process(addresses[name], [arg.dtype for arg in call.args], call.dtype)
+    for arity, names in _MATHS.items():
+        found = re.fullmatch(f"({names})(?P<single>f?)", name)
+        if found and (address := address_in_process(name)):
+            dtype = tir.as_dtype("float32" if found["single"] else "float64")
+            return _in_this_process(address, [dtype] * arity, dtype)
+    raise CompileError(f"the kernel calls the helper function {name}, which the emulator lacks")

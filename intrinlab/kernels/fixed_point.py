@@ -1,0 +1,110 @@
+"""Scales int32 values by `multiplier * 2**(shift - 31)`, in IR, with each of three roundings.
+
+"single" rounds the exact product once, halves up. The others first round the product to 32 bits
+and then round again as they shift right: "neon" halves up, and "tflite" halves away from zero.
+Those two shift left in 32 bits, which wraps.
+"""
+
+from __future__ import annotations
+
+import intrinlab as il
+from intrinlab import isa, tir
+from intrinlab.tir import Call, Expr
+
+ROUNDINGS = ("single", "neon", "tflite")
+_SCALE_DOWN = "kernels.scale_down"
+
+
+def scale_in_64_bits(x: Expr, multiplier: Expr, shift: Expr, rounding: str) -> Expr:
+    """The definition, for any operands. The int64 result may not fit in 32 bits."""
+    if rounding == "single":
+        return _round_right(x.astype("int64") * multiplier, 31 - shift)
+    product = _round_right((x << tir.max(shift, 0)).astype("int64") * multiplier, 31)
+    if rounding == "tflite":
+        product -= ((product < 0) & (shift < 0)).astype("int64")
+    return _round_right(tir.min(product, 2**31 - 1), tir.max(-shift, 0))
+
+
+def _round_right(value: Expr, count: Expr | int) -> Expr:
+    count = tir.const(63, "int64") & count  # the mask spares a test for a count that is too long
+    return (value + (1 << count >> 1)) >> count
+
+
+def scale_down(x: Expr, multiplier: Expr, shift: Expr, rounding: str) -> Expr:
+    """The same as an int32, for a negative shift and a multiplier that is not negative.
+
+    It is an intrinsic, so that each target can have a rule for whole vectors.
+    """
+    return tir.call_intrin(x.dtype, _SCALE_DOWN, x, multiplier, shift, ROUNDINGS.index(rounding))
+
+
+def _operands(call: Call) -> tuple[Expr, Expr, Expr, str]:
+    x, multiplier, shift, rounding = call.args
+    return x, multiplier, shift, ROUNDINGS[rounding[0]]
+
+
+@il.register_intrin_lowering(_SCALE_DOWN, "default", level=0)
+def _scale_down_wide(call: Call) -> Expr:
+    return scale_in_64_bits(*_operands(call)).astype(call.dtype)
+
+
+@il.register_intrin_lowering(_SCALE_DOWN, "llvm.x86", level=0)
+def _scale_down_even_and_odd(call: Call) -> Expr | None:
+    """`pmuldq` multiplies the low halves of 64-bit lanes, so it takes even and odd lanes in turn.
+
+    Every rounding is one addition to the product, whose high half then holds all that is kept.
+    """
+    (x, multiplier, shift, rounding), lanes = _operands(call), call.dtype.lanes
+    if lanes % 2:
+        return None
+    count = ~shift & 31
+    half = (1 << count) + (x >> 31 if rounding == "tflite" else 0)  # in units of 2**31
+    bias = (half << 31 | 2**30 * (rounding != "single"), half >> 1)
+
+    def pairs(low: Expr, high: Expr, first: int) -> Expr:
+        order = [lane + lanes * part for lane in range(first, lanes, 2) for part in (0, 1)]
+        return tir.reinterpret(f"int64x{lanes // 2}", tir.Shuffle((low, high), tuple(order)))
+
+    def products(first: int) -> Expr:
+        a, b = (pairs(operand, operand, first) << 32 >> 32 for operand in (x, multiplier))
+        return tir.reinterpret(call.dtype, a * b + pairs(*bias, first))
+
+    return tir.reinterpret(call.dtype, pairs(products(0), products(1), 1)) >> count
+
+
+def _scale_down_with_neon(call: Call) -> Expr:
+    x, multiplier, shift, rounding = _operands(call)
+    names = ("sqdmulh", "sqrdmulh", "srshl")
+    if il.Target.current().arch == "arm":
+        names = ("vqdmulh", "vqrdmulh", "vrshl")
+    # Bits that are only cut off cannot move a half, so "single" needs no more than the high ones.
+    product = _in_registers(f"{names[rounding != 'single']}_s32_128", x, multiplier)
+    product += x >> 31 if rounding == "tflite" else 0
+    return _in_registers(f"{names[2]}_s32_128", product, shift)
+
+
+for _key in ("llvm.aarch64", "llvm.arm"):
+    il.register_intrin_lowering(_SCALE_DOWN, _key, f=_scale_down_with_neon, level=0)
+
+
+def _in_registers(name: str, *operands: Expr) -> Expr:
+    """Apply a four-lane instruction to any number of lanes."""
+    instruction, lanes = isa.lookup(name), operands[0].dtype.lanes
+    assert instruction is not None
+    groups = [[min(start + i, lanes - 1) for i in range(4)] for start in range(0, lanes, 4)]
+    parts = [instruction(*(operand[group] for operand in operands)) for group in groups]
+    return tir.vectorcombine(f"int32x{4 * len(parts)}", *parts)[:lanes]
+
+
+def q_multiply_shift_neon(call: Call) -> Expr | None:
+    """A rule for "tir.q_multiply_shift" on "llvm.aarch64": `sqrdmulh` and then `srshl`.
+
+    It rounds twice, so it is not the default: after a right shift by n, one result in 2**(n + 1)
+    is too high by one, and a left shift wraps. It takes scalars and vectors alike, so that the
+    schedule does not change the answer, and declines any `q` but 31.
+    """
+    x, y, q, s = call.args
+    if not (isinstance(q[0], tir.IntImm) and int(q[0]) == 31) or call.dtype.scalar != "int32":
+        return None
+    product = _in_registers("sqrdmulh_s32_128", x << tir.max(s, 0), y)
+    return _in_registers("srshl_s32_128", product, tir.min(s, 0))

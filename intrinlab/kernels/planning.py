@@ -1,0 +1,101 @@
+"""What a matmul and a convolution settle from types and shapes, once for repeated calls."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import intrinlab as il
+from intrinlab.errors import check_type
+from intrinlab.kernels.packing import RANGES, PackedWeights
+from intrinlab.kernels.product import build_product
+from intrinlab.kernels.quantization import Requantize, Variant
+from intrinlab.kernels.routes import Route, Summary, choose_route
+from intrinlab.kernels.tiling import task_size
+
+
+class Plan(NamedTuple):
+    kernel: il.Kernel
+    route: Route
+    runs: int
+    scalars: tuple[int, ...]
+    room_for_bias: tuple[int, int]
+    dtype: str  # of the result
+
+    def operands(
+        self, weights: PackedWeights, bias: Any, requantize: Requantize | None
+    ) -> tuple[Any, ...]:
+        """The kernel's arguments after its output and its rows."""
+        columns = weights.shape[-1]
+        added = weights._no_bias if bias is None else self._checked(bias, columns)
+        common = weights._panels(self.route, self.runs), added, weights._column_sums, *self.scalars
+        if requantize is None:
+            return common
+        return *common, *requantize._for_channels(columns), *requantize._scalars
+
+    def _checked(self, bias: Any, columns: int) -> np.ndarray:
+        values, (low, high) = il.as_array("bias", bias, np.int32), self.room_for_bias
+        if values.shape != (columns,):
+            raise il.ArgumentValueError(f"bias must have shape {(columns,)}, not {values.shape}")
+        if columns and not low <= values[values.argmin()] <= values[values.argmax()] <= high:
+            raise il.ArgumentValueError(
+                f"bias could overflow int32 when it is added to the products: for this K it must "
+                f"lie between {low} and {high}"
+            )
+        return values
+
+
+def variant_of(requantize: Requantize | None) -> Variant | None:
+    if requantize is None:
+        return None
+    check_type("requantize", requantize, Requantize, "a kernels.Requantize")
+    return requantize._variant
+
+
+@il.cached
+def make_plan(
+    rows: int,
+    runs: int | None,
+    a_dtype: str,
+    weights: Summary,
+    zero_point: int,
+    requantize: Variant | None,
+    saturating: bool,
+    threads: int,
+    target: il.Target,
+    engine: str,
+) -> Plan:
+    """`runs` is how many a window has, or None for the rows of a matrix."""
+    depth, columns, b_dtype, _ = weights
+    if saturating and (a_dtype, b_dtype) != ("uint8", "int8"):
+        raise il.ArgumentTypeError(
+            f"saturating=True needs a of uint8 and b of int8, not {a_dtype} and {b_dtype}"
+        )
+    room = _room_for_bias(depth, a_dtype, b_dtype, zero_point)
+    route = choose_route(target, weights, saturating)
+    data_dtype = route.data_dtype(b_dtype)
+    if data_dtype not in (a_dtype, "int16"):  # the data is moved by 128
+        zero_point += 128 if a_dtype == "int8" else -128
+    reading = "staged" if data_dtype != a_dtype or depth % route.depth else "direct"
+    if runs is not None:  # padding converts the image
+        a_dtype, reading = data_dtype, "windows"
+    kernel = build_product(a_dtype, b_dtype, reading, route, requantize, target, engine)
+    tile_bytes = route.rows * depth * np.dtype(data_dtype).itemsize // (runs or 1)
+    counts = -(-rows // route.rows), -(-columns // route.columns)
+    task = task_size(*counts, tile_bytes, max(rows, 16) * depth * columns, threads)
+    dtype = requantize.dtype if requantize else "int32"
+    return Plan(kernel, route, runs or 1, (zero_point, *task), room, dtype)
+
+
+def _room_for_bias(depth: int, a_dtype: str, b_dtype: str, zero_point: int) -> tuple[int, int]:
+    """Return the range of what can be added to any sum of products without overflow."""
+    products = [(x - zero_point) * w for x in RANGES[a_dtype] for w in RANGES[b_dtype]]
+    low, high = min(products), max(products)
+    limit = min((2**31 - 1) // max(high, 1), 2**31 // max(-low, 1))
+    if depth > limit:
+        raise il.ArgumentValueError(
+            f"K = {depth} could overflow int32: for {a_dtype} times {b_dtype} with "
+            f"input_zero_point {zero_point}, K may be at most {limit}"
+        )
+    return -(2**31) - depth * low, 2**31 - 1 - depth * high

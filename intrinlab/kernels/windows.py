@@ -1,0 +1,143 @@
+"""The geometry of a convolution, which is a matrix product whose rows are windows of an image.
+
+A window is not copied. It is a few *runs* of adjacent pixels in the padded image, so a table of
+where each window starts and one of where its runs lie are all that a kernel needs.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import intrinlab as il
+from intrinlab import te, tir
+from intrinlab.errors import check_integer
+
+Pair = tuple[int, int]
+
+SLACK = 64  # elements after the last pixel, since a run is read in whole steps
+_MOST_PADDED_ELEMENTS = 2**32  # the tables are uint32
+
+
+def as_pair(name: str, value: Any, least: int) -> Pair:
+    values = value if isinstance(value, tuple | list) or np.ndim(value) else (value, value)
+    if len(values) != 2:
+        raise il.ArgumentValueError(
+            f"{name} must be one integer, or a pair for height and width, not {value!r}"
+        )
+    first, second = (check_integer(name, each, least, 2**31 - 1) for each in values)
+    return first, second
+
+
+class Windows(NamedTuple):
+    """`image` is the shape of an NHWC array, and `size` the filter's height and width."""
+
+    image: tuple[int, ...]
+    size: tuple[int, ...]
+    stride: Pair
+    padding: Pair
+    dilation: Pair
+
+    @staticmethod
+    def of(
+        image: tuple[int, ...], weights: tuple[int, ...], stride: Any, padding: Any, dilation: Any
+    ) -> Windows:
+        if len(weights) != 4 or 0 in weights[:2]:
+            raise il.ArgumentValueError(
+                f"w must have shape (height, width, inputs, outputs), not {weights}"
+            )
+        if len(image) != 4 or image[3] != weights[2]:
+            raise il.ArgumentValueError(
+                f"x must have shape (batch, height, width, {weights[2]}) to match w of shape "
+                f"{weights}, not {image}"
+            )
+        pairs = as_pair("stride", stride, 1), as_pair("padding", padding, 0)
+        return Windows(image, weights[:2], *pairs, as_pair("dilation", dilation, 1))
+
+    @property
+    def padded(self) -> tuple[int, int, int]:
+        (batch, height, width, _), (top, left) = self.image, self.padding
+        return batch, height + 2 * top, width + 2 * left
+
+    @property
+    @functools.lru_cache(32)  # noqa: B019
+    def positions(self) -> tuple[int, ...]:
+        """The output's batch, height and width."""
+        batch, *sides = self.padded
+        spans = [(self.size[i] - 1) * self.dilation[i] + 1 for i in range(2)]
+        if sides[0] < spans[0] or sides[1] < spans[1]:
+            raise il.ArgumentValueError(
+                f"w spans {spans[0]} × {spans[1]} pixels, but x with its padding has only "
+                f"{sides[0]} × {sides[1]}"
+            )
+        if math.prod(self.padded) * max(self.image[3], 1) > _MOST_PADDED_ELEMENTS:
+            raise il.ArgumentValueError("with its padding, x is over the limit of 2**32 elements")
+        return batch, *((sides[i] - spans[i]) // self.stride[i] + 1 for i in range(2))
+
+    @property
+    def runs(self) -> int:
+        """A filter's row is one run, unless dilation parts its pixels."""
+        return self.size[0] * (1 if self.dilation[1] == 1 else self.size[1])
+
+    @functools.lru_cache(32)  # noqa: B019
+    def tables(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where in the padded image each window starts, and where each run does in a window."""
+        (_, height, width), pixel = self.padded, self.image[3]
+
+        def grid(counts: tuple[int, ...], steps: Pair) -> np.ndarray:
+            image, y, x = np.indices(counts, np.int64, sparse=True)
+            pixels = (image * height + y * steps[0]) * width + x * steps[1]
+            return (pixels * pixel).astype(np.uint32).ravel()
+
+        runs = (1, self.size[0], self.runs // self.size[0])
+        return grid(self.positions, self.stride), grid(runs, self.dilation)
+
+
+def move_sign(value: tir.Expr, dtype: str) -> tir.Expr:
+    """Convert a byte. Flipping its top bit moves it by 128 into the other sign's range."""
+    flips = dtype not in (value.dtype, "int16")
+    return (value.astype("uint8") ^ 128 if flips else value).astype(dtype)
+
+
+@il.cached
+def _build_padding(source: str, dtype: str, target: il.Target, engine: str) -> il.Kernel:
+    images, height, width, top, left, size = map(
+        te.size_var, ["images", "height", "width", "top", "left", "size"]
+    )
+    x, fill = tir.decl_buffer((images, height, width), source, "x"), te.var("fill", source)
+    padded, ib = tir.decl_buffer((size,), dtype, "padded"), tir.ir_builder.create()
+    out, rows, row = ib.buffer_ptr(padded), height + 2 * top, width + 2 * left
+    lanes = target.vector_bits // tir.as_dtype(dtype).bits
+
+    def copy(start: tir.Expr, count: tir.Expr, value: Any) -> None:
+        """The last vector overlaps the one before it, since AVX2 and NEON cannot mask bytes."""
+        with ib.if_scope(count >= lanes), ib.for_range(0, (count + (lanes - 1)) // lanes) as i:
+            first = tir.min(i * lanes, count - lanes)
+            with ib.for_range(0, lanes, "lane", kind="vectorize") as lane:
+                out[start + first + lane] = move_sign(value(first + lane), dtype)
+        with ib.else_scope(), ib.for_range(0, count) as i:
+            out[start + i] = move_sign(value(i), dtype)
+
+    with ib.for_range(0, images, "image") as image:
+        start = image * rows * row + top * row + left
+        copy(image * rows * row, top * row + left, lambda _: fill)
+        with ib.for_range(0, height, "y") as y:
+            copy(start + y * row, width, lambda i: x[image, y, i])
+            copy(start + y * row + width, 2 * left, lambda _: fill)
+        copy(start + height * row - left, top * row, lambda _: fill)
+    copy(images * rows * row, size - images * rows * row, lambda _: fill)
+    return il.build(ib.get(), [x, padded, top, left, fill], target, "pad", engine=engine)
+
+
+def pad(
+    x: np.ndarray, padding: Pair, fill: int, dtype: str, target: il.Target, engine: str
+) -> np.ndarray:
+    """Return the images in `x` with a border of `fill`, as one flat array of `dtype`."""
+    (images, height, width, pixel), (top, left) = x.shape, padding
+    padded = np.empty(images * (height + 2 * top) * (width + 2 * left) * pixel + SLACK, dtype)
+    kernel = _build_padding("uint8" if x.dtype.char == "B" else "int8", dtype, target, engine)
+    kernel(x.reshape(images, height, width * pixel), padded, top, left * pixel, fill)
+    return padded
