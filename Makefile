@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 LESSONS := $(sort $(wildcard notebooks/*.ipynb))
+BENCHMARKS ?= matmul_int8 conv2d_int8 bitserial elementwise overhead
 # These pin OpenBLAS to slow kernels where they are set, which would flatter us beside NumPy.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
@@ -22,10 +23,8 @@ notebooks: $(VENV)/.lab  ## Run the lessons again, and save their outputs
 	$(FAIR) $(BIN)/jupyter nbconvert --to notebook --inplace --execute \
 		--ExecutePreprocessor.record_timing=False $(LESSONS)
 
-bench: $(VENV)/.bench  ## Compare with ONNX Runtime, oneDNN, NumPy and Halide
-	$(FAIR) $(BIN)/python benchmarks/matmul_int8.py
-	$(FAIR) $(BIN)/python benchmarks/vector_math.py
-	$(FAIR) $(BIN)/python benchmarks/overhead.py
+bench: $(VENV)/.bench  ## Compare with NumPy and the vendor libraries
+	set -e; for name in $(BENCHMARKS); do $(FAIR) $(BIN)/python benchmarks/$$name.py; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

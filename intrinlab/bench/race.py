@@ -14,9 +14,9 @@ import intrinlab as il
 from intrinlab.bench.ceiling import Peak
 from intrinlab.bench.checking import arrays_in, check_tolerance, first_difference, unwritten
 from intrinlab.bench.comparison import Comparison
-from intrinlab.extras import require
 from intrinlab.bench.timing import Sampler, check_positive, warm_estimate
 from intrinlab.errors import check_choice, check_integer, check_type
+from intrinlab.extras import require
 
 _ROUNDS = 10
 # A library's idle workers spin for a while, which would take cores from the next entry.

@@ -105,8 +105,9 @@ _HELPERS = {
         ]
     },
     **{
-        f"__aeabi_{name}": _helper(*types.split(), functools.partial(_convert, types.split()[1]))
+        f"__aeabi_{name}": _helper(source, result, functools.partial(_convert, result))
         for name, types in _CONVERSIONS.items()
+        for source, result in [types.split()]
     },
     **{  # a caller that wants only the quotient ignores the remainder
         f"__aeabi_{name}{suffix}": _helper(f"{dtype} {dtype}", f"{dtype} {dtype}", _divide)
@@ -117,7 +118,7 @@ _HELPERS = {
 
 # What LLVM turns its own maths intrinsics into, by their number of operands.
 _MATHS = {
-    1: r"floor|ceil|trunc|rint|nearbyint|round|roundeven|sqrt|exp(2|10)?|log(2|10)?|a?(sin|cos|tan)h?",
+    1: r"floor|ceil|trunc|rint|nearbyint|round(even)?|sqrt|(exp|log)(2|10)?|a?(sin|cos|tan)h?",
     2: r"pow|fmod|fmin|fmax|atan2",
     3: r"fma",
 }

@@ -150,8 +150,11 @@ _declare_bytes(64)
 
 
 def _fixed_point(aarch64: str, arm: str, arm_llvm: str | None = None) -> Any:
-    spellings = (aarch64, f"{aarch64}.v4i32"), (arm, f"{arm_llvm or arm}.v4i32")
-    return _neon(["int32x4"] * 2, "int32x4", *(_Spelling(*each, "s32") for each in spellings))
+    return _neon(
+        ["int32x4"] * 2, "int32x4",
+        _Spelling(aarch64, f"{aarch64}.v4i32", "s32"),
+        _Spelling(arm, f"{arm_llvm or arm}.v4i32", "s32"),
+    )  # fmt: skip
 
 
 @_fixed_point("sqdmulh", "vqdmulh")

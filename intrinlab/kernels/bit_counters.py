@@ -1,4 +1,4 @@
-"""The inner step of a bit-serial product on each kind of CPU: count the bits of `data & weights`."""
+"""The inner step of a bit-serial product on each CPU: count the bits of `data & weights`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Splits small unsigned values into bit planes: plane `i` holds bit `i` of each, eight to a byte."""
+"""Splits unsigned values into bit planes: plane `i` holds bit `i` of each, eight to a byte."""
 
 from __future__ import annotations
 

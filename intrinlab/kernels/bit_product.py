@@ -70,15 +70,18 @@ class _Product:
                 ib.for_range(0, count, "tile") as tile,
             ):
                 first_row = (first_tile + tile) * rows
-                # The rows of a result lie far apart, where the CPU does not think to fetch them.
-                for row, column in itertools.product(range(rows), range(0, self.columns, 16)):
-                    place = self.out[first_row + row, panel * self.columns + column]
-                    ib.emit(tir.prefetch(tir.address_of(place)))
+                self._prefetch_result(first_row, panel * self.columns)
                 totals = self._tile(first_row, panel)
                 with ib.for_range(0, tir.min(rows, self.M - first_row), "row") as row:
                     row_sum = None if sums is None else sums[tile * rows + row]
                     self._store(totals, row, first_row + row, panel * self.columns, row_sum)
         return ib.get()
+
+    def _prefetch_result(self, first_row: Expr, first_column: Expr) -> None:
+        """The rows of a tile lie far apart, where the CPU does not think to fetch them."""
+        for row, column in itertools.product(range(self.counter.rows), range(0, self.columns, 16)):
+            place = self.out[first_row + row, first_column + column]
+            self.ib.emit(tir.prefetch(tir.address_of(place)))
 
     def _run_start(self, row: Expr, plane: Expr, run: Expr) -> Expr:
         window = self.starts[tir.min(row, self.M - 1)]  # a last, partial tile repeats a row

@@ -12,7 +12,8 @@ from intrinlab import isa, tir
 from intrinlab.tir import Call, Expr
 
 ROUNDINGS = ("single", "neon", "tflite")
-_SCALE_DOWN = "kernels.scale_down"
+# These are intrinsics, so that each target can have a rule for whole vectors.
+_SCALE_DOWN, _MULTIPLY_HIGH = "kernels.scale_down", "kernels.multiply_high"
 
 
 def scale_in_64_bits(x: Expr, multiplier: Expr, shift: Expr, rounding: str) -> Expr:
@@ -30,11 +31,17 @@ def _round_right(value: Expr, count: Expr | int) -> Expr:
     return (value + (1 << count >> 1)) >> count
 
 
-def scale_down(x: Expr, multiplier: Expr, shift: Expr, rounding: str) -> Expr:
-    """The same as an int32, for a negative shift and a multiplier that is not negative.
+def scale_by_high_half(x: Expr, multiplier: Expr, shift: Expr, zero_point: Expr) -> Expr:
+    """The "single" rounding plus a zero point up to 255, for a shift from -22 to -2.
 
-    It is an intrinsic, so that each target can have a rule for whole vectors.
+    The half that rounds then lies in the product's high 32 bits, with room for the zero point.
     """
+    high, count = tir.call_intrin(x.dtype, _MULTIPLY_HIGH, x, multiplier), ~shift & 31
+    return (high + ((2 * zero_point + 1) << count >> 1)) >> count
+
+
+def scale_down(x: Expr, multiplier: Expr, shift: Expr, rounding: str) -> Expr:
+    """Any rounding as an int32, for a negative shift and a multiplier that is not negative."""
     return tir.call_intrin(x.dtype, _SCALE_DOWN, x, multiplier, shift, ROUNDINGS.index(rounding))
 
 
@@ -48,28 +55,40 @@ def _scale_down_wide(call: Call) -> Expr:
     return scale_in_64_bits(*_operands(call)).astype(call.dtype)
 
 
-@il.register_intrin_lowering(_SCALE_DOWN, "llvm.x86", level=0)
-def _scale_down_even_and_odd(call: Call) -> Expr | None:
-    """`pmuldq` multiplies the low halves of 64-bit lanes, so it takes even and odd lanes in turn.
+@il.register_intrin_lowering(_MULTIPLY_HIGH, "default", level=0)
+def _multiply_wide(call: Call) -> Expr:
+    return (call.args[0].astype("int64") * call.args[1] >> 32).astype(call.dtype)
 
-    Every rounding is one addition to the product, whose high half then holds all that is kept.
-    """
-    (x, multiplier, shift, rounding), lanes = _operands(call), call.dtype.lanes
-    if lanes % 2:
-        return None
-    count = ~shift & 31
-    half = (1 << count) + (x >> 31 if rounding == "tflite" else 0)  # in units of 2**31
-    bias = (half << 31 | 2**30 * (rounding != "single"), half >> 1)
+
+def _high_halves(x: Expr, y: Expr, add_low: Expr, add_high: Expr) -> Expr:
+    """`pmuldq` multiplies the low halves of 64-bit lanes, so even and odd lanes take turns."""
+    lanes = x.dtype.lanes
 
     def pairs(low: Expr, high: Expr, first: int) -> Expr:
         order = [lane + lanes * part for lane in range(first, lanes, 2) for part in (0, 1)]
         return tir.reinterpret(f"int64x{lanes // 2}", tir.Shuffle((low, high), tuple(order)))
 
     def products(first: int) -> Expr:
-        a, b = (pairs(operand, operand, first) << 32 >> 32 for operand in (x, multiplier))
-        return tir.reinterpret(call.dtype, a * b + pairs(*bias, first))
+        a, b = (pairs(operand, operand, first) << 32 >> 32 for operand in (x, y))
+        return tir.reinterpret(x.dtype, a * b + pairs(add_low, add_high, first))
 
-    return tir.reinterpret(call.dtype, pairs(products(0), products(1), 1)) >> count
+    return tir.reinterpret(x.dtype, pairs(products(0), products(1), 1))
+
+
+@il.register_intrin_lowering(_MULTIPLY_HIGH, "llvm.x86", level=0)
+def _multiply_with_pmuldq(call: Call) -> Expr | None:
+    (x, y), zero = call.args, tir.const(0, call.dtype)
+    return None if call.dtype.lanes % 2 else _high_halves(x, y, zero, zero)
+
+
+@il.register_intrin_lowering(_SCALE_DOWN, "llvm.x86", level=0)
+def _scale_down_with_pmuldq(call: Call) -> Expr | None:
+    """Every rounding is one addition to the product, whose high half holds all that is kept."""
+    x, multiplier, shift, rounding = _operands(call)
+    count = ~shift & 31
+    half = (1 << count) + (x >> 31 if rounding == "tflite" else 0)  # in units of 2**31
+    low = half << 31 | 2**30 * (rounding != "single")
+    return None if call.dtype.lanes % 2 else _high_halves(x, multiplier, low, half >> 1) >> count
 
 
 def _scale_down_with_neon(call: Call) -> Expr:

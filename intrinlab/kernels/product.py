@@ -31,6 +31,8 @@ def build_product(
     M, N, K = map(te.size_var, "MNK")
     depth, columns = route.depth, route.columns
     panels = (N + (columns - 1)) // columns
+    runs: tir.Expr | int
+    steps: tir.Expr
     if reading == "windows":
         runs, steps = te.size_var("runs"), te.size_var("steps")
         image = te.placeholder((te.size_var("size"),), a_dtype, "image")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,12 +45,14 @@ class Variant(NamedTuple):
 
     dtype: str
     rounding: str
-    scales_down: bool  # every scale is from 0 up to a half, as nearly all in a network are
+    method: Callable[..., tir.Expr]  # the quickest of `fixed_point`'s that takes these scales
 
     def apply(self, x: tir.Expr, multiplier: tir.Expr, shift: tir.Expr, *scalars: Any) -> tir.Expr:
-        scale = fixed_point.scale_down if self.scales_down else fixed_point.scale_in_64_bits
         (low, high, zero_point), (least, most) = scalars, _LIMITS[self.dtype]
-        value = scale(x, multiplier, shift, self.rounding) + zero_point
+        if self.method is fixed_point.scale_by_high_half:
+            value = self.method(x, multiplier, shift, zero_point)
+        else:
+            value = self.method(x, multiplier, shift, self.rounding) + zero_point
         # Narrowing saturates in one instruction, and leaves fewer registers to clip.
         narrow = tir.min(tir.max(value, least), most).astype(self.dtype)
         return tir.min(tir.max(narrow, low.astype(self.dtype)), high.astype(self.dtype))
@@ -74,15 +77,19 @@ class Requantize:
         rounding: str = "single",
     ) -> None:
         self._multiplier, least_multiplier, _ = _per_channel("multiplier", multiplier, _INT32)
-        self._shift, _, most_shift = _per_channel("shift", shift, _SHIFTS)
+        self._shift, least_shift, most_shift = _per_channel("shift", shift, _SHIFTS)
         dtype = dtype if isinstance(dtype, str) else tir.as_dtype(dtype)
         check_choice("dtype", dtype, _LIMITS)
         check_choice("rounding", rounding, fixed_point.ROUNDINGS)
         zero_point = check_integer("output_zero_point", output_zero_point, *_LIMITS[dtype])
         low, high = _LIMITS[dtype] if clip is None else _clipped_range(clip, dtype)
-        # Half of an int32 and a small zero point cannot overflow when they are added.
-        scales_down = most_shift < 0 <= least_multiplier and abs(zero_point) < 2**30
-        self._variant = Variant(dtype, rounding, scales_down)
+        method: Callable[..., tir.Expr] = fixed_point.scale_in_64_bits
+        is_usual = -22 <= least_shift <= most_shift <= -2 and abs(zero_point) <= 255
+        if is_usual and rounding == "single":
+            method = fixed_point.scale_by_high_half  # as in nearly every layer of a network
+        elif most_shift < 0 <= least_multiplier and abs(zero_point) < 2**30:
+            method = fixed_point.scale_down
+        self._variant = Variant(dtype, rounding, method)
         self._scalars = low, high, zero_point
         self._is_per_channel = not (type(self._multiplier) is type(self._shift) is int)
         self._arrays: dict[tuple[int, int], tuple[np.ndarray, ...]] = {}

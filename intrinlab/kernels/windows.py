@@ -23,13 +23,13 @@ _MOST_PADDED_ELEMENTS = 2**32  # the tables are uint32
 
 
 def as_pair(name: str, value: Any, least: int) -> Pair:
-    values = value if isinstance(value, tuple | list) or np.ndim(value) else (value, value)
+    values = value if type(value) is not int and np.ndim(value) else (value, value)
     if len(values) != 2:
         raise il.ArgumentValueError(
             f"{name} must be one integer, or a pair for height and width, not {value!r}"
         )
-    first, second = (check_integer(name, each, least, 2**31 - 1) for each in values)
-    return first, second
+    most = 2**31 - 1
+    return check_integer(name, values[0], least, most), check_integer(name, values[1], least, most)
 
 
 class Windows(NamedTuple):

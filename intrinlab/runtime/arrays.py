@@ -26,12 +26,12 @@ def _view(name: str, value: Any) -> np.ndarray:
 
 def _is_untyped(value: Any) -> bool:
     """Whether `value` is made of Python's numbers, which have no dtype of their own."""
-    return isinstance(value, list | tuple | range) or type(value) in (bool, int, float)
+    return isinstance(value, (list, tuple, range)) or type(value) in (bool, int, float)
 
 
 def _same_type(a: np.dtype[Any], b: np.dtype[Any]) -> bool:
     """Whether two dtypes differ at most in byte order."""
-    return a.kind == b.kind and a.itemsize == b.itemsize
+    return a is b or (a.kind == b.kind and a.itemsize == b.itemsize)
 
 
 def as_array(name: str, value: Any, dtype: Any = None) -> np.ndarray:
@@ -109,7 +109,8 @@ def _overlaps_itself(array: np.ndarray) -> bool:
 
 
 def check_no_overlap(output_name: str, output: np.ndarray, name: str, other: Any) -> None:
-    if not _is_untyped(other) and np.shares_memory(output, _view(name, other)):
+    has_memory = type(other) is np.ndarray or not (other is None or _is_untyped(other))
+    if has_memory and np.shares_memory(output, _view(name, other)):
         raise ArgumentValueError(
             f"the output {output_name} overlaps {name} in memory: pass a copy of one of them"
         )

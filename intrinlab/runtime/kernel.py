@@ -104,7 +104,7 @@ class Kernel:
         """How many instructions the emulator executed in the latest call, helpers' apart."""
         if (count := self._runner.instruction_count) is None:
             raise Error(
-                f'{self.name} has no instruction count: build it with engine="emulator", and call it'
+                f'{self.name} has no instruction count: build it with engine="emulator" and run it'
             )
         return count
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import intrinlab as il
 from intrinlab import tir
-from intrinlab.extras import require
 from intrinlab.errors import check_choice, check_type
+from intrinlab.extras import require
 from intrinlab.viz.display import GREEN, RED, View, code_block, note, tinted
 
 # Mid tones, which stand out from both white and black.

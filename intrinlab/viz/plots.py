@@ -10,9 +10,9 @@ from typing import Any
 import intrinlab as il
 from intrinlab.bench import Comparison
 from intrinlab.bench.comparison import format_threads
-from intrinlab.extras import require
 from intrinlab.bench.timing import format_number, format_seconds
 from intrinlab.errors import check_type
+from intrinlab.extras import require
 
 _BASELINE, _FASTER, _SLOWER, _INK = "#9aa3ad", "#3b8bdc", "#e08a3c", "#1f2328"
 _LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
