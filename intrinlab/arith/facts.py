@@ -188,6 +188,8 @@ class Facts:
                 return min(a, c), max(b, d)
             case tir.Binary(left, right) if left.dtype.is_integer and value.dtype.is_integer:
                 return _combine_intervals(value.symbol, self.interval(left), self.interval(right))
+            case tir.Call(_, op, (operand,)) if op.name == "tir.abs":
+                return 0, max(map(abs, self.interval(operand)))
         return None
 
     def is_nonnegative(self, goal: Polynomial) -> bool:

@@ -7,19 +7,11 @@ from dataclasses import dataclass, field
 from intrinlab import tir
 from intrinlab.arith.linear import linear_form
 from intrinlab.arith.simplifier import Simplifier
-from intrinlab.errors import CompileError
+from intrinlab.isa.pattern import COMMUTATIVE, MismatchError
 from intrinlab.te.reduction import Reduce
 from intrinlab.te.tensor_intrin import TensorIntrin
 from intrinlab.tir import Buffer, Expr, IntImm, Stmt, Var
 from intrinlab.tir.rewrite import replace_variables
-
-_COMMUTATIVE = (tir.Add, tir.Mul, tir.And, tir.Or, tir.Xor, tir.Min, tir.Max, tir.EQ, tir.NE)
-
-
-class MismatchError(CompileError):
-    def __init__(self, difference: str, repair: str) -> None:
-        super().__init__(difference)
-        self.difference, self.repair = difference, repair
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +23,15 @@ class Nest:
     store: tir.Store
 
     @staticmethod
-    def of(stmt: Stmt) -> Nest:
+    def of(stmt: Stmt, any_guard: bool = False) -> Nest:
         loops, guards = [], []
         while not isinstance(stmt, tir.Store):
             if isinstance(stmt, tir.For):
                 loops.append(stmt)
                 stmt = stmt.body
-            elif isinstance(stmt, tir.IfThenElse) and stmt.tail and stmt.else_case is None:
+            elif (
+                isinstance(stmt, tir.IfThenElse) and (stmt.tail or any_guard) and not stmt.else_case
+            ):
                 guards.append(stmt)
                 stmt = stmt.then_case
             else:
@@ -90,11 +84,12 @@ class Matcher:
     def _pair_loops(self, pattern: Nest) -> dict[Var, Expr]:
         """Pair output loops with output loops and reductions with reductions, in order."""
         axes: dict[Var, Expr] = {loop.loop_var: loop.min for loop in pattern.loops}
-        wanted, present = _loop_groups(pattern), _loop_groups(self.found)
+        wanted, present = loop_groups(pattern), loop_groups(self.found)
         for label, expected, actual in zip(("output", "reduction"), wanted, present, strict=True):
             if len(expected) != len(actual):
                 raise MismatchError(
-                    f"expected {_describe(expected, label)}, found {_describe(actual, label)}",
+                    f"expected {describe_loops(expected, label)}, "
+                    f"found {describe_loops(actual, label)}",
                     "split each axis by the intrinsic's extent, reorder the inner parts to the "
                     "end, and tensorize the first of them",
                 )
@@ -136,7 +131,7 @@ class Matcher:
         try:
             return self._operands(want, have.children, match)
         except MismatchError as first:
-            if not isinstance(want, _COMMUTATIVE):
+            if not isinstance(want, COMMUTATIVE):
                 raise
             try:
                 return self._operands(want, have.children[::-1], match)
@@ -203,7 +198,7 @@ def _operation(value: Expr) -> tuple[object, ...]:
     return type(value), len(value.children), lanes, *details
 
 
-def _loop_groups(nest: Nest) -> tuple[list[tir.For], list[tir.For]]:
+def loop_groups(nest: Nest) -> tuple[list[tir.For], list[tir.For]]:
     """The loops over the output and the reduction loops, without those that run once."""
     used = frozenset().union(*(index.variables for index in nest.store.indices))
     loops = [
@@ -212,6 +207,6 @@ def _loop_groups(nest: Nest) -> tuple[list[tir.For], list[tir.For]]:
     return [x for x in loops if x.loop_var in used], [x for x in loops if x.loop_var not in used]
 
 
-def _describe(loops: list[tir.For], label: str) -> str:
+def describe_loops(loops: list[tir.For], label: str) -> str:
     extents = " × ".join(str(loop.extent) for loop in loops)
     return f"{label} loops of {extents}" if loops else f"no {label} loop"

@@ -1,6 +1,7 @@
-"""Replaces each tensorized loop nest by the code of its tensor intrinsic.
+"""Replaces each tensorized loop nest by the code of its tensor intrinsic, or by an instruction.
 
-A partial tile at a ragged edge keeps its plain loops, which compute what the intrinsic declares.
+At a ragged edge, an instruction gets zeros for what is missing. A tensor intrinsic cannot, so a
+partial tile keeps its plain loops, which compute what the intrinsic declares.
 """
 
 from __future__ import annotations
@@ -11,8 +12,12 @@ from intrinlab import tir
 from intrinlab.arith.scopes import function_scope, map_in_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.errors import CompileError
-from intrinlab.passes.match_intrinsic import Matcher, MismatchError, Nest, pattern_of
-from intrinlab.passes.partition_tails import holds_throughout, loop_scope
+from intrinlab.isa import Instruction
+from intrinlab.isa import pattern as patterns
+from intrinlab.isa.pattern import MismatchError
+from intrinlab.passes import match_instruction
+from intrinlab.passes.match_intrinsic import Matcher, Nest, pattern_of
+from intrinlab.passes.partition_tails import conjuncts, holds_throughout, loop_scope
 from intrinlab.passes.simplify import simplify_in
 from intrinlab.te.tensor_intrin import TensorIntrin
 from intrinlab.tir import Expr, Stmt
@@ -33,7 +38,45 @@ def _visit(node: Any, scope: Simplifier) -> Any:
         return node
     if isinstance(node, tir.AttrStmt) and isinstance(node.node, TensorIntrin):
         return _replace(node.node, node.value, node.body, scope)
+    if isinstance(node, tir.AttrStmt) and isinstance(node.node, Instruction):
+        return _use_instruction(node.node, node.value, node.body, scope)
     return map_in_scope(node, scope, _visit)
+
+
+def _use_instruction(instruction: Instruction, part: str, loops: Stmt, scope: Simplifier) -> Stmt:
+    if part == "body" and isinstance(loops, tir.SeqStmt) and len(loops.seq) == 2:
+        steps = zip(("reset", "update"), loops.seq, strict=True)
+        return sequence(_use_instruction(instruction, name, nest, scope) for name, nest in steps)
+    expected = None
+    try:
+        found = Nest.of(loops, any_guard=True)
+        plain = match_instruction.vectorized_outputs(loops)
+        if part == "reset":
+            return plain
+        is_sum = match_instruction.summand(found.store) is not None
+        expected = match_instruction.expected_loops(
+            patterns.pattern_of(instruction, is_sum), is_sum
+        )
+        call, partial = (
+            match_instruction.call_instruction(instruction, found, scope, guarded)
+            for guarded in (False, True)
+        )
+    except MismatchError as error:
+        raise _explained(instruction.name, error, expected, loops) from None
+    assert call is not None
+    result = _for_full_tiles(instruction.name, call, partial or plain, found, scope) or partial
+    if result is None:
+        problem = MismatchError("it cannot leave terms out", "move the condition into the formula")
+        raise _explained(instruction.name, problem, expected, loops)
+    return result
+
+
+def _explained(name: str, error: MismatchError, expected: Stmt | None, found: Stmt) -> CompileError:
+    wanted = "" if expected is None else f"Expected:\n{excerpt(expected)}\n"
+    return CompileError(
+        f"cannot tensorize with {name}: {error.difference}.\n"
+        f"{wanted}Found:\n{excerpt(found, found)}\nTo repair it, {error.repair}."
+    )
 
 
 def _replace(intrin: TensorIntrin, part: str, loops: Stmt, scope: Simplifier) -> Stmt:
@@ -60,25 +103,34 @@ def _replace(intrin: TensorIntrin, part: str, loops: Stmt, scope: Simplifier) ->
                 "the tensorized axis adds to the output again and again",
             )
     except MismatchError as error:
-        expected = "" if pattern is None else f"Expected:\n{excerpt(pattern)}\n"
-        raise CompileError(
-            f"cannot tensorize with {intrin.name}: {error.difference}.\n"
-            f"{expected}Found:\n{excerpt(loops, loops)}\nTo repair it, {error.repair}."
-        ) from None
+        raise _explained(intrin.name, error, pattern, loops) from None
 
     _check_stays_in_tile(intrin, code, match.values)
     call = replace_variables(relocate(code, match.places), match.values)
-    inner = loop_scope(scope, found.loops)
-    tests = [holds_throughout(guard.condition, found.loops, inner) for guard in found.guards]
+    if (result := _for_full_tiles(intrin.name, call, plain, found, scope)) is None:
+        problem = MismatchError(
+            "there is no test for when a tile is full", "make the sizes te.size_var"
+        )
+        raise _explained(intrin.name, problem, None, loops)
+    return result
+
+
+def _for_full_tiles(
+    name: str, call: Stmt, plain: Stmt, found: Nest, scope: Simplifier
+) -> Stmt | None:
+    """Run `call` in full tiles and `plain` in others. None means that there is no telling."""
+    inner, moving = loop_scope(scope, found.loops), {loop.loop_var for loop in found.loops}
+    tests = [
+        term if term.variables.isdisjoint(moving) else holds_throughout(term, found.loops, inner)
+        for guard in found.guards
+        for term in conjuncts(guard.condition)
+    ]
     if not tests:
         return call
-    partial = tir.AttrStmt(intrin.name, "partial_tile", None, plain)
     if any(test is None for test in tests):
-        raise CompileError(
-            f"cannot tensorize with {intrin.name}: there is no test for when a tile is full.\n"
-            f"{excerpt(loops, loops)}\nTo repair it, make the sizes te.size_var."
-        )
+        return None
     tail = "guard" if all(guard.tail == "guard" for guard in found.guards) else "auto"
+    partial = tir.AttrStmt(name, "partial_tile", None, plain)
     return tir.IfThenElse(tir.all(*tests), call, partial, tail)
 
 

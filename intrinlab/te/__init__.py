@@ -1,5 +1,6 @@
 """Tensor expressions: say what to compute, and then, in a schedule, how."""
 
+from intrinlab.te.auto_tensorize import TensorizeReport, auto_tensorize
 from intrinlab.te.reduction import (
     Axis,
     comm_reducer,
@@ -44,4 +45,5 @@ __all__ = [  # noqa: RUF022
     "const", "if_then_else", "all", "any", "abs", "floor", "ceil", "round", "trunc", "exp", "log",
     "sqrt", "power", "sigmoid", "tanh", "popcount", "floordiv", "floormod", "indexdiv", "indexmod",
     "Schedule", "Stage", "create_schedule", "thread_axis", "TensorIntrin", "decl_tensor_intrin",
+    "auto_tensorize", "TensorizeReport",
 ]  # fmt: skip

@@ -70,9 +70,7 @@ class Schedule:
         op = stage.op
         if not isinstance(op, ComputeOp):
             raise ScheduleError(f"cache_write: {op.name} is not a te.compute")
-        untouched = [*op.axis, *op.reduce_axis]
-        reordered = any(a is not b for a, b in zip(stage.leaf_axes, untouched, strict=False))
-        if stage.relations or stage.kinds or stage.tensorized or stage.prefetches or reordered:
+        if stage.is_reshaped:
             raise ScheduleError(f"cache_write: call it before changing the loops of {op.name}")
         caches = [_cache_of(output, scope) for output in op.outputs]
         axes = [Axis(axis.name, axis.dtype, axis.min, axis.extent) for axis in op.axis]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from intrinlab.errors import ScheduleError, check_choice, check_integer, check_type
+from intrinlab.isa import Instruction
 from intrinlab.te.reduction import Axis
 from intrinlab.te.tensor import ComputeOp, Operation, Tensor
 from intrinlab.te.tensor_intrin import TensorIntrin
@@ -50,12 +51,19 @@ class Stage:
         self.kinds: dict[Axis, ForKind] = {}
         self.threads: dict[Axis, ThreadAxis] = {}
         self.prefetches: list[Prefetch] = []
-        self.tensorized: tuple[Axis, TensorIntrin] | None = None
+        self.tensorized: tuple[Axis, TensorIntrin | Instruction] | None = None
         self.attachment: tuple[Stage, Axis] | None = None
         self.inlined = False
 
     def __repr__(self) -> str:
         return f"Stage({self.op.name!r}, loops=[{', '.join(a.name for a in self.leaf_axes)}])"
+
+    @property
+    def is_reshaped(self) -> bool:
+        """Whether a primitive has changed or marked the loops."""
+        untouched = [*self.op.axis, *self.op.reduce_axis]
+        reordered = any(a is not b for a, b in zip(self.leaf_axes, untouched, strict=False))
+        return bool(self.relations or self.kinds or self.tensorized or self.prefetches or reordered)
 
     def _refuse(self, primitive: str, reason: str) -> ScheduleError:
         owner = "" if primitive.startswith("s[") else f"s[{self.op.name}]."
@@ -203,10 +211,15 @@ class Stage:
         expect("offset", distance, lanes=1)
         self.prefetches.append(Prefetch(tensor, axis, distance))
 
-    def tensorize(self, axis: Axis, intrin: TensorIntrin) -> None:
-        """Replace the loops from `axis` inward by a tensor intrinsic that computes the same."""
+    def tensorize(self, axis: Axis, intrin: TensorIntrin | Instruction) -> None:
+        """Replace the loops from `axis` inward by a tensor intrinsic or an instruction.
+
+        An instruction stands for one output loop over its lanes and one reduction loop over the
+        terms that a lane adds up. Its operands are gathered from any layout.
+        """
         self._unmarked("tensorize", axis)
-        check_type("intrin", intrin, TensorIntrin, "the result of te.decl_tensor_intrin")
+        wanted = "an instruction, or the result of te.decl_tensor_intrin"
+        check_type("intrin", intrin, TensorIntrin | Instruction, wanted)
         if self.tensorized:
             raise self._refuse(
                 "tensorize", f"it is already tensorized at {self.tensorized[0].name}"

@@ -1,0 +1,133 @@
+"""Builds an instruction's operand from memory in any layout.
+
+Lane `depth * i + k` of the operand holds a formula's value in turn `i` of the output loop and turn
+`k` of the reduction. How far a load moves for each of the two decides how it is gathered.
+"""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+from intrinlab import tir
+from intrinlab.arith.linear import linear_form
+from intrinlab.arith.simplifier import Simplifier
+from intrinlab.tir import Expr, IntImm, Var
+from intrinlab.tir.operators import broadcast, ramp, shuffle
+from intrinlab.tir.rewrite import map_children, replace_variables
+from intrinlab.tir.widen import Widener
+
+_LONGEST_SPAN = 4  # times the operand's length
+
+
+class Layout(enum.Enum):
+    BROADCAST = "a few values, broadcast"
+    PACKED = "one load"
+    INTERLEAVED = "a load for each k, interleaved"
+    SPAN = "a span, shuffled"
+    WORDS = "a short load for each lane"
+    GATHERED = "gathered"
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    """`scope` knows that `i` runs over `lanes` and `k` over `depth`, both from zero."""
+
+    i: Var
+    k: Var
+    lanes: int
+    depth: int
+    scope: Simplifier
+
+    @staticmethod
+    def of(lanes: int, depth: int, scope: Simplifier) -> Tile:
+        i, k, zero = Var("i"), Var("k"), tir.const(0, "int64")
+        scope = scope.in_loop(i, zero, zero + lanes).in_loop(k, zero, zero + depth)
+        return Tile(i, k, lanes, depth, scope)
+
+    def layout(self, load: tir.Load) -> Layout:
+        if self.i not in load.variables:
+            return Layout.BROADCAST
+        if (form := self._form(load)) is None:
+            return Layout.GATHERED
+        across, along = (int(step) if isinstance(step, IntImm) else -1 for step in form[:2])
+        along = 1 if self.depth == 1 else along
+        if (across, along) == (self.depth, 1):
+            return Layout.PACKED
+        if across == 1:
+            return Layout.INTERLEAVED
+        span = across * (self.lanes - 1) + along * (self.depth - 1) + 1
+        if across > 0 and along >= 0 and span <= _LONGEST_SPAN * self.lanes * self.depth:
+            return Layout.SPAN
+        return Layout.WORDS if along == 1 and self.depth > 1 else Layout.GATHERED
+
+    def is_adjacent(self, load: tir.Load) -> bool:
+        """Whether the values that one lane takes follow each other in memory."""
+        form = self._form(load)
+        return self.depth == 1 or (form is not None and form[1] is _index(1))
+
+    def operand(self, value: Expr, dtype: tir.DType) -> Expr:
+        return self._vector(self.scope.simplify(value)).astype(dtype)
+
+    def _form(self, load: tir.Load) -> list[Expr] | None:
+        offset = self.scope.simplify(load.offset)
+        return linear_form(offset, [self.i, self.k], self.scope) if load.predicate is None else None
+
+    def _vector(self, value: Expr) -> Expr:
+        moving = {self.i, self.k}
+        if value.variables.isdisjoint(moving):
+            return broadcast(value, self.lanes * self.depth)
+        match value:
+            case tir.Load():
+                return self._load(value)
+            case tir.Cast(dtype, source):
+                return self._vector(source).astype(dtype)
+            case tir.Binary() | tir.Not() | tir.Select():
+                return map_children(value, self._vector)
+            case tir.Call(dtype, op, args) if op.elementwise:
+                wide = dtype.with_lanes(self.lanes * self.depth)
+                return tir.Call(wide, op, tuple(map(self._vector, args)))
+            case tir.Conditional(test, yes, no) if test.variables.isdisjoint(moving):
+                return tir.if_then_else(test, self._vector(yes), self._vector(no))
+        return self._interleaved(value)
+
+    def _interleaved(self, value: Expr) -> Expr:
+        """Vectorize over the lanes for each k, which works for any formula and keeps its guards."""
+        turns = (replace_variables(value, {self.k: _index(k)}) for k in range(self.depth))
+        rows = [Widener(self.i, _index(0), self.lanes).full(turn) for turn in turns]
+        return shuffle(rows, [k * self.lanes + i for i, k in self._places()])
+
+    def _places(self) -> list[tuple[int, int]]:
+        return [(i, k) for i in range(self.lanes) for k in range(self.depth)]
+
+    def _load(self, load: tir.Load) -> Expr:
+        layout, form = self.layout(load), self._form(load)
+        if form is None or layout in (Layout.INTERLEAVED, Layout.GATHERED):
+            return self._interleaved(load)
+        across, along, first = form
+        whole = load.dtype.with_lanes(self.lanes * self.depth)
+
+        def row(start: Expr, count: int, step: Expr | int = 1) -> Expr:
+            return tir.Load(load.buffer, (ramp(start, _index(0) + step, count),), flat=True)
+
+        if layout is Layout.PACKED:
+            return row(first, whole.lanes)
+        if layout is Layout.SPAN:  # two loads that overlap, so that neither passes an end
+            places = [i * int(across) + k * int(along) for i, k in self._places()]
+            span = places[-1] + 1
+            count = 1 << span.bit_length() - 1
+            halves = [row(first, count), row(first + (span - count), count)]
+            return shuffle(halves, [p if p < count else p + 2 * count - span for p in places])
+        starts = [
+            first + across * i for i in range(1 if layout is Layout.BROADCAST else self.lanes)
+        ]
+        groups = [row(start, self.depth, along) for start in starts]
+        if load.dtype.kind == "bool" or (bits := groups[0].dtype.total_bits) not in (16, 32, 64):
+            return shuffle(groups, [(i % len(groups)) * self.depth + k for i, k in self._places()])
+        # As one integer, a few bytes are loaded and placed by one instruction.
+        words = [tir.reinterpret(f"int{bits}", group) for group in groups]
+        return tir.reinterpret(whole, shuffle(words, [i % len(words) for i in range(self.lanes)]))
+
+
+def _index(number: int) -> Expr:
+    return tir.const(number, "int64")
