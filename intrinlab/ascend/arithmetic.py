@@ -1,0 +1,200 @@
+"""Vector arithmetic, in the vendor's form that takes a count of elements and no mask."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+import intrinlab as il
+from intrinlab.ascend.memory import Tensor
+from intrinlab.ascend.unit import Call, Unit
+from intrinlab.errors import check_choice, check_integer
+
+_FLOATS = tuple(map(np.dtype, ("float16", "float32", "float64")))
+_NUMBERS = (*_FLOATS, np.dtype("int16"), np.dtype("int32"))
+_BIT_MASK = (np.dtype("uint8"),)
+_COMPARISONS = {
+    "lt": np.less, "le": np.less_equal, "eq": np.equal,
+    "gt": np.greater, "ge": np.greater_equal, "ne": np.not_equal,
+}  # fmt: skip
+
+
+class Arithmetic(Unit):
+    """The part of `Core` that computes. Where `count` is left out, it is the length of `dst`."""
+
+    def duplicate(self, dst: Tensor, value: Any, count: int | None = None) -> None:
+        """Fill `dst` with one value."""
+        call = Call(self, "duplicate")
+        dst = _counted(call, "dst", dst, count)
+        dst._store(call.scalar("value", value, dst.dtype))
+        call.finish()
+
+    def add(self, dst: Tensor, src0: Tensor, src1: Tensor, count: int | None = None) -> None:
+        _elementwise(Call(self, "add"), np.add, dst, src0, count, src1=src1)
+
+    def sub(self, dst: Tensor, src0: Tensor, src1: Tensor, count: int | None = None) -> None:
+        _elementwise(Call(self, "sub"), np.subtract, dst, src0, count, src1=src1)
+
+    def mul(self, dst: Tensor, src0: Tensor, src1: Tensor, count: int | None = None) -> None:
+        _elementwise(Call(self, "mul"), np.multiply, dst, src0, count, src1=src1)
+
+    def div(self, dst: Tensor, src0: Tensor, src1: Tensor, count: int | None = None) -> None:
+        _elementwise(Call(self, "div"), np.divide, dst, src0, count, _FLOATS, src1=src1)
+
+    def adds(self, dst: Tensor, src0: Tensor, value: Any, count: int | None = None) -> None:
+        """Add one number to every element."""
+        _elementwise(Call(self, "adds"), np.add, dst, src0, count, value=value)
+
+    def muls(self, dst: Tensor, src0: Tensor, value: Any, count: int | None = None) -> None:
+        """Multiply every element by one number."""
+        _elementwise(Call(self, "muls"), np.multiply, dst, src0, count, value=value)
+
+    def compare(
+        self, dst: Tensor, src0: Tensor, src1: Tensor, mode: str, count: int | None = None
+    ) -> None:
+        """Set one bit of the uint8 tensor `dst` for each element of `src0`, lowest bit first.
+
+        `mode` is "lt", "le", "eq", "ne", "ge" or "gt".
+        """
+        _compare(Call(self, "compare"), dst, src0, mode, count, src1=src1)
+
+    def compare_scalar(
+        self, dst: Tensor, src0: Tensor, value: Any, mode: str, count: int | None = None
+    ) -> None:
+        """Like `compare`, against one number."""
+        _compare(Call(self, "compare_scalar"), dst, src0, mode, count, value=value)
+
+    def select(
+        self, dst: Tensor, mask: Tensor, src0: Any, src1: Any, count: int | None = None
+    ) -> None:
+        """Take `src0` where the bit of `mask` is set and `src1` elsewhere: tensors or numbers."""
+        call = Call(self, "select")
+        dst = _counted(call, "dst", dst, count, _NUMBERS)
+        mask = call.tensor("mask", mask, -(-len(dst) // 8), _BIT_MASK)
+        (first, first_written), (second, second_written) = (
+            _read(call, name, source, dst, isinstance(source, Tensor))
+            for name, source in (("src0", src0), ("src1", src1))
+        )
+        call.apart("dst", "mask")
+        call.apart("dst", "src0", "src1", in_place=True)
+        bits = np.unpackbits(mask._planes(), axis=1, count=len(dst), bitorder="little")
+        is_set, is_known = bits.view(bool)
+        written = is_known & (is_set & first_written | ~is_set & second_written)
+        dst._store(np.where(is_set, first, second), written)
+        call.finish()
+
+    def cast(self, dst: Tensor, src: Tensor, count: int | None = None) -> None:
+        """Convert to the nearest value, ties to even. Integers saturate, and NaN gives 0."""
+        call = Call(self, "cast")
+        dtypes = (*_NUMBERS, np.dtype("int8"), np.dtype("uint8"))
+        dst = _counted(call, "dst", dst, count, dtypes)
+        src = call.tensor("src", src, len(dst), dtypes)
+        call.apart("dst", "src", in_place=dst.nbytes == src.nbytes)
+        values = src._values()
+        with np.errstate(all="ignore"):
+            if dst.dtype.kind != "f":
+                limits = np.iinfo(dst.dtype)
+                values = np.nan_to_num(np.rint(values.astype(float))).clip(limits.min, limits.max)
+            dst._store(values.astype(dst.dtype), src._written())
+        call.finish()
+
+    def broadcast(
+        self, dst: Tensor, src: Tensor, dst_shape: tuple[int, int], src_shape: tuple[int, int]
+    ) -> None:
+        """Repeat a row, a column or one element until it fills a matrix."""
+        call = Call(self, "broadcast")
+        big, small = _shape(call, "dst_shape", dst_shape), _shape(call, "src_shape", src_shape)
+        if any(size not in (1, wanted) for size, wanted in zip(small, big, strict=True)):
+            raise call.refusal(
+                f"each axis of src_shape {small} must be 1, or as in dst_shape {big}"
+            )
+        dst = call.tensor("dst", dst, math.prod(big))
+        src = call.tensor("src", src, math.prod(small), [dst.dtype])
+        call.apart("dst", "src")
+        dst._planes().reshape(2, *big)[:] = src._planes().reshape(2, *small)
+        call.finish()
+
+    def sum(self, dst: Tensor, src: Tensor, shape: tuple[int, int], axis: int = 1) -> None:
+        """Add up one axis of a matrix, first element first, in the dtype of `dst`."""
+        call = Call(self, "sum")
+        shape, axis = _shape(call, "shape", shape), call.integer("axis", axis, 0, 1)
+        dst = call.tensor("dst", dst, shape[1 - axis], _FLOATS)
+        src = call.tensor("src", src, math.prod(shape), _FLOATS)
+        call.apart("dst", "src")
+        with np.errstate(all="ignore"):  # np.sum would add in an order of its own
+            running = src._values().reshape(shape).cumsum(axis, dst.dtype)
+        written = src._written()
+        dst._store(running.take(-1, axis), written.all() or written.reshape(shape).all(axis))
+        call.finish()
+
+    def reduce_max(self, dst: Tensor, src: Tensor, count: int | None = None) -> None:
+        """Put the greatest of the first `count` elements of `src` in the first of `dst`."""
+        call = Call(self, "reduce_max")
+        dst = call.tensor("dst", dst, 1, _NUMBERS)
+        src = _counted(call, "src", src, count, [dst.dtype], least=1)
+        call.apart("dst", "src", in_place=True)
+        dst._store(src._values().max(), src._written().all())
+        call.finish()
+
+
+def _counted(
+    call: Call, name: str, tensor: Any, count: Any, dtypes: Any = (), least: int = 0
+) -> Tensor:
+    count = len(call.tensor(name, tensor)) if count is None else count
+    return call.tensor(name, tensor, call.integer("count", count, least, 2**32 - 1), dtypes)
+
+
+def _shape(call: Call, name: str, shape: Any) -> tuple[int, int]:
+    if not isinstance(shape, tuple | list) or len(shape) != 2:
+        raise il.ArgumentTypeError(f"{call.name}: {name} must be (rows, columns), not {shape!r}")
+    rows, columns = (check_integer(f"{call.name}: {name}", size, 1, 2**32 - 1) for size in shape)
+    call.settings[name] = rows, columns
+    return rows, columns
+
+
+def _read(call: Call, name: str, source: Any, like: Tensor, is_tensor: bool) -> tuple[Any, Any]:
+    """The values of an operand with the dtype and length of `like`, and which were written."""
+    if not is_tensor:
+        return call.scalar(name, source, like.dtype), True
+    tensor = call.tensor(name, source, len(like), [like.dtype])
+    return tensor._values(), tensor._written()
+
+
+def _apply(call: Call, operation: Any, src0: Tensor, other: dict[str, Any]) -> tuple[Any, Any]:
+    """`other` holds the second operand: the tensor `src1`, or the number `value`."""
+    ((name, source),) = other.items()
+    values, written = _read(call, name, source, src0, is_tensor=name == "src1")
+    with np.errstate(all="ignore"):
+        return operation(src0._values(), values), src0._written() & written
+
+
+def _elementwise(
+    call: Call,
+    operation: Any,
+    dst: Any,
+    src0: Any,
+    count: Any,
+    dtypes: Any = _NUMBERS,
+    **other: Any,
+) -> None:
+    dst = _counted(call, "dst", dst, count, dtypes)
+    src0 = call.tensor("src0", src0, len(dst), [dst.dtype])
+    values, written = _apply(call, operation, src0, other)
+    call.apart("dst", "src0", "src1", in_place=True)
+    dst._store(values, written)
+    call.finish()
+
+
+def _compare(call: Call, dst: Any, src0: Any, mode: str, count: Any, **other: Any) -> None:
+    check_choice(f"{call.name}: mode", mode, _COMPARISONS)
+    call.settings["mode"] = mode
+    call.tensor("dst", dst)
+    src0 = _counted(call, "src0", src0, count, _NUMBERS)
+    dst = call.tensor("dst", dst, -(-len(src0) // 8), _BIT_MASK)
+    bits, written = _apply(call, _COMPARISONS[mode], src0, other)
+    call.apart("dst", "src0", "src1")
+    # Here the second plane marks single bits, so one stale element does not spoil its neighbours.
+    dst._planes()[:] = np.packbits([bits, written], axis=1, bitorder="little")
+    call.finish()

@@ -1,0 +1,91 @@
+"""One vector core, and a launcher that runs a kernel on many."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Callable, Generator
+from typing import Any
+
+import intrinlab as il
+from intrinlab.ascend.composites import Composites
+from intrinlab.ascend.queues import Queue
+from intrinlab.ascend.unit import FORGOTTEN_YIELD, Call
+from intrinlab.errors import check_integer, check_type
+
+MOST_CORES = 1024
+
+
+class Core(Composites):
+    """An Ascend vector core, emulated byte for byte on its unified buffer.
+
+    A call that breaks a rule raises before it writes. With `check`, so do two mistakes that a
+    device would let pass: sorting a score that was never written, and merging an unsorted queue.
+    """
+
+    _place: tuple[int, int] | None = None  # its number and the number of cores, during a launch
+
+    def queue(self, dtype: Any, count: int, depth: int = 1, *, name: str | None = None) -> Queue:
+        """Reserve `depth` tensors of `count` elements, for as long as the core lives."""
+        return Queue(self, dtype, count, depth, name)
+
+    def get_block_idx(self) -> int:
+        """This core's number in its launch."""
+        return self._place[0] if self._place else 0
+
+    def get_block_num(self) -> int:
+        """How many cores its launch has."""
+        return self._place[1] if self._place else 1
+
+    def sync_all(self) -> Core:
+        """A barrier: in a launched kernel, `yield core.sync_all()` waits for every other core."""
+        Call(self, "sync_all").finish()
+        self._at_barrier = self._place is not None
+        return self
+
+    def __repr__(self) -> str:
+        used = sum(allocation.nbytes for allocation in self._buffer.allocations)
+        return f"<core of {self.chip}, using {used:,} of {self._buffer.nbytes:,} bytes>"
+
+
+def launch(
+    kernel: Callable[..., Any], cores: int, *args: Any, arch: int = 2201, check: bool = True
+) -> list[Core]:
+    """Run `kernel(core, *args)` on each of `cores` new cores, and return them.
+
+    They take turns, lowest number first, each running until it yields at a barrier or ends.
+    """
+    check_type("kernel", kernel, Callable, "a function")
+    team = [Core(arch, check) for _ in range(check_integer("cores", cores, 1, MOST_CORES))]
+    with contextlib.ExitStack() as cleanup:
+        runs = []
+        for number, core in enumerate(team):
+            core._place = number, len(team)
+            cleanup.callback(setattr, core, "_place", None)
+            runs.append(cleanup.enter_context(contextlib.closing(_run(kernel, core, args))))
+        barrier = 1
+        while any(waits := [next(run, False) for run in runs]):
+            if not all(waits):
+                raise il.KernelError(
+                    f"unequal barriers: core {waits.index(True)} waits at its barrier number "
+                    f"{barrier}, but core {waits.index(False)} has ended after {barrier - 1}, so a "
+                    f"device would hang. Every core must call sync_all equally often"
+                )
+            barrier += 1
+    return team
+
+
+def _run(kernel: Callable[..., Any], core: Core, args: Any) -> Generator[bool, None, None]:
+    """Run one core, yielding True at each barrier."""
+    steps = kernel(core, *args)
+    if inspect.isgenerator(steps):
+        with contextlib.closing(steps):
+            for yielded in steps:
+                if yielded is not core or not core._at_barrier:
+                    raise il.KernelError(
+                        f"a kernel may yield only core.sync_all(), not {yielded!r}"
+                    )
+                yield True
+                core._at_barrier = False
+    if core._at_barrier:
+        raise il.KernelError(FORGOTTEN_YIELD)

@@ -1,0 +1,91 @@
+"""The list of the instructions that a core has run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, overload
+
+from intrinlab.viz.display import View, table
+
+_FIRST_SHOWN, _LAST_SHOWN = 40, 10
+
+
+class Span(NamedTuple):
+    """The bytes that an operand covered."""
+
+    name: str
+    start: int
+    stop: int
+    array: int | None = None  # tells arrays in global memory apart; None in the unified buffer
+
+    def overlaps(self, other: Span) -> bool:
+        shared = min(self.stop, other.stop) - max(self.start, other.start)
+        return self.array == other.array and shared > 0
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.start}"
+
+
+class Step(NamedTuple):
+    """One instruction that ran."""
+
+    name: str
+    within: str  # the composite call that issued it, if any
+    operands: dict[str, Span]
+    settings: dict[str, Any]
+    words: dict[str, int]  # by the kind that `decode_word` takes
+    counts: tuple[int, ...]  # what a merge took from each queue, or what gather_mask kept
+
+
+class Trace(Sequence[Step]):
+    """Steps, oldest first. It prints as a table, and a slice of it is a trace too."""
+
+    def __init__(self, steps: Iterable[Step] = ()) -> None:
+        self._steps = list(steps)
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    @overload
+    def __getitem__(self, index: int) -> Step: ...
+    @overload
+    def __getitem__(self, index: slice) -> Trace: ...
+    def __getitem__(self, index: int | slice) -> Step | Trace:
+        return Trace(self._steps[index]) if isinstance(index, slice) else self._steps[index]
+
+    def only(self, *names: str) -> Trace:
+        """The steps of these instructions."""
+        return Trace(step for step in self._steps if step.name in names)
+
+    def clear(self) -> None:
+        self._steps.clear()
+
+    def __repr__(self) -> str:
+        return self._table().text
+
+    def _repr_html_(self) -> str:
+        return self._table().html
+
+    def _table(self) -> View:
+        numbers: Sequence[int] = range(len(self))
+        caption = f"{len(self):,} instruction{'s' * (len(self) != 1)}"
+        if len(self) > _FIRST_SHOWN + _LAST_SHOWN:
+            numbers = [*numbers[:_FIRST_SHOWN], *numbers[-_LAST_SHOWN:]]
+            caption += f": the first {_FIRST_SHOWN} and the last {_LAST_SHOWN}"
+        rows = [_row(number, self._steps[number]) for number in numbers]
+        used = [column for column in (rows[0] if rows else ()) if any(r[column] for r in rows)]
+        return table(caption, [{column: row[column] for column in used} for row in rows])
+
+
+def _row(number: int, step: Step) -> dict[str, str]:
+    return {
+        "step": str(number),
+        "within": step.within,
+        "instruction": step.name,
+        "operands (name@byte)": " ".join(map(str, step.operands.values())),
+        "settings": " ".join(f"{name}={value!s}" for name, value in step.settings.items()),
+        "words": " ".join(
+            f"{kind.rpartition('_')[2]}={word:#x}" for kind, word in step.words.items()
+        ),
+        "counts": " ".join(map(str, step.counts)),
+    }
