@@ -7,12 +7,16 @@ from intrinlab.kernels.conv2d import conv2d_int8
 from intrinlab.kernels.fixed_point import q_multiply_shift_neon
 from intrinlab.kernels.matmul import matmul_int8
 from intrinlab.kernels.packing import PackedWeights, pack_weights
+from intrinlab.kernels.pixel_grouping import pixel_group
+from intrinlab.kernels.pixel_inputs import PixelGroups
 from intrinlab.kernels.quantization import Requantize, quantize_multiplier, requantize
+from intrinlab.kernels.sorting import sort_scores, top_k
 from intrinlab.kernels.vector_math import exp, log
 
 __all__ = [  # noqa: RUF022
     "matmul_int8", "conv2d_int8", "pack_weights", "PackedWeights",
     "quantize_multiplier", "requantize", "Requantize", "q_multiply_shift_neon",
     "bitpack", "bitserial_matmul", "bitserial_conv2d", "PackedBits",
+    "sort_scores", "top_k", "pixel_group", "PixelGroups",
     "exp", "log", "microkernels",
 ]  # fmt: skip

@@ -1,0 +1,150 @@
+"""The kernel behind `sort_scores` and `top_k`, in the builder's IR.
+
+It collects the scores that beat a threshold as records, and sorts them whenever its buffer is
+full. It then keeps the best k, and the last of those is the new threshold. A full sort is the
+case in which the buffer holds everything.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import intrinlab as il
+from intrinlab import te, tir
+from intrinlab.kernels.records import Format, Record, key_of
+from intrinlab.kernels.sorting_network import Network
+from intrinlab.tir import Expr
+
+_SCAN = 32  # scores tested at a time
+SPARE = 256  # records after the buffer's capacity, for the last scores and for padding
+
+
+@il.cached
+def build_sort(dtype: str, form: Format, target: il.Target, engine: str) -> il.Kernel:
+    sorter = _Sorter(dtype, form, target)
+    # The wrapper has checked that k is from 1 to n, and that the buffer has room.
+    return il.build(sorter.write(), sorter.args, target, "top_k", engine=engine, checked=False)
+
+
+class _Sorter:
+    def __init__(self, dtype: str, form: Format, target: il.Target) -> None:
+        self.ib, self.form, self.lanes = tir.ir_builder.create(), form, target.vector_bits // 64
+        has_32_registers = target.vector_bits == 512 or target.arch == "aarch64"
+        self.block = self.lanes * (16 if has_32_registers and not form.is_wide else 8)
+        self.rows, self.n, self.k, self.size = map(te.size_var, ["rows", "n", "k", "size"])
+        self.scores = tir.decl_buffer((self.rows, self.n), dtype, "scores")
+        self.values = tir.decl_buffer((self.rows, self.k), dtype, "values")
+        self.indices = tir.decl_buffer((self.rows, self.k), "int64", "indices")
+        # Each merge reads one side, and writes the other.
+        self.records = tir.decl_buffer((2, form.fields, self.size), form.dtype, "records")
+        self.args = [self.scores, self.values, self.indices, self.records]
+
+    def _variable(self, name: str, value: Any, dtype: str = "int64") -> Any:
+        cell = self.ib.allocate(dtype, (1,), name)
+        cell[0] = value
+        return cell
+
+    def _load(self, side: Any, start: Any, lanes: int = 1) -> Record:
+        dtype = self.records.dtype.with_lanes(lanes)
+        return tuple(self.records.vload([side, f, start], dtype) for f in range(self.form.fields))
+
+    def _store(self, side: Any, start: Any, *registers: Any) -> None:
+        for number, record in enumerate(registers):
+            for f, field in enumerate(record):
+                self.ib.emit(self.records.vstore([side, f, start + number * self.lanes], field))
+
+    def _registers(self, side: Any, start: Any, count: int) -> list[Record]:
+        loads = (self._load(side, start + i, self.lanes) for i in range(0, count, self.lanes))
+        return [tuple(self.ib.let("r", field) for field in load) for load in loads]
+
+    def write(self) -> tir.Stmt:
+        ib, form, key_dtype = self.ib, self.form, key_of(self.scores[0, 0]).dtype
+        with ib.for_range(0, self.rows, "row") as row:
+            count, seen, side = (self._variable(name, 0) for name in ("count", "seen", "side"))
+            threshold = self._variable("threshold", key_dtype.limits[1], key_dtype)
+            with ib.while_loop(seen[0] < self.n):
+                self._collect(row, seen, count, threshold[0])
+                self._sort(count[0], side)
+                with ib.if_scope(seen[0] < self.n):
+                    with ib.for_range(0, self.k) as i:
+                        self._store(0, i, self._load(side[0], i))
+                    count[0] = self.k
+                    threshold[0] = key_of(self.scores[row, form.index_in(self._load(0, self.k - 1))])
+            with ib.for_range(0, self.k) as i:
+                index = ib.let("index", form.index_in(self._load(side[0], i)))
+                ib.buffer_ptr(self.indices)[row, i] = index
+                ib.buffer_ptr(self.values)[row, i] = self.scores[row, index]
+        return ib.get()
+
+    def _collect(self, row: Expr, seen: Any, count: Any, threshold: Expr) -> None:
+        """Append records until the scores end or the buffer is full. A later tie cannot win."""
+        ib = self.ib
+
+        def append(index: Expr, keys: Expr) -> None:
+            self._store(0, count[0], self.form.pack(keys, index))
+            count[0] += keys.dtype.lanes
+
+        with ib.while_loop((seen[0] + _SCAN <= self.n) & (count[0] < self.size - SPARE)):
+            scores = self.scores.vload([row, seen[0]], self.scores.dtype.with_lanes(_SCAN))
+            keys = ib.let("keys", key_of(scores))
+            better = self._variable("better", tir.mask_to_bits(keys < threshold), "uint64")
+            with ib.if_scope(better[0] == 2**_SCAN - 1):
+                append(seen[0] + tir.const(list(range(_SCAN)), "int64"), keys)
+            with ib.else_scope(), ib.while_loop(better[0] != 0):
+                index = seen[0] + tir.count_trailing_zeros(better[0]).astype("int64")
+                append(index, key_of(self.scores[row, index]))
+                better[0] &= better[0] - 1
+            seen[0] += _SCAN
+        with ib.if_scope(seen[0] + _SCAN > self.n):
+            with ib.for_range(seen[0], self.n, "index") as index:
+                append(index, key_of(self.scores[row, index]))
+            seen[0] = self.n
+
+    def _sort(self, count: Expr, side: Any) -> None:
+        """Sort side 0, leaving the result on `side`.
+
+        Two runs are merged as soon as both exist, while they are still in the cache.
+        """
+        ib, block = self.ib, self.block
+        total = ib.let("total", (count + (block - 1)) // block * block)
+        with ib.for_range(count, total) as i:
+            self._store(0, i, self.form.last)
+        with ib.for_range(0, total // block, "block") as number:
+            start, end = number * block, (number + 1) * block
+            self._store(0, start, *Network(ib, self.form, self._registers(0, start, block)).sort())
+            side[0], run = 0, self._variable("run", block)
+            is_due = (end & 2 * run[0] - 1 == 0) | (end == total)
+            with ib.while_loop((run[0] < total) & is_due):
+                first = ib.let("first", start & -2 * run[0])
+                self._merge(ib.let("side", side[0]), first, tir.min(first + run[0], end), end)
+                side[0], run[0] = 1 - side[0], 2 * run[0]
+
+    def _merge(self, side: Expr, first: Expr, middle: Expr, end: Expr) -> None:
+        """Each step merges what is held with the records that come next, and holds the larger half.
+
+        Which run those come from is as good as random, so it is chosen without a branch.
+        """
+        ib, form, step = self.ib, self.form, self.block // 2
+        middle, half = ib.let("middle", middle), range(step // self.lanes)
+        held = ib.allocate(f"{form.dtype}x{self.lanes}", (len(half), form.fields), "held")
+
+        def hold(registers: list[Record]) -> None:
+            for i in half:
+                for f, field in enumerate(registers[i]):
+                    held[i, f] = field
+
+        def recall() -> list[Record]:
+            return [tuple(ib.let("r", held[i, f]) for f in range(form.fields)) for i in half]
+
+        hold(self._registers(side, first, step))
+        left, right = self._variable("left", first + step), self._variable("right", middle)
+        with ib.for_range(0, (end - first) // step - 1, "step") as turn:
+            is_next = form.precedes(self._load(side, left[0]), self._load(side, right[0]))
+            from_left = ib.let("from_left", (left[0] < middle) & (is_next | (right[0] == end)))
+            incoming = self._registers(side, tir.select(from_left, left[0], right[0]), step)
+            left[0] += step * from_left.astype("int64")
+            right[0] += step * (~from_left).astype("int64")
+            merged = Network(ib, form, recall() + incoming).merge()
+            self._store(1 - side, first + turn * step, *merged[: len(half)])
+            hold(merged[len(half) :])
+        self._store(1 - side, end - step, *recall())

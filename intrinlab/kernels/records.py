@@ -1,0 +1,65 @@
+"""Packs a score and its index into a record, such that the best score has the smallest record."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from intrinlab import tir
+from intrinlab.tir import Expr
+
+Record = tuple[Expr, ...]  # its fields, which are scalars or vectors
+
+INDEX_BITS = 31
+# Makes any key of a float32 positive, and keeps the record's exponent from being zero.
+_KEY_BIAS = 0x7F800000 + 2**21
+
+
+def key_of(score: Expr) -> Expr:
+    """An integer that falls as the score rises. Both zeros share one, and NaN has the largest."""
+    dtype = score.dtype
+    bits = tir.reinterpret(f"int{dtype.bits}x{dtype.lanes}", score)
+    infinity = int(np.array(math.inf, dtype.numpy).view(f"i{dtype.bits // 8}"))
+    magnitude = bits & bits.dtype.limits[1]
+    key = tir.select(bits < 0, magnitude, -magnitude)
+    return tir.select(magnitude > infinity, infinity + 1, key)
+
+
+class Format(NamedTuple):
+    """A narrow record is one float64, whose `min` and `max` are single instructions on every CPU.
+
+    Its bits hold the key and then the index: positive floats are in the order of their bits. A wide
+    one, for float64 scores or very many, is a key and an index in two int64s.
+    """
+
+    is_wide: bool
+
+    @property
+    def dtype(self) -> str:
+        return "int64" if self.is_wide else "float64"
+
+    @property
+    def fields(self) -> int:
+        return 2 if self.is_wide else 1
+
+    @property
+    def last(self) -> tuple[float, ...]:
+        """Pads the records to whole blocks."""
+        return (2**63 - 1, 0) if self.is_wide else (math.inf,)
+
+    def pack(self, key: Expr, index: Expr) -> Record:
+        if self.is_wide:
+            return key.astype("int64"), index
+        unsigned = (key.astype("int32") + _KEY_BIAS).astype("uint32").astype("int64")
+        return (tir.reinterpret(f"float64x{key.dtype.lanes}", unsigned << INDEX_BITS | index),)
+
+    def index_in(self, record: Record) -> Expr:
+        return (
+            record[1] if self.is_wide else tir.reinterpret("int64", record[0]) & 2**INDEX_BITS - 1
+        )
+
+    def precedes(self, a: Sequence[Expr], b: Sequence[Expr]) -> Expr:
+        return (a[0] < b[0]) | (a[0] == b[0]) & (a[1] < b[1]) if self.is_wide else a[0] < b[0]

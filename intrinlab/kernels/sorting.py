@@ -1,0 +1,62 @@
+"""The sorts that users call. `merge_sort.py` holds the kernel."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import intrinlab as il
+from intrinlab.errors import check_choice, check_integer
+from intrinlab.kernels.merge_sort import SPARE, build_sort
+from intrinlab.kernels.records import INDEX_BITS, Format
+from intrinlab.kernels.scratch import scratch
+
+_FLOAT_NAMES = {2: "float16", 4: "float32", 8: "float64"}
+_LEAST_CAPACITY = 2048 - 32  # with one more scan, the records still fill a power of two
+
+
+def sort_scores(
+    scores: Any, *, target: str | il.Target = "native", engine: str = "auto"
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `(values, indices)` along the last axis, best first.
+
+    The order is that of `np.argsort(-scores, kind="stable")`: ties keep their order; NaN is last.
+    """
+    values = as_scores(scores)
+    return _best(values, values.shape[-1], target, engine)
+
+
+def top_k(
+    scores: Any, k: int, *, target: str | il.Target = "native", engine: str = "auto"
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first `k` of what `sort_scores` gives, without sorting the rest."""
+    values = as_scores(scores)
+    return _best(values, check_integer("k", k, 0, values.shape[-1]), target, engine)
+
+
+def as_scores(scores: Any) -> np.ndarray:
+    values = il.as_array("scores", scores)
+    if isinstance(scores, (list, tuple)) and values.dtype.kind != "f":
+        values = values.astype(np.float64)
+    if values.dtype.kind != "f" or values.itemsize not in _FLOAT_NAMES:
+        raise il.ArgumentTypeError(
+            f"scores must have dtype float16, float32 or float64, not {values.dtype}"
+        )
+    if values.ndim == 0:
+        raise il.ArgumentValueError("scores must have an axis to sort along, but is one number")
+    return values
+
+
+def _best(scores: np.ndarray, k: int, target: Any, engine: str) -> tuple[np.ndarray, np.ndarray]:
+    check_choice("engine", engine, il.ENGINES)
+    (*batch, n), target = scores.shape, il.Target(target)
+    values, indices = np.empty((*batch, k), scores.dtype), np.empty((*batch, k), np.int64)
+    if values.size:
+        form = Format(is_wide=scores.itemsize == 8 or n > 2**INDEX_BITS)
+        capacity = min(n, max(4 * k, _LEAST_CAPACITY))
+        size = -(-capacity // 8) * 8 + SPARE
+        kernel = build_sort(_FLOAT_NAMES[scores.itemsize], form, target, engine)
+        records = scratch((2, form.fields, size), form.dtype)
+        kernel(scores.reshape(-1, n), values.reshape(-1, k), indices.reshape(-1, k), records)
+    return values, indices
