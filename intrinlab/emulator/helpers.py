@@ -76,6 +76,14 @@ def _divide(_: Memory, a: Any, b: Any) -> list[Any]:
     return [(a - remainder) // b, remainder]
 
 
+def _scale(_: Memory, x: Any, exponent: Any) -> list[Any]:
+    return [np.ldexp(x, exponent)]
+
+
+def _power(_: Memory, x: Any, exponent: Any) -> list[Any]:
+    return [x**exponent]
+
+
 def _convert(dtype: str, _: Memory, value: Any) -> list[Any]:
     return [semantics.cast(value, tir.as_dtype(dtype))]
 
@@ -94,6 +102,10 @@ _HELPERS = {
     "memcpy": _helper("handle handle handle", "handle", _copy),
     "memmove": _helper("handle handle handle", "handle", _copy),
     "memset": _helper("handle int32 handle", "handle", _fill),
+    "ldexpf": _helper("float32 int32", "float32", _scale),
+    "ldexp": _helper("float64 int32", "float64", _scale),
+    "__powisf2": _helper("float32 int32", "float32", _power),
+    "__powidf2": _helper("float64 int32", "float64", _power),
     **dict.fromkeys(
         ["__gnu_h2f_ieee", "__aeabi_h2f"],
         _helper("uint16", "float32", lambda _, bits: [bits.view("float16")]),
@@ -126,7 +138,8 @@ _MATHS = {
 
 def find_helper(name: str, calls: Mapping[str, tir.Call], addresses: Mapping[str, int]) -> Helper:
     """`calls` and `addresses` hold the kernel's own extern calls, by name."""
-    if name in _HELPERS:
+    is_users_own = name in calls and addresses[name] != address_in_process(name)
+    if name in _HELPERS and not is_users_own:
         return _HELPERS[name]
     if (call := calls.get(name)) is not None:
         if call.dtype == "handle":

@@ -17,7 +17,7 @@ BASE = 0x10000  # page 0 stays unmapped, so that a null pointer faults
 
 @dataclass(frozen=True)
 class Image:
-    """`content` belongs at `BASE`. `kernel_code` holds the first object's instructions."""
+    """`content` belongs at `BASE`. `kernel_code` spans the first object."""
 
     content: bytes
     symbols: dict[str, int]
@@ -42,9 +42,8 @@ def link(objects: Sequence[bytes], fixed: Mapping[str, int]) -> Image:
     starts = [linker.place(elf) for elf in files]
     for elf, sections in zip(files, starts, strict=True):
         linker.relocate(elf, sections)
-    text: Any = files[0].get_section_index(".text")
-    start = starts[0][text]
-    code = range(start, start + files[0].get_section(text).data_size)
+    # Code need not be in ".text": LLVM puts a function that always fails in a section of its own.
+    code = range(BASE, min(starts[1].values()))
     return Image(bytes(linker.content), linker.symbols, code)
 
 

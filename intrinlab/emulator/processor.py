@@ -18,6 +18,7 @@ from intrinlab.runtime import jit
 
 PAUSE_ADDRESS = BASE - 4096  # the emulator stops when it gets here
 _STACK_BYTES = 2**23
+_CPTR_EL3 = (1, 1, 3, 6, 2)  # the system register's CRn, CRm, op0, op1 and op2
 _INSTRUCTIONS_PER_SLICE = 2**24  # Python sees an interrupt only between slices
 
 # Unicorn calls this before each basic block, which is far too often to call Python. It adds the
@@ -57,6 +58,9 @@ class Processor:
             c = arm64_const
             self.cpu = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM, c.UC_CPU_ARM64_MAX)
             self._pc, self._link, sp = c.UC_ARM64_REG_PC, c.UC_ARM64_REG_LR, c.UC_ARM64_REG_SP
+            # SVE starts switched off, and LLVM uses it unasked on any CPU that has it.
+            self.cpu.reg_write(c.UC_ARM64_REG_CPACR_EL1, 3 << 20 | 3 << 16)
+            self.cpu.reg_write(c.UC_ARM64_REG_CP_REG, (*_CPTR_EL3, 1 << 8))
         else:
             a = arm_const
             self.cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_ARM, a.UC_CPU_ARM_MAX)

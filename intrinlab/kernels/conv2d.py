@@ -49,7 +49,7 @@ def conv2d_int8(
         variant_of(requantize), False, il.get_num_threads(), target, engine,
     )  # fmt: skip
     operands = plan.operands(weights, bias, requantize)
-    result = Result(out, plan.dtype, (*positions, columns), x=x, bias=bias)
+    result = Result(out, plan.dtype, (*positions, columns), x=x, w=w, bias=bias)
     if tables:
         dtype = plan.route.data_dtype(weights._summary.dtype)
         data = pad(image, windows.padding, zero_point, dtype, target, engine)

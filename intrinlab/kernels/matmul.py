@@ -51,9 +51,10 @@ def matmul_int8(
         bool(saturating), il.get_num_threads(), il.Target(target), engine,
     )  # fmt: skip
     operands = plan.operands(weights, bias, requantize)
-    if data is a and data.ndim == 2 and type(out) is np.ndarray and out.shape == shape:
+    uncopied = data is a and weights is b and (bias is None or operands[1] is bias)
+    if uncopied and data.ndim == 2 and type(out) is np.ndarray and out.shape == shape:
         plan.kernel(out, data, *operands)  # which checks the rest of `out` sooner than we can
         return out
-    result = Result(out, plan.dtype, shape, a=a, bias=bias)
+    result = Result(out, plan.dtype, shape, a=a, b=b, bias=bias)
     plan.kernel(result.buffer.reshape(rows, columns), data.reshape(rows, depth), *operands)
     return result.finish()

@@ -214,6 +214,8 @@ def requantize(
         multiplier, shift,
         output_zero_point=output_zero_point, dtype=dtype, clip=clip, rounding=rounding,
     )  # fmt: skip
+    if out is not None and how._is_per_channel:  # `how` has copies, so it cannot see an overlap
+        il.as_output("out", out, how._variant.dtype, multiplier=multiplier, shift=shift)
     return how(x, out=out, target=target, engine=engine)
 
 

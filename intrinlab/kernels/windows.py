@@ -23,7 +23,8 @@ _MOST_PADDED_ELEMENTS = 2**32  # the tables are uint32
 
 
 def as_pair(name: str, value: Any, least: int) -> Pair:
-    values = value if type(value) is not int and np.ndim(value) else (value, value)
+    is_sequence = type(value) is not int and (isinstance(value, tuple | list) or np.ndim(value))
+    values = value if is_sequence else (value, value)
     if len(values) != 2:
         raise il.ArgumentValueError(
             f"{name} must be one integer, or a pair for height and width, not {value!r}"
@@ -126,7 +127,8 @@ def _build_padding(source: str, dtype: str, target: il.Target, engine: str) -> i
         copy(image * rows * row, top * row + left, lambda _: fill)
         with ib.for_range(0, height, "y") as y:
             copy(start + y * row, width, lambda i: x[image, y, i])
-            copy(start + y * row + width, 2 * left, lambda _: fill)
+            borders = tir.select(y + 1 < height, 2 * left, left)  # right, and the next row's left
+            copy(start + y * row + width, borders, lambda _: fill)
         copy(start + height * row - left, top * row, lambda _: fill)
     copy(images * rows * row, size - images * rows * row, lambda _: fill)
     return il.build(ib.get(), [x, padded, top, left, fill], target, "pad", engine=engine)
