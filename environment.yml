@@ -9,6 +9,7 @@ dependencies:
   - matplotlib-base>=3.9
   - pygments>=2.18
   - threadpoolctl>=3.5
+  - tqdm>=4.66
   - jupyterlab>=4.2
   - papermill>=2.6
   - pip

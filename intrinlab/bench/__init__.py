@@ -1,8 +1,10 @@
-"""Timing: one function, several against each other, and the most that the CPU can do."""
+"""Timing: one function, several against each other, a grid of variants, and the CPU's limit."""
 
 from intrinlab.bench.ceiling import Peak, peak
 from intrinlab.bench.comparison import Comparison
 from intrinlab.bench.race import compare
+from intrinlab.bench.sweep_result import Sweep, Variant
+from intrinlab.bench.sweeping import sweep
 from intrinlab.bench.timing import Timing, time
 
-__all__ = ["Comparison", "Peak", "Timing", "compare", "peak", "time"]
+__all__ = ["Comparison", "Peak", "Sweep", "Timing", "Variant", "compare", "peak", "sweep", "time"]

@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
-
-import numpy as np
 
 import intrinlab as il
 from intrinlab.bench.ceiling import Peak
-from intrinlab.bench.checking import arrays_in, check_tolerance, first_difference, unwritten
+from intrinlab.bench.checking import arrays_in, check_tolerance, first_difference
 from intrinlab.bench.comparison import Comparison
+from intrinlab.bench.fairness import ROUNDS, take_turn, try_out, using_threads
 from intrinlab.bench.timing import Sampler, check_positive, warm_estimate
 from intrinlab.errors import check_choice, check_integer, check_type
-from intrinlab.extras import require
-
-_ROUNDS = 10
-# A library's idle workers spin for a while, which would take cores from the next entry.
-_SETTLING_SECONDS = 0.04
 
 
 def compare(
@@ -54,21 +45,20 @@ def compare(
     authority = "as expected"
 
     samplers, emulated = {}, []
-    with _using_threads(threads):
+    with using_threads(threads):
         for name in sorted(entries, key=lambda name: name != baseline):
-            call = functools.partial(entries[name], *args)
-            with il.record() as ran:
-                if name in unchecked:
-                    estimate = warm_estimate(call)
-                else:
-                    result, estimate = _own_result(name, call, args, tolerance)
-                    if reference is None:
-                        reference, authority = result, f"that of {name!r}"
-                    if problem := first_difference(result, reference, tolerance):
-                        raise il.Error(f"the result of {name!r} is not {authority}: {problem}")
-            if any(kernel.engine != "native" for kernel in ran):
+            excuse = f"unchecked=[{name!r}]"
+            trial = try_out(
+                repr(name), entries[name], args, tolerance, name not in unchecked, excuse
+            )
+            if trial.result is not None:
+                if reference is None:
+                    reference, authority = trial.result, f"that of {name!r}"
+                if problem := first_difference(trial.result, reference, tolerance):
+                    raise il.Error(f"the result of {name!r} is not {authority}: {problem}")
+            if trial.emulated:
                 emulated.append(name)
-            samplers[name] = Sampler(call, seconds, estimate)
+            samplers[name] = Sampler(trial.call, seconds, trial.seconds)
 
         ceiling_name = "ceiling"
         if isinstance(ceiling, Peak):  # measured again, because a CPU's clock drifts
@@ -107,64 +97,7 @@ def _check_ceiling(operations: float | None, ceiling: Peak | float | None) -> No
         check_positive("ceiling", ceiling)
 
 
-@contextlib.contextmanager
-def _using_threads(count: int) -> Iterator[None]:
-    before = il.get_num_threads()
-    with require("threadpoolctl").threadpool_limits(count):
-        try:
-            il.set_num_threads(count)
-            yield
-        finally:
-            il.set_num_threads(before)
-
-
-def _own_result(
-    name: str, call: Callable[[], Any], args: tuple[Any, ...], tolerance: float | None
-) -> tuple[list[np.ndarray], float]:
-    """Return an entry's result and the seconds it took, making sure that it is not left over.
-
-    The first call shows where the result goes. That memory is spoiled before the second call.
-    """
-    outputs = _outputs(name, call(), args)
-    first = [output.copy() for output in outputs]
-    inputs = [arg for arg in args[:-1] if isinstance(arg, np.ndarray)]
-    spoiled = [
-        (output, saved)
-        for output, saved in zip(outputs, first, strict=True)
-        if output.flags.writeable and not any(np.may_share_memory(output, x) for x in inputs)
-    ]
-    try:
-        for output, saved in spoiled:
-            output[...] = unwritten(saved)
-        start = time.perf_counter()
-        returned = call()
-        elapsed = time.perf_counter() - start
-        second = [output.copy() for output in _outputs(name, returned, args)]
-    finally:
-        for output, saved in spoiled:
-            output[...] = saved
-    if problem := first_difference(second, first, tolerance):
-        raise il.Error(
-            f"{name!r} does not write its whole result afresh on each call: once its output was "
-            f"spoiled, {problem}. If it works in place, pass unchecked=[{name!r}]"
-        )
-    return second, elapsed
-
-
-def _outputs(name: str, returned: Any, args: tuple[Any, ...]) -> list[np.ndarray]:
-    if returned is None and not args:
-        raise il.ArgumentValueError(
-            f"{name!r} returned None and has no arguments, so there is no result to check: "
-            f"return its output, or pass unchecked=[{name!r}]"
-        )
-    return arrays_in(f"the result of {name!r}", args[-1] if returned is None else returned)
-
-
 def _take_turns(samplers: list[Sampler], threads: int) -> None:
-    """Time in rounds, so that a change in the machine's speed falls on every entry alike."""
-    for finished in range(1, _ROUNDS + 1):
+    for number in range(1, ROUNDS + 1):
         for sampler in samplers:
-            if sampler.is_behind(finished / _ROUNDS):
-                if threads > 1:
-                    time.sleep(_SETTLING_SECONDS)
-                sampler.sample_until(finished / _ROUNDS)
+            take_turn(sampler, number, threads)

@@ -1,0 +1,118 @@
+"""The result of `sweep`, and how it prints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import intrinlab as il
+from intrinlab.bench.comparison import format_threads
+from intrinlab.bench.timing import Timing, format_number, format_seconds
+
+if TYPE_CHECKING:
+    from intrinlab.viz.display import View
+    from intrinlab.viz.plots import Plot
+
+Status = Literal["timed", "not built", "raised", "wrong", "not run"]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One point of the grid. If it was timed it has a `timing`, and if it failed a `reason`."""
+
+    parameters: dict[str, Any]
+    status: Status = "not run"
+    reason: str | None = None
+    timing: Timing | None = None
+    emulated: bool = False
+    kernel: Callable[..., Any] | None = field(default=None, repr=False)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(f"{key}={format_value(x)}" for key, x in self.parameters.items())
+
+
+def format_value(value: Any) -> str:
+    """A parameter's value in a label. An instruction or a function goes by its name."""
+    name = getattr(value, "__name__", getattr(value, "name", None))
+    return name if isinstance(name, str) else str(value)
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep:
+    """The variants in the grid's order, in which the last parameter changes fastest."""
+
+    grid: dict[str, list[Any]]
+    variants: tuple[Variant, ...]
+    threads: int = 1
+    operations: float | None = None  # in one call
+    checked: bool = True
+    partial: bool = False  # it was interrupted
+
+    @property
+    def failures(self) -> list[Variant]:
+        return [variant for variant in self.variants if variant.reason is not None]
+
+    @property
+    def fastest(self) -> Variant:
+        """The variant with the least median time."""
+        if ranked := self._ranked():
+            return ranked[0][0]
+        why = "the sweep was interrupted first"
+        if failures := self.failures:
+            why = f"{len(failures)} failed, such as {failures[0].name}: {failures[0].reason}"
+        raise il.Error(f"no variant was timed: {why}")
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The parameters of the fastest variant."""
+        return dict(self.fastest.parameters)
+
+    @property
+    def summary(self) -> str:
+        """One line, with whatever a reader must know before trusting the times."""
+        timed, failed = len(self._ranked()), len(self.failures)
+        notes = [f"{timed} of {len(self.variants)} variants timed", format_threads(self.threads)]
+        notes += [f"{failed} failed"] * bool(failed) + ["unchecked"] * (not self.checked)
+        return ", ".join(notes) + "; partial: interrupted" * self.partial
+
+    def heat_map(self, title: str | None = None) -> Plot:
+        """Draw a cell for each variant, coloured by its speed."""
+        from intrinlab.viz.heat_map import heat_map
+
+        return heat_map(self, title)
+
+    def _ranked(self) -> list[tuple[Variant, Timing]]:
+        timed = [(variant, variant.timing) for variant in self.variants if variant.timing]
+        return sorted(timed, key=lambda pair: pair[1].median)
+
+    def _row(self, variant: Variant, timing: Timing, least: float) -> dict[str, str]:
+        spread = " to ".join(map(format_seconds, timing.quartiles))
+        row = {
+            "variant": variant.name + " (emulated)" * variant.emulated,
+            "time": format_seconds(timing.median),
+            "middle half": spread if len(timing.samples) > 1 else "1 sample",
+            "of best speed": f"{least / timing.median:.0%}",
+        }
+        if self.operations:
+            row["GOP/s"] = format_number(self.operations / timing.median / 1e9)
+        return row
+
+    def _tables(self) -> list[View]:
+        from intrinlab.viz.display import table
+
+        ranked = self._ranked()
+        rows = [self._row(variant, timing, ranked[0][1].median) for variant, timing in ranked]
+        # An error from the compiler goes on to list the loops, which a table has no room for.
+        failed = [
+            {"variant": x.name, "status": x.status, "reason": str(x.reason).partition("\n")[0]}
+            for x in self.failures
+        ]
+        return [table(self.summary, rows, numeric=True), *[table("Failed", failed)] * bool(failed)]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self._tables()))
+
+    def _repr_html_(self) -> str:
+        return "".join(each.html for each in self._tables())
