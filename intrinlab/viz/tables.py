@@ -12,6 +12,8 @@ from intrinlab.target import NAMED_TARGETS
 from intrinlab.viz.display import View, table
 from intrinlab.viz.listings import lowered_of
 
+_ARCHITECTURES = {"aarch64": "AArch64", "arm": "ARMv7"}
+
 
 def rules(lowered: il.Lowered | il.Kernel) -> View:
     """For each call of an intrinsic: the rule that fired, those that lost, and the result."""
@@ -50,15 +52,20 @@ def machine() -> View:
     here = [name for name in NAMED_TARGETS if il.Target(name).runs_here]
     declared = isa.instructions()
     present = {each.mnemonic for each in declared if native.supports(each)}
-    absent = {each.mnemonic for each in declared} - present
     facts = {
         "widest vector": f"{native.vector_bits} bits",
         "parallel loops use": format_threads(il.get_num_threads()),
         "targets run natively": ", ".join(["native", "generic", *here]),
         "targets run portably": ", ".join(name for name in NAMED_TARGETS if name not in here),
         "instructions it has": ", ".join(sorted(present)),
-        "instructions it emulates": ", ".join(sorted(absent)),
     }
+    absent: dict[str, set[str]] = {}
+    for each in declared:
+        if each.mnemonic not in present:
+            absent.setdefault(each.arch or native.arch, set()).add(each.mnemonic)
+    for arch in sorted(absent, key=lambda arch: (arch != native.arch, arch)):
+        name = _ARCHITECTURES.get(arch, arch)
+        facts[f"{name} ones it emulates"] = ", ".join(sorted(absent[arch]))
     rows = [
         {"CPU": label if number == 0 else "", f"{native.cpu} ({native.arch})": line}
         for label, fact in facts.items()

@@ -89,6 +89,11 @@ def test_machine_lists_every_target():
     assert all(name in report for name in il.target.NAMED_TARGETS)
 
 
+def test_machine_keeps_architectures_apart():
+    (row,) = [line for line in viz.machine().text.splitlines() if line.startswith("ARMv7")]
+    assert "vpadal" in row and "sdot" not in row and "vpdpbusd" not in row
+
+
 def test_exercises():
     x = np.arange(8, dtype="float32")
     kernel = il.build(*squares(4))
