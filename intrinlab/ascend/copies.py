@@ -63,8 +63,9 @@ class Copies(Unit):
             rows = np.atleast_2d(values[: _count(call, count, len(values))])
             width = round_up(rows.shape[1], BLOCK_BYTES // rows.itemsize)
             target = call.tensor("dst", dst, len(rows) * width)
-            padded = np.full((len(rows), width), call.scalar("padding", padding, rows.dtype))
+            padded = np.empty((len(rows), width), rows.dtype)
             padded[:, : rows.shape[1]] = rows
+            padded[:, rows.shape[1] :] = call.scalar("padding", padding, rows.dtype)
             target._store(padded.ravel())
             call.operands["src"] = _global_span(rows)
         call.finish()

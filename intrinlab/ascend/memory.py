@@ -34,6 +34,8 @@ def as_dtype(name: str, value: Any) -> np.dtype[Any]:
 
 def as_scalar(name: str, value: Any, dtype: np.dtype[Any]) -> Any:
     """Return `value` in `dtype`. A float is rounded, and an integer must fit."""
+    if type(value) is dtype.type:
+        return value
     if dtype.kind != "f":
         limits = np.iinfo(dtype)
         return dtype.type(check_integer(name, value, limits.min, limits.max))
@@ -73,6 +75,7 @@ class UnifiedBuffer:
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
         self.planes = np.zeros((2, nbytes), np.uint8)
+        self.planes_by_itemsize = {size: self.planes.view(f"u{size}") for size in (1, 2, 4, 8)}
         self.allocations: list[Allocation] = []  # by address
         self._numbers = itertools.count()
 
@@ -180,7 +183,7 @@ class Tensor:
 
     def __repr__(self) -> str:
         heading = f"{self.name}: {self._dtype}[{self._count}] at byte {self._address}"
-        contents = self._allocation.off_limits or np.array2string(self._values(), threshold=16)
+        contents = self._allocation.off_limits or np.array2string(self._values(), 200, threshold=16)
         return f"<{heading} {contents}>"
 
     def _element(self, index: Any) -> Tensor:
@@ -197,8 +200,9 @@ class Tensor:
 
     def _planes(self, width: int = 1) -> np.ndarray:
         """Both planes as raw bits, in rows of `width` elements if that is more than 1."""
-        raw = self._allocation.buffer.planes[:, self._address : self._address + self.nbytes]
-        planes = raw.view(f"u{self._dtype.itemsize}")
+        size = self._dtype.itemsize
+        start = self._address // size
+        planes = self._allocation.buffer.planes_by_itemsize[size][:, start : start + self._count]
         return planes if width == 1 else planes.reshape(2, -1, width)
 
     def _values(self) -> np.ndarray:
@@ -209,7 +213,7 @@ class Tensor:
 
     def _store(self, values: Any, written: Any = True) -> None:
         """Write `values`. Those computed from unwritten elements still count as unwritten."""
-        bits, marks = self._planes()
-        bits.view(self._dtype)[:] = values
-        marks[:] = written
-        np.negative(marks, out=marks)  # 1 becomes 0xFF in every byte
+        planes = self._planes()
+        planes[0].view(self._dtype)[:] = values
+        is_complete = written is True or written.all()
+        planes[1].view(f"i{planes.itemsize}")[:] = -1 if is_complete else np.where(written, -1, 0)

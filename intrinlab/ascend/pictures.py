@@ -50,24 +50,26 @@ def draw_records(core: Core, tensor: Tensor, count: int = 8) -> Drawing:
     check_type("core", core, Core, "an ascend.Core")
     layout = Call(core, "draw_records").layout("tensor", tensor)
     count = min(check_integer("count", count, 1, _MOST_RECORDS), len(tensor) // layout.width)
-    fields = [(name, span) for name, span in _fields(layout) if name != "reserved"]
+    columns = {name: list(span) for name, span in _fields(layout) if name != "reserved"}
+    if layout.family == "proposal":  # what Extract would make of the fields that Sort uses
+        used = [PROPOSAL_FIELDS[field] for field in layout.index_fields]
+        columns["as an index"] = [byte for name in used for byte in columns[name]]
     sheet, rows, width = svg.Sheet(), [], 100
     caption = f"{_short(tensor.name)}: {layout.family} {layout.dtype} records"
     sheet.label(_MARGIN, 20, caption, _BOLD)
-    for column, (name, _) in enumerate(fields):
+    for column, name in enumerate(columns):
         sheet.text(44 + (column + 0.5) * width, 40, name, _SMALL)
     for number in range(count):
-        record = tensor[number * layout.width :][: layout.width].view("uint8")
+        data, written = tensor.view("uint8")[number * layout.nbytes :]._planes()
         y, row = 46 + 28 * number, {"record": str(number)}
         sheet.text(26, y + 17, str(number), _SMALL)
-        for column, (name, span) in enumerate(fields):
-            field = record[span.start : span.stop]
-            value = field._values().view("uint32" if name == "index" else layout.dtype)[0]
-            row[name] = svg.format_value(value) if field._written().all() else "?"
+        for column, (name, places) in enumerate(columns.items()):
+            (value,) = data[places].view("uint32" if _tint(name) == _INDEX else layout.dtype)
+            row[name] = svg.format_value(value) if written[places].all() else "?"
             sheet.box(44 + column * width, y, width, svg.BLANK if row[name] == "?" else _tint(name))
             sheet.text(44 + (column + 0.5) * width, y + 17, row[name])
         rows.append(row)
-    needed = max(44 + len(fields) * width, len(caption) * svg.CHARACTER_WIDTH + _MARGIN)
+    needed = max(44 + len(columns) * width, len(caption) * svg.CHARACTER_WIDTH + _MARGIN)
     image = sheet.finish(needed + _MARGIN, 56 + 28 * count)
     return Drawing(table(caption, rows, numeric=True).text, image)
 
@@ -93,7 +95,7 @@ def draw_buffer(core: Core) -> Drawing:
     height = 80 + 34 * len(rows)
     if rows:
         sheet.label(
-            _LEFT, height + 4, "Each tensor at its own scale. Grey was never written.", _SMALL
+            _LEFT, height + 4, "Each tensor at its own scale. White was never written.", _SMALL
         )
     return Drawing(table(caption, rows).text, sheet.finish(_WIDTH, height + 16 * bool(rows)))
 
@@ -153,7 +155,8 @@ def _fields(layout: Layout) -> list[tuple[str, range]]:
 
 
 def _tint(field: str) -> str:
-    return {"score": _SCORE, "index": _INDEX, "reserved": svg.BLANK}.get(field, _OTHER)
+    tints = {"score": _SCORE, "index": _INDEX, "as an index": _INDEX, "reserved": svg.BLANK}
+    return tints.get(field, _OTHER)
 
 
 def _run_tint(run: Run) -> str:
@@ -195,7 +198,6 @@ def _draw_allocation(
         "written": f"{written.sum()} of {tensor.nbytes}",
     }
     _heading(sheet, y, _short(tensor.name), row["type"])
-    _bar(sheet, _LEFT, y, width, "#d9dce1")
     stretches = np.flatnonzero(np.diff(written, prepend=False, append=False)).reshape(-1, 2)
     if len(stretches) > _MOST_BOXES:  # too fine to draw one by one, so shade by the share
         edges = np.linspace(0, tensor.nbytes, _MOST_BOXES + 1).astype(int)

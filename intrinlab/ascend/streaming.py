@@ -168,20 +168,24 @@ def _merged(core: Core, runs: list[np.ndarray], k: int, layout: Layout) -> np.nd
     wanted = {f"window{n}": (layout.dtype, padded) for n in range(len(runs))}
     merged_size = len(runs) * window * layout.width
     with _borrowed(core, merged=(layout.dtype, merged_size), **wanted) as (merged, *queues):
-        rest = result
+        for queue, run in zip(queues, runs, strict=True):
+            core.data_copy_pad(queue, run[:window].ravel())
+        runs, rest = list(runs), result
         while len(rest):
             lengths = [min(len(run), window) for run in runs]
-            for queue, run in zip(queues, runs, strict=False):
-                core.data_copy_pad(queue, run[:window].ravel())
+            source, counts = queues[0], tuple(lengths)  # a lone run needs no merge
             if len(runs) > 1:
                 valid_bit, has_more = 2 ** len(runs) - 1, max(map(len, runs)) > window
                 source = merged
                 counts = core.merge(merged, queues, lengths, valid_bit, suspend=has_more)
-            else:
-                source, counts = queues[0], tuple(lengths)
             done, rest = rest[: sum(counts)], rest[sum(counts) :]
             core.data_copy_pad(done, source, done.size)
-            runs = [run[n:] for run, n in zip(runs, counts, strict=False) if n < len(run)]
+            for number in reversed(range(len(runs))):
+                runs[number] = runs[number][counts[number] :]
+                if not len(runs[number]):
+                    del runs[number], queues[number]
+                elif counts[number] and len(rest):
+                    core.data_copy_pad(queues[number], runs[number][:window].ravel())
     return result
 
 

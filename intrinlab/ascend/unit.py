@@ -116,21 +116,23 @@ class Call:
         """Check an operand, and return the `count` elements of it that the call uses."""
         role = f"{self.name}: {name}"
         check_type(role, value, Tensor, "a tensor in the unified buffer (copy_in makes one)")
-        if value._allocation.buffer is not self.unit._buffer:
+        allocation, address = value._allocation, value._address
+        dtype, length = value._dtype, value._count
+        if allocation.buffer is not self.unit._buffer:
             raise self.refusal(f"{name} ({value.name}) belongs to another core")
         value._check_usable(role)
-        if dtypes and value.dtype not in dtypes:
+        if dtypes and dtype not in dtypes:
             listed = " or ".join(map(str, dtypes))
-            raise il.ArgumentTypeError(f"{role} must have dtype {listed}, not {value.dtype}")
-        if value.address % alignment:
+            raise il.ArgumentTypeError(f"{role} must have dtype {listed}, not {dtype}")
+        if address % alignment:
             raise self.refusal(
-                f"{name} must be aligned to {alignment} bytes, but starts at byte {value.address}"
+                f"{name} must be aligned to {alignment} bytes, but starts at byte {address}"
             )
-        if count is not None and len(value) < count:
-            raise self.refusal(f"{name} must hold at least {count} elements, but has {len(value)}")
-        used: Tensor = value[:count]
-        self.operands[name] = Span(used.name, used.address, used.address + used.nbytes)
-        return used
+        count = length if count is None else count
+        if length < count:
+            raise self.refusal(f"{name} must hold at least {count} elements, but has {length}")
+        self.operands[name] = Span(allocation.name, address, address + count * dtype.itemsize)
+        return Tensor(allocation, address, dtype, count)
 
     def layout(self, name: str, value: Any, dtypes: Collection[str] | None = None) -> Layout:
         """The record that this chip has for the dtype of the tensor `value`."""
