@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 LESSONS := $(sort $(wildcard notebooks/*.ipynb))
-BENCHMARKS ?= matmul_int8 conv2d_int8 bitserial elementwise overhead
+BENCHMARKS ?= matmul_int8 conv2d_int8 auto_tensorize bitserial elementwise sorting pixel_group \
+	logic boxes overhead
 # These pin OpenBLAS to slow kernels where they are set, which would flatter us beside NumPy.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 

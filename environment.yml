@@ -10,6 +10,8 @@ dependencies:
   - pygments>=2.18
   - threadpoolctl>=3.5
   - tqdm>=4.66
+  - pyopencl
+  - pocl
   - jupyterlab>=4.2
   - papermill>=2.6
   - pip

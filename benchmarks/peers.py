@@ -1,4 +1,4 @@
-"""Other libraries' int8 products and convolutions, each with its weights packed beforehand."""
+"""Other libraries' operators. Each has its weights packed beforehand."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
 import onnxruntime
 import torch
 from onnx import helper, numpy_helper
@@ -13,23 +14,30 @@ from onnx import helper, numpy_helper
 Product = Callable[[], Any]
 
 
-def _onnx_node(
-    node: Any, x: np.ndarray, constants: dict[str, Any], out: np.ndarray, threads: int
-) -> Product:
-    """Run one node from "x" to "out", writing into a bound output."""
-    infos = [
-        [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)]
-        for name, a in (("x", x), ("out", out))
-    ]
+def _info(name: str, array: np.ndarray) -> Any:
+    dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
+    return helper.make_tensor_value_info(name, dtype, array.shape)
+
+
+def _session(
+    node: Any, inputs: list[Any], out: Any, constants: dict[str, Any], threads: int
+) -> Any:
     values = [numpy_helper.from_array(np.asarray(a), name) for name, a in constants.items()]
     model = helper.make_model(
-        helper.make_graph([node], "peer", *infos, values),
+        helper.make_graph([node], "peer", inputs, [out], values),
         opset_imports=[helper.make_opsetid("", 13), helper.make_opsetid("com.microsoft", 1)],
         ir_version=9,
     )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def _onnx_node(
+    node: Any, x: np.ndarray, constants: dict[str, Any], out: np.ndarray, threads: int
+) -> Product:
+    """Run one node from "x" to "out", writing into a bound output."""
+    session = _session(node, [_info("x", x)], _info("out", out), constants, threads)
     binding = session.io_binding()
     binding.bind_cpu_input("x", x)
     binding.bind_output("out", "cpu", 0, out.dtype.type, out.shape, out.ctypes.data)
@@ -123,3 +131,12 @@ def onednn_conv(layer: Layer) -> Product:
         x, 1.0, layer.input_zero_point, packed, scales, zeros, bias, *geometry,
         1.0, layer.output_zero_point, None, "none", [], "",
     ).permute(0, 2, 3, 1)  # fmt: skip
+
+
+def onnx_runtime_nms(boxes: np.ndarray, scores: np.ndarray, iou_threshold: float) -> Product:
+    inputs = {"boxes": boxes[None], "scores": scores[None, None]}
+    inputs |= {"most": np.array([len(boxes)]), "iou": np.float32([iou_threshold])}
+    node = helper.make_node("NonMaxSuppression", list(inputs), ["out"])
+    kept = helper.make_tensor_value_info("out", onnx.TensorProto.INT64, None)
+    session = _session(node, [_info(*item) for item in inputs.items()], kept, {}, 1)
+    return lambda: session.run(None, inputs)[0][:, 2]

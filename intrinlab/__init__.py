@@ -2,7 +2,7 @@
 
 `te` describes and schedules a computation, `tir` is the loop IR that it lowers to, and `build`
 compiles it. `isa` declares instructions, `kernels` holds finished kernels, and `viz` and `bench`
-draw and time them.
+draw and time them. `ascend` emulates that chip's sort instructions.
 """
 
 import importlib
@@ -12,6 +12,7 @@ from intrinlab import arith, isa, te, tir
 from intrinlab.caching import cached
 from intrinlab.checking.check import check
 from intrinlab.checking.report import Counterexample, Report
+from intrinlab.defop import Operator, defop
 from intrinlab.driver import ENGINES, build, lower
 from intrinlab.errors import (
     ArgumentTypeError,
@@ -19,6 +20,7 @@ from intrinlab.errors import (
     CompileError,
     Error,
     KernelError,
+    RaceError,
     ScheduleError,
 )  # fmt: skip
 from intrinlab.passes.pipeline import Lowered
@@ -34,16 +36,16 @@ __version__ = "0.1.0"
 __all__ = [  # noqa: RUF022
     "te", "tir", "arith", "isa",
     "lower", "build", "Lowered", "Kernel", "Target", "ENGINES", "record", "cached",
-    "load_module", "check", "Report", "Counterexample",
+    "defop", "Operator", "load_module", "check", "Report", "Counterexample",
     "register_intrin_lowering", "Rule", "get_num_threads", "set_num_threads",
     "as_array", "as_output", "aligned_empty",
     "Error", "ArgumentTypeError", "ArgumentValueError", "ScheduleError", "CompileError",
-    "KernelError",
+    "KernelError", "RaceError",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> ModuleType:
-    """Load `kernels`, `viz` and `bench` on first use, so that importing the core stays quick."""
-    if name in ("kernels", "viz", "bench"):
+    """Load the larger parts on first use, so that importing the core stays quick."""
+    if name in ("kernels", "ascend", "viz", "bench"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from intrinlab import rules, te, tir  # noqa: F401  (importing `rules` registers the built-in ones)
+from intrinlab.device_program import DeviceProgram
 from intrinlab.errors import ArgumentValueError, CompileError, check_choice, check_type
 from intrinlab.limits import deep_recursion
 from intrinlab.passes.pipeline import Lowered, UserPass, run_pipeline
@@ -54,6 +56,32 @@ def _lowering(
     return finish
 
 
+def _engine_for(target: Target, engine: str) -> str:
+    check_choice("engine", engine, ENGINES)
+    is_absent = engine in ("auto", "native") and not target.runs_here
+    if is_absent and target.is_gpu:
+        problem = f'there is no {target} device here (its extra is `pip install ".[{target}]"`)'
+        if engine == "native":
+            raise CompileError(f'{problem}: use engine="interpreter"')
+        warnings.warn(f"{problem}, so the kernel runs in the interpreter", stacklevel=4)
+        return "interpreter"
+    if is_absent and engine == "native":
+        raise CompileError(
+            f"this CPU ({Target('native').cpu}) cannot run code for the target {target}: "
+            'use engine="portable" or "auto"'
+        )
+    if engine == "portable" and target.kind != "llvm":
+        raise ArgumentValueError(
+            f'engine for the target {target} must be "native" or "interpreter"'
+        )
+    if engine == "emulator" and not target._can_be_emulated:
+        raise ArgumentValueError(
+            f'engine "emulator" runs Arm code, and the target {target} is not for that: use '
+            '"arm64-neon", "arm64-dot" or "armv7-neon", or else engine="portable"'
+        )
+    return engine if engine != "auto" else "portable" if is_absent else "native"
+
+
 @deep_recursion()
 def lower(
     program: te.Schedule | tir.Stmt,
@@ -90,7 +118,8 @@ def build(
 
     `engine` says how it runs: "native" on this CPU; "portable" with the instructions that this
     CPU lacks replaced by their meaning; "emulator" as real Arm machine code, under Unicorn;
-    "interpreter" slowly, checking everything; or "auto": native if it can be, else portable.
+    "interpreter" slowly, checking everything; or "auto": native if it can be, else portable
+    or, for a GPU, the interpreter.
 
     `passes` are functions from a statement to a statement, run before tensorize and vectorize.
     `externs` supplies ctypes functions for `call_extern`. `fast_math` allows fused multiply-add
@@ -98,26 +127,14 @@ def build(
     Python. `auto_vectorize` lets LLVM vectorize and unroll the loops that the schedule did not.
     """
     target = Target(target)
-    check_choice("engine", engine, ENGINES)
-    if engine == "auto":
-        engine = "native" if target.runs_here else "portable"
-    if engine == "native" and not target.runs_here:
-        raise CompileError(
-            f"this CPU ({Target('native').cpu}) cannot run code for the target {target}: "
-            'use engine="portable" or "auto"'
-        )
-    if engine == "portable" and target.kind == "c":
-        raise ArgumentValueError('engine for the target c must be "native" or "interpreter"')
-    if engine == "emulator" and not target._can_be_emulated:
-        raise ArgumentValueError(
-            f'engine "emulator" runs Arm code, and the target {target} is not for that: use '
-            '"arm64-neon", "arm64-dot" or "armv7-neon", or else engine="portable"'
-        )
+    engine = _engine_for(target, engine)
     supplied = check_externs(externs)
     finish = _lowering(program, args, target, name, passes, checked)
     lowered = finish(engine == "interpreter")
     options = bool(fast_math), bool(checked), bool(auto_vectorize)
-    built = BuiltProgram(lowered, lambda: finish(False), supplied, *options)
+    built = (DeviceProgram if target.is_gpu else BuiltProgram)(
+        lowered, lambda: finish(False), supplied, *options
+    )
     runners = {
         "native": built.native_runner,
         "portable": built.portable_runner,

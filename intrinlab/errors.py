@@ -29,6 +29,15 @@ class KernelError(Error, RuntimeError):
     """A running kernel failed a check, such as an index that was out of bounds."""
 
 
+class RaceError(KernelError):
+    """The interpreter saw two threads touch one element, one of them writing, in no fixed order."""
+
+    buffer: str
+    index: tuple[int, ...]
+    threads: tuple[str, ...]
+    statements: tuple[str, ...]
+
+
 def check_type(name: str, value: object, kind: Any, wanted: str) -> None:
     """Refuse `value` unless it is an instance of `kind`, which `wanted` puts into words."""
     if not isinstance(value, kind):

@@ -105,7 +105,7 @@ class BuiltProgram:
         try:
             vet_intrinsics(function, host)
         except CompileError as error:
-            return _unrunnable(
+            return unrunnable(
                 f"it can be inspected but not run, because {error}. Declare the intrinsic with "
                 "isa.instruction, and its meaning will run on any CPU"
                 + ', or build with engine="emulator"'
@@ -121,7 +121,9 @@ class BuiltProgram:
         return emulator.EmulatorRunner(function, module.object_code(), machine, messages, addresses)
 
     def interpreter_runner(self) -> Runner:
-        function = self._expanded(lambda _: False, interpreting=True)
+        return self._interpreted(self._expanded(lambda _: False, interpreting=True))
+
+    def _interpreted(self, function: tir.Function) -> Runner:
         for call in unvetted_calls(function):
             assert isinstance(call.op, LLVMIntrinsic)
             raise CompileError(
@@ -159,8 +161,8 @@ class BuiltProgram:
         write_library(path, function, self.target, code, messages, self.fast_math)
 
 
-def _unrunnable(reason: str) -> Runner:
+def unrunnable(reason: str) -> Runner:
     def refuse(_: list[Any]) -> None:
-        raise CompileError(f"this kernel is for another CPU, and {reason}")
+        raise CompileError(f"this kernel is for another processor, and {reason}")
 
     return Runner(refuse)

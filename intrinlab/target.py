@@ -23,6 +23,7 @@ _TRIPLES = {
     "arm": "armv7-unknown-linux-gnueabihf",
     "riscv64": "riscv64-unknown-linux-gnu",
 }
+_THREADS_PER_BLOCK = {"opencl": 256, "cuda": 1024}
 _BASELINE_CPUS = {"x86": "x86-64"}
 _ICELAKE = "+avx512vnni,+avx512vbmi,+avx512vbmi2,+avx512bitalg,+avx512vpopcntdq,+avx512ifma,+gfni"
 
@@ -67,7 +68,7 @@ class Target:
     """A processor or a source language, made from a name such as "native" or "x86-avx2"."""
 
     name: str
-    kind: str  # "llvm" or "c"
+    kind: str  # "llvm", "c", "opencl" or "cuda"
     arch: str  # "x86", "aarch64", "arm", ...
     _machine: Machine
     _tune: str
@@ -97,12 +98,17 @@ class Target:
     @property
     def keys(self) -> tuple[str, ...]:
         """The keys of the lowering rules that apply, most specific first."""
-        return ("c", "default") if self.kind == "c" else (f"llvm.{self.arch}", "llvm", "default")
+        return *[f"llvm.{self.arch}"] * (self.kind == "llvm"), self.kind, "default"
+
+    @property
+    def is_gpu(self) -> bool:
+        """Whether its kernels are launched as blocks of threads."""
+        return self.kind in _THREADS_PER_BLOCK
 
     @property
     def max_num_threads(self) -> int:
-        """The most threads that one parallel loop can use."""
-        return MAX_THREADS if self.kind == "llvm" else 1
+        """The most threads that one parallel loop can use, or on a GPU one block."""
+        return MAX_THREADS if self.kind == "llvm" else _THREADS_PER_BLOCK.get(self.kind, 1)
 
     @property
     def vector_bits(self) -> int:
@@ -114,6 +120,8 @@ class Target:
     def has(self, feature: str) -> bool:
         """Whether the processor has a feature, by LLVM's name for it, such as "avx512vnni"."""
         check_type("feature", feature, str, "a string")
+        if self.is_gpu:
+            return False
         if feature not in self._features:
             known = _is_known_feature(feature, self._machine.triple)
             self._features[feature] = known and bool(features_present(self._machine, [feature]))
@@ -130,7 +138,11 @@ class Target:
 
     @functools.cached_property
     def runs_here(self) -> bool:
-        """Whether this machine's CPU has every feature that the target has."""
+        """Whether this CPU has every feature that the target has, or there is such a GPU."""
+        if self.is_gpu:
+            from intrinlab.runtime.devices import find_device
+
+            return find_device(self.kind) is not None
         if self._machine == host() or self.name in ("generic", "c"):
             return True
         links_here = self._machine.triple == host().triple
@@ -204,6 +216,8 @@ def _parse(name: str) -> Target:
     if name in ("generic", "c"):
         cpu = _BASELINE_CPUS.get(architecture_of(host().triple), "generic")
         return _make(name, Machine(host().triple, cpu, ""), kind="c" if name == "c" else "llvm")
+    if name in _THREADS_PER_BLOCK:
+        return _make(name, Machine(name, name, ""), kind=name)
     if name in NAMED_TARGETS:
         arch, cpu, features, tune = NAMED_TARGETS[name]
         return _make(name, Machine(triple_for(arch), cpu, features), tune)
@@ -211,7 +225,7 @@ def _parse(name: str) -> Target:
         return _make(name, _custom_machine(name))
     raise ArgumentValueError(
         f"unknown target {name!r}: use one of native, generic, {', '.join(NAMED_TARGETS)}, c, "
-        "or 'llvm -mtriple=... -mcpu=... -mattr=...'"
+        "opencl, cuda, or 'llvm -mtriple=... -mcpu=... -mattr=...'"
     )
 
 

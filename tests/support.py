@@ -1,5 +1,7 @@
 """Helpers that many test files share."""
 
+import importlib.util
+import os
 import shutil
 import subprocess
 import sys
@@ -22,6 +24,26 @@ WAYS = {
     **({"c": {"target": "c"}} if HAS_C_COMPILER else {}),
 }
 every_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+
+# CI installs PoCL and NVRTC, and sets this so that their tests fail rather than skip.
+_GPU_TOOLS_ARE_REQUIRED = bool(os.environ.get("INTRINLAB_REQUIRE_GPU_TOOLS"))
+needs_opencl = pytest.mark.skipif(
+    not (_GPU_TOOLS_ARE_REQUIRED or il.Target("opencl").runs_here), reason="no OpenCL device"
+)
+needs_nvrtc = pytest.mark.skipif(
+    not (_GPU_TOOLS_ARE_REQUIRED or importlib.util.find_spec("cuda")), reason="no cuda-core"
+)
+needs_cuda = pytest.mark.skipif(not il.Target("cuda").runs_here, reason="no CUDA device")
+# Every way in which a program with blocks and threads can run.
+gpu_ways = pytest.mark.parametrize(
+    "way",
+    [
+        pytest.param({"target": "cuda", "engine": "interpreter"}, id="interpreter"),
+        pytest.param({"target": "native"}, id="cpu"),
+        pytest.param({"target": "opencl", "engine": "native"}, id="opencl", marks=needs_opencl),
+        pytest.param({"target": "cuda", "engine": "native"}, id="cuda", marks=needs_cuda),
+    ],
+)
 
 INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 FLOATS = ["float16", "float32", "float64"]

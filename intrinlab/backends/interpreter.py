@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,18 +14,22 @@ import numpy as np
 
 from intrinlab import tir
 from intrinlab.backends.abi import out_of_memory
+from intrinlab.backends.races import RaceDetector
 from intrinlab.errors import KernelError
 from intrinlab.limits import deep_recursion
 from intrinlab.runtime.externs import c_type
 from intrinlab.tir import Buffer, Expr, Stmt, Var, semantics
 from intrinlab.tir.buffer import Access
+from intrinlab.tir.launch import Launch, is_barrier, is_bound
 from intrinlab.tir.op import ExternFunction
 from intrinlab.tir.printer import excerpt
+from intrinlab.tir.rewrite import find, written_buffers
 from intrinlab.tir.semantics import Value
 
 
-@dataclass
+@dataclass(eq=False)
 class _Storage:
+    name: str
     data: np.ndarray  # flat
     shape: tuple[int, ...]
     written: np.ndarray | None  # None for arguments, whose contents are the caller's business
@@ -44,17 +49,17 @@ class _LoopLeft(Exception):
 @deep_recursion()
 def interpret(function: tir.Function, values: Sequence[Any], externs: Mapping[str, int]) -> None:
     """Run `function`. `values` holds its parameters, already checked, and then its sizes."""
-    machine = _Machine(externs)
+    machine = Machine(externs)
     for param, value in zip((*function.params, *function.sizes), values, strict=True):
         if isinstance(param, Buffer):
-            machine.memory[param] = _Storage(value.reshape(-1), value.shape, None)
+            machine.memory[param] = _Storage(param.name, value.reshape(-1), value.shape, None)
         else:
             machine.variables[param] = param.dtype.numpy.type(value)
     with np.errstate(all="ignore"):
-        machine.run(function.body)
+        machine.finish(function.body)
 
 
-class _Machine:
+class Machine:
     def __init__(self, externs: Mapping[str, int]) -> None:
         self.externs = externs
         self.variables: dict[Var, Value] = {}
@@ -62,6 +67,8 @@ class _Machine:
         self.loops: list[Var] = []
         self.statement: Stmt | None = None
         self.known: dict[Expr, Value] = {}  # values already worked out in this statement
+        self.shared: dict[Buffer, _Storage] | None = None  # the block's, inside a launch
+        self.watchers: list[tuple[RaceDetector, Any]] = []  # each with the buffers that it watches
 
     def fail(self, message: str) -> KernelError:
         turns = ", ".join(f"{var.name} = {self.variables[var]}" for var in self.loops)
@@ -71,48 +78,97 @@ class _Machine:
     def begin(self, stmt: Stmt) -> None:
         self.statement, self.known = stmt, {}
 
-    def run(self, stmt: Stmt) -> None:
+    def finish(self, stmt: Stmt) -> None:
+        for _ in self.run(stmt):
+            raise self.fail("a barrier is outside any launch")
+
+    def run(self, stmt: Stmt) -> Iterator[Stmt]:
+        """Run `stmt`, pausing to yield each barrier that it reaches."""
         self.begin(stmt)
         match stmt:
             case tir.Store():
                 self.store(stmt)
             case tir.SeqStmt(seq):
                 for each in seq:
-                    self.run(each)
+                    yield from self.run(each)
             case tir.For():
-                self.loop(stmt)
+                yield from self.launch(stmt) if is_bound(stmt) else self.loop(stmt)
             case tir.While(condition, body):
                 with contextlib.suppress(_LoopLeft):
                     while self.value(condition):
-                        self.run(body)
+                        yield from self.run(body)
                         self.begin(stmt)
             case tir.Break():
                 raise _LoopLeft
             case tir.IfThenElse(condition, then_case, else_case):
                 if (chosen := then_case if self.value(condition) else else_case) is not None:
-                    self.run(chosen)
+                    yield from self.run(chosen)
             case tir.LetStmt(var, value, body):
                 self.variables[var] = self.value(value)
-                self.run(body)
+                yield from self.run(body)
             case tir.Allocate(buffer, body):
                 self.allocate(buffer)
-                self.run(body)
+                yield from self.run(body)
             case tir.Assert(condition, message):
                 if not self.value(condition):
                     raise KernelError(message)
+            case tir.Evaluate(value) if is_barrier(value):
+                yield stmt
             case tir.Evaluate(value):
                 self.value(value)
             case tir.AttrStmt(body=body):
-                self.run(body)
+                yield from self.run(body)
 
-    def loop(self, loop: tir.For) -> None:
-        start, outer_loops = self.value(loop.min), self.loops
+    def loop(self, loop: tir.For) -> Iterator[Stmt]:
+        start, outer_loops, watchers = self.value(loop.min), self.loops, self.watchers
         stop, self.loops = start + self.value(loop.extent), [*outer_loops, loop.loop_var]
+        detector = RaceDetector() if loop.kind is tir.ForKind.PARALLEL else None
+        self.watchers = watchers if detector is None else self.watching(detector, loop.body)
         with contextlib.suppress(_LoopLeft):
             for turn in range(start, stop):
                 self.variables[loop.loop_var] = np.int64(turn)
-                self.run(loop.body)
-        self.loops = outer_loops
+                if detector is not None:
+                    detector.begin_turn(f"{loop.loop_var.name} = {turn}")
+                yield from self.run(loop.body)
+        self.loops, self.watchers = outer_loops, watchers
+
+    def watching(self, detector: RaceDetector, body: Stmt) -> list[tuple[RaceDetector, Any]]:
+        """Only what is written can race, and not what each thread allocates for itself."""
+        own = {x.buffer for x in find(body, tir.Allocate) if x.buffer.scope != "shared"}
+        return [*self.watchers, (detector, written_buffers(body) - own)]
+
+    def note(self, buffer: Buffer, offsets: np.ndarray, kind: str) -> None:
+        for detector, buffers in self.watchers:
+            if buffer in buffers and self.statement is not None:
+                detector.record(self.memory[buffer], offsets, kind, self.statement)
+
+    def launch(self, root: tir.For) -> Iterator[Stmt]:
+        launch, detector = Launch.of(root), RaceDetector()
+        loops, watchers = (*launch.blocks, *launch.threads), self.watching(detector, root)
+        blocks, threads = (
+            [range(self.value(loop.extent)) for loop in part]
+            for part in (launch.blocks, launch.threads)
+        )
+        for block in itertools.product(*blocks):
+            shared: dict[Buffer, _Storage] = {}
+            running = {}
+            for thread in itertools.product(*threads):
+                machine, numbers = (
+                    Machine(self.externs),
+                    list(zip(loops, block + thread, strict=True)),
+                )
+                machine.variables = self.variables | {x.loop_var: np.int64(n) for x, n in numbers}
+                machine.loops = [*self.loops, *(loop.loop_var for loop in loops)]
+                machine.memory, machine.shared, machine.watchers = (
+                    dict(self.memory),
+                    shared,
+                    watchers,
+                )
+                running[", ".join(f"{x.thread} = {n}" for x, n in numbers)] = machine.run(
+                    launch.body
+                )
+            detector.run_block(running)
+        return iter(())
 
     def allocate(self, buffer: Buffer) -> None:
         shape = tuple(max(int(self.value(size)), 0) for size in buffer.array_shape)
@@ -120,7 +176,9 @@ class _Machine:
             data, written = (np.zeros(math.prod(shape), t) for t in (buffer.dtype.numpy, bool))
         except (MemoryError, ValueError):
             raise self.fail(out_of_memory(buffer)) from None
-        self.memory[buffer] = _Storage(data, shape, written)
+        self.memory[buffer] = _Storage(buffer.name, data, shape, written)
+        if buffer.scope == "shared" and self.shared is not None:
+            self.memory[buffer] = self.shared.setdefault(buffer, self.memory[buffer])
 
     def offsets(self, access: Access, mask: Expr | None) -> tuple[np.ndarray, Any]:
         """Return the offsets that the running lanes touch, and which lanes those are."""
@@ -144,12 +202,14 @@ class _Machine:
     def store(self, store: tir.Store) -> None:
         value, storage = self.value(store.value), self.memory[store.buffer]
         offsets, running = self.offsets(store, store.predicate)
+        self.note(store.buffer, offsets, "writes")
         storage.data[offsets] = np.atleast_1d(value)[running]
         if storage.written is not None:
             storage.written[offsets] = True
 
-    def read(self, buffer: Buffer, offsets: np.ndarray) -> np.ndarray:
+    def read(self, buffer: Buffer, offsets: np.ndarray, kind: str = "reads") -> np.ndarray:
         storage = self.memory[buffer]
+        self.note(buffer, offsets, kind)
         if storage.written is not None and not storage.written[offsets].all():
             first = np.unravel_index(offsets[~storage.written[offsets]][0], storage.shape)
             raise self.fail(f"{buffer.name}{list(map(int, first))} is read before it is written")
@@ -214,7 +274,8 @@ class _Machine:
             place, amount = call.args
             assert isinstance(place, tir.AddressOf)
             offsets, _ = self.offsets(place, None)
-            increment, (old,) = self.value(amount), self.read(place.buffer, offsets)
+            increment = self.value(amount)
+            (old,) = self.read(place.buffer, offsets, "atomically adds to")
             self.memory[place.buffer].data[offsets] = old + increment
             return old
         args = [self.value(arg) for arg in call.args]

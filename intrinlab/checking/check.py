@@ -57,7 +57,10 @@ def check(
             return Report(thing.name, 0, f"was not checked: this CPU cannot run code for {machine}")
         planned = experiments.of_instruction(thing, machine, seed)
     elif isinstance(thing, Rule):
-        planned = experiments.of_rule(thing, _rule_target(thing, target), meaning, dtype)
+        machine = _rule_target(thing, target)
+        if machine.is_gpu and not machine.runs_here:
+            return Report(thing.name, 0, f"was not checked: there is no {machine} device here")
+        planned = experiments.of_rule(thing, machine, meaning, dtype)
     else:
         planned = experiments.of_tensor_intrin(thing, _intrinsic_target(thing, target))
     done = 0
@@ -72,7 +75,10 @@ def check(
 
 
 def _first_target(fits: Callable[[Target], bool]) -> Target:
-    return next(filter(fits, map(Target, ["native", *NAMED_TARGETS, "c"])), Target("native"))
+    return next(
+        filter(fits, map(Target, ["native", *NAMED_TARGETS, "c", "opencl", "cuda"])),
+        Target("native"),
+    )
 
 
 def _rule_target(rule: Rule, target: Any) -> Target:

@@ -175,6 +175,8 @@ def of_rule(
         if lowered is not None:
             result = te.compute((1,), functools.partial(lambda value, _: value, lowered))
             schedule = te.create_schedule(result.op)
+            if target.is_gpu:
+                schedule[result].bind(result.op.axis[0], te.thread_axis("threadIdx.x"))
             kernel = build(schedule, [*tensors.values(), result], target, "rule")
             run = functools.partial(_run_rule, kernel, reference, list(domain), fixed, typed)
             template = {name: _zeros(typed) for name in tensors}

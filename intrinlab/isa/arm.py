@@ -79,6 +79,25 @@ def _declare_long_multiply(sign: str) -> None:
         return dot(a, b, lane, 1, tir.as_dtype(wide).scalar)
 
 
+def _declare_multiply_accumulate(sign: str) -> None:
+    narrow, wide = _vector(sign, 16, 64), _vector(sign, 32, 128)
+
+    def spelled(mnemonic: str, multiply: str) -> _Spelling:
+        def add_to_product(acc: Expr, a: Expr, b: Expr) -> Expr:
+            return acc + tir.call_llvm_intrin(wide, f"llvm.{multiply}.v4i32", a, b)
+
+        return _Spelling(mnemonic, None, f"{sign}16", add_to_product)
+
+    @_neon(
+        [wide, narrow, narrow], wide,
+        spelled(f"{sign}mlal", f"aarch64.neon.{sign}mull"),
+        spelled("vmlal", f"arm.neon.vmull{sign}"),
+    )  # fmt: skip
+    def multiply_accumulate_long(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
+        """Multiply 16-bit words, and add each product to a 32-bit total."""
+        return acc[lane] + dot(a, b, lane, 1, acc.dtype.scalar)
+
+
 def _declare_long_pairwise(sign: str, width: int) -> None:
     narrow, wide = _vector(sign, width, 128), _vector(sign, 2 * width, 128)
     element, suffix, types = tir.as_dtype(wide).scalar, f"{sign}{width}", _overload(wide, narrow)
@@ -143,6 +162,7 @@ for _sign in "su":
     _declare_dot(_sign, 128)
     _declare_dot(_sign, 64)
     _declare_long_multiply(_sign)
+    _declare_multiply_accumulate(_sign)
     _declare_long_pairwise(_sign, 8)
     _declare_long_pairwise(_sign, 16)
 _declare_bytes(128)

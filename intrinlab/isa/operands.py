@@ -7,7 +7,7 @@ Lane `depth * i + k` of the operand holds a formula's value in turn `i` of the o
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from intrinlab import tir
 from intrinlab.arith.linear import linear_form
@@ -23,7 +23,7 @@ _LONGEST_SPAN = 4  # times the operand's length
 class Layout(enum.Enum):
     BROADCAST = "a few values, broadcast"
     PACKED = "one load"
-    INTERLEAVED = "a load for each k, interleaved"
+    INTERLEAVED = "a load for each term, interleaved"
     SPAN = "a span, shuffled"
     WORDS = "a short load for each lane"
     GATHERED = "gathered"
@@ -67,7 +67,13 @@ class Tile:
         return self.depth == 1 or (form is not None and form[1] is _index(1))
 
     def operand(self, value: Expr, dtype: tir.DType) -> Expr:
-        return self._vector(self.scope.simplify(value)).astype(dtype)
+        value = self.scope.simplify(value)
+        if self.i in value.variables or (
+            isinstance(value, tir.Load) and value.dtype == dtype.scalar
+        ):
+            return self._vector(value).astype(dtype)
+        # What all lanes share is worked out once, before it is repeated.
+        return self._spread([replace(self, lanes=1)._vector(value).astype(dtype.scalar)])
 
     def _form(self, load: tir.Load) -> list[Expr] | None:
         offset = self.scope.simplify(load.offset)
@@ -105,28 +111,32 @@ class Tile:
         if form is None or layout in (Layout.INTERLEAVED, Layout.GATHERED):
             return self._interleaved(load)
         across, along, first = form
-        whole = load.dtype.with_lanes(self.lanes * self.depth)
 
         def row(start: Expr, count: int, step: Expr | int = 1) -> Expr:
             return tir.Load(load.buffer, (ramp(start, _index(0) + step, count),), flat=True)
 
         if layout is Layout.PACKED:
-            return row(first, whole.lanes)
+            return row(first, self.lanes * self.depth)
         if layout is Layout.SPAN:  # two loads that overlap, so that neither passes an end
             places = [i * int(across) + k * int(along) for i, k in self._places()]
             span = places[-1] + 1
             count = 1 << span.bit_length() - 1
             halves = [row(first, count), row(first + (span - count), count)]
             return shuffle(halves, [p if p < count else p + 2 * count - span for p in places])
-        starts = [
-            first + across * i for i in range(1 if layout is Layout.BROADCAST else self.lanes)
-        ]
-        groups = [row(start, self.depth, along) for start in starts]
-        if load.dtype.kind == "bool" or (bits := groups[0].dtype.total_bits) not in (16, 32, 64):
+        count = 1 if layout is Layout.BROADCAST else self.lanes
+        return self._spread([row(first + across * i, self.depth, along) for i in range(count)])
+
+    def _spread(self, groups: list[Expr]) -> Expr:
+        """Join the terms of each lane, or repeat those that all lanes share."""
+        dtype = groups[0].dtype
+        if dtype.kind == "bool" or (bits := dtype.total_bits) not in (16, 32, 64):
             return shuffle(groups, [(i % len(groups)) * self.depth + k for i, k in self._places()])
         # As one integer, a few bytes are loaded and placed by one instruction.
         words = [tir.reinterpret(f"int{bits}", group) for group in groups]
-        return tir.reinterpret(whole, shuffle(words, [i % len(words) for i in range(self.lanes)]))
+        return tir.reinterpret(
+            dtype.with_lanes(self.lanes * self.depth),
+            shuffle(words, [i % len(words) for i in range(self.lanes)]),
+        )
 
 
 def _index(number: int) -> Expr:

@@ -1,6 +1,6 @@
 """Finished kernels: arrays in, NumPy arrays out. Each is written with `te` and `tir`."""
 
-from intrinlab.kernels import microkernels
+from intrinlab.kernels import logic, microkernels
 from intrinlab.kernels.bit_planes import PackedBits, bitpack
 from intrinlab.kernels.bitserial import bitserial_conv2d, bitserial_matmul
 from intrinlab.kernels.conv2d import conv2d_int8
@@ -11,6 +11,8 @@ from intrinlab.kernels.pixel_grouping import pixel_group
 from intrinlab.kernels.pixel_inputs import PixelGroups
 from intrinlab.kernels.quantization import Requantize, quantize_multiplier, requantize
 from intrinlab.kernels.sorting import sort_scores, top_k
+from intrinlab.kernels.suppression import nms
+from intrinlab.kernels.valid_counts import get_valid_counts
 from intrinlab.kernels.vector_math import exp, log
 
 __all__ = [  # noqa: RUF022
@@ -18,5 +20,5 @@ __all__ = [  # noqa: RUF022
     "quantize_multiplier", "requantize", "Requantize", "q_multiply_shift_neon",
     "bitpack", "bitserial_matmul", "bitserial_conv2d", "PackedBits",
     "sort_scores", "top_k", "pixel_group", "PixelGroups",
-    "exp", "log", "microkernels",
+    "get_valid_counts", "nms", "exp", "log", "logic", "microkernels",
 ]  # fmt: skip

@@ -11,6 +11,7 @@ from typing import Any
 
 import intrinlab as il
 from intrinlab import te, tir
+from intrinlab.kernels.filtering import set_bits
 from intrinlab.kernels.records import Format, Record, key_of
 from intrinlab.kernels.sorting_network import Network
 from intrinlab.tir import Expr
@@ -69,7 +70,9 @@ class _Sorter:
                     with ib.for_range(0, self.k) as i:
                         self._store(0, i, self._load(side[0], i))
                     count[0] = self.k
-                    threshold[0] = key_of(self.scores[row, form.index_in(self._load(0, self.k - 1))])
+                    threshold[0] = key_of(
+                        self.scores[row, form.index_in(self._load(0, self.k - 1))]
+                    )
             with ib.for_range(0, self.k) as i:
                 index = ib.let("index", form.index_in(self._load(side[0], i)))
                 ib.buffer_ptr(self.indices)[row, i] = index
@@ -87,13 +90,11 @@ class _Sorter:
         with ib.while_loop((seen[0] + _SCAN <= self.n) & (count[0] < self.size - SPARE)):
             scores = self.scores.vload([row, seen[0]], self.scores.dtype.with_lanes(_SCAN))
             keys = ib.let("keys", key_of(scores))
-            better = self._variable("better", tir.mask_to_bits(keys < threshold), "uint64")
-            with ib.if_scope(better[0] == 2**_SCAN - 1):
+            better = ib.let("better", tir.mask_to_bits(keys < threshold))
+            with ib.if_scope(better == 2**_SCAN - 1):
                 append(seen[0] + tir.const(list(range(_SCAN)), "int64"), keys)
-            with ib.else_scope(), ib.while_loop(better[0] != 0):
-                index = seen[0] + tir.count_trailing_zeros(better[0]).astype("int64")
-                append(index, key_of(self.scores[row, index]))
-                better[0] &= better[0] - 1
+            with ib.else_scope(), set_bits(ib, better) as lane:
+                append(seen[0] + lane, key_of(self.scores[row, seen[0] + lane]))
             seen[0] += _SCAN
         with ib.if_scope(seen[0] + _SCAN > self.n):
             with ib.for_range(seen[0], self.n, "index") as index:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,11 @@ import numpy as np
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_choice
+from intrinlab.kernels.filtering import where
 from intrinlab.kernels.pixel_inputs import PixelGroups, check_pixel_inputs
 from intrinlab.kernels.scratch import scratch
 from intrinlab.tir import Expr
 
-_SCAN = 32  # pixels tested at a time, since most are background
 _LABELS = 16  # means compared at a time
 _LONGEST_UNROLLED = 16
 
@@ -54,25 +53,6 @@ class _Grouper:
         kind = "unroll" if self.depth <= _LONGEST_UNROLLED else "serial"
         return self.ib.for_range(0, self.depth, "d", kind=kind)
 
-    @contextlib.contextmanager
-    def _pixels_where(self, holds: Any) -> Iterator[Expr]:
-        """Loop over the pixels for which `holds(load)` is true, a vector of pixels at a time."""
-        ib = self.ib
-        with ib.for_range(0, (self.n + (_SCAN - 1)) // _SCAN, "group") as group:
-            left, lanes = ib.allocate("uint64", (1,), "left"), tir.Ramp(group * _SCAN, 1, _SCAN)  # type: ignore[arg-type]
-            with ib.if_scope((group + 1) * _SCAN <= self.n):
-                left[0] = tir.mask_to_bits(holds(lambda array: array[lanes]))
-            with ib.else_scope():
-                left[0] = 0
-                with ib.for_range(0, self.n - group * _SCAN) as i:
-                    bit = holds(lambda array: array[group * _SCAN + i]).astype("uint64")
-                    left[0] |= bit << i.astype("uint64")
-            with ib.while_loop(left[0] != 0):
-                yield ib.let(
-                    "pixel", group * _SCAN + tir.count_trailing_zeros(left[0]).astype("int64")
-                )
-                left[0] &= left[0] - 1
-
     def write(self) -> tir.Stmt:
         # mmcv adds in float32. In float64, the order of the additions all but stops mattering.
         ib, total_dtype = self.ib, "float32" if self.grows else "float64"
@@ -83,7 +63,7 @@ class _Grouper:
             self._zeros("sizes", (self.regions,), "int64"),
             self._zeros("queued", (1,), "int64"),
         )
-        with self._pixels_where(lambda load: load(self.seeds) != 0) as pixel:
+        with where(ib, self.n, lambda i: self.seeds[i] != 0) as pixel:
             label = ib.let("label", self.seeds[pixel])
             sizes[label] += 1
             with self._dimensions() as d:
@@ -149,7 +129,7 @@ class _Grouper:
                 i + 1 < self.regions, mean(i + 1, d), np.nan
             )
         with (
-            self._pixels_where(lambda load: load(self.mask) & (load(self.seeds) == 0)) as pixel,
+            where(ib, self.n, lambda i: self.mask[i] & (self.seeds[i] == 0)) as pixel,
             ib.for_range(0, groups, "group") as group,
         ):
             distances = ib.allocate(f"float32x{_LABELS}", (1,), "distances")
@@ -167,7 +147,7 @@ class _Grouper:
         ib, totals = self.ib, self._zeros("totals", (self.regions,), total_dtype)
         with ib.for_range(0, self.regions, "label") as label:
             self.counts[label] = 0
-        with self._pixels_where(lambda load: load(self.labels) != 0) as pixel:
+        with where(ib, self.n, lambda i: self.labels[i] != 0) as pixel:
             label = ib.let("label", self.labels[pixel])
             totals[label] += self.score[pixel].astype(total_dtype)
             self.counts[label] += 1

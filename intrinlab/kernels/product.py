@@ -10,7 +10,7 @@ from intrinlab.kernels.quantization import Variant, scalar_parameters
 from intrinlab.kernels.routes import Route
 from intrinlab.kernels.windows import move_sign
 
-_PREFETCH_STEPS = 8  # with few rows, the weights come from memory as fast as they are used
+_PREFETCH_BYTES = 8192  # with few rows, the weights come from memory as fast as they are used
 
 
 @il.cached
@@ -82,7 +82,7 @@ def build_product(
     C = te.compute((M, N), finish, "out")
     task_size = te.size_var("tiles"), te.size_var("panels")
     s, task = _schedule(C, totals, route, *task_size)
-    s[totals].prefetch(W, step, _PREFETCH_STEPS)
+    s[totals].prefetch(W, step, _PREFETCH_BYTES // (depth * columns))
     if reading == "staged":
         s[data].compute_at(s[C], task)
         s[data].vectorize(s[data].op.axis[1])

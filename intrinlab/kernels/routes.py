@@ -64,7 +64,7 @@ _ROUTES = [
     Route("pmaddubsw", 512, 4, 6, 64),
     Route("pmaddwd", 512, 2, 6, 64),
     Route("pmaddubsw", 256, 4, 5, 16),
-    Route("pmaddwd", 256, 2, 6, 16),
+    Route("pmaddwd", 256, 2, 5, 16),
     Route("pmaddubsw", 128, 4, 2, 16),
     Route("pmaddwd", 128, 2, 2, 16),
     Route("sdot", 128, 4, 6, 16),

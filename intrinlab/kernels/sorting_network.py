@@ -7,7 +7,7 @@ first trades that bit for a register's, with shuffles.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from intrinlab import tir
 from intrinlab.kernels.records import Format, Record
@@ -54,19 +54,26 @@ class Network:
             self.lane_bits[self.lane_bits.index(bit)] = min(
                 free, key=lambda x: (x - bit) % self.bits
             )
-        offsets = [
-            sum((lane >> i & 1) << lane_bit for i, lane_bit in enumerate(self.lane_bits))
-            for lane in range(self.lanes)
-        ]
-        for first in (i for i in range(2**self.bits) if not i & (offsets[-1] | 1 << bit)):
-            lower, upper = ([first | side << bit | x for x in offsets] for side in (0, 1))
+        for lower in (positions for positions in self._registers() if not positions[0] >> bit & 1):
+            upper = [position | 1 << bit for position in lower]
             a, b = self._gather(lower), self._gather(upper)
             for positions, (x, y) in ((lower, (a, b)), (upper, (b, a))):
                 pairs = zip(x, y, strict=True)
                 picked = (tir.select(self.form.precedes(a, b), *pair) for pair in pairs)
-                register = tuple(self.ib.let("r", field) for field in picked)
-                for lane, position in enumerate(positions):
-                    self.places[position] = register, lane
+                self._put(positions, picked)
+
+    def _registers(self) -> list[list[int]]:
+        """The positions that each register holds, given which bits choose the lane."""
+        offsets = [
+            sum((lane >> i & 1) << bit for i, bit in enumerate(self.lane_bits))
+            for lane in range(self.lanes)
+        ]
+        return [[i | x for x in offsets] for i in range(2**self.bits) if not i & offsets[-1]]
+
+    def _put(self, positions: Sequence[int], fields: Iterable[tir.Expr]) -> None:
+        register = tuple(self.ib.let("r", field) for field in fields)
+        for lane, position in enumerate(positions):
+            self.places[position] = register, lane
 
     def _gather(self, positions: Sequence[int]) -> Record:
         places = [self.places[position] for position in positions]
@@ -76,5 +83,9 @@ class Network:
         return tuple(x[0][order] if len(x) == 1 else tir.Shuffle(x, tuple(order)) for x in fields)
 
     def _in_order(self) -> list[Record]:
+        if self.lanes == 4 and 0 not in self.lane_bits:  # AVX2 is quick only at one bit at a time
+            self.lane_bits[0] = 0
+            for positions in self._registers():
+                self._put(positions, map(tir.fence, self._gather(positions)))
         starts = range(0, len(self.places), self.lanes)
         return [self._gather(range(start, start + self.lanes)) for start in starts]

@@ -29,7 +29,9 @@ def check_bounds(function: tir.Function) -> tir.Function:
 
 
 def _access_of(node: Any) -> Access | None:
-    if isinstance(node, tir.Call) and isinstance(node.op, Primitive):  # an atomic update
+    if (
+        isinstance(node, tir.Call) and isinstance(node.op, Primitive) and node.args
+    ):  # an atomic update
         first = node.args[0]
         return first if isinstance(first, tir.AddressOf) and first.writes else None
     return node if isinstance(node, tir.Load | tir.Store) else None

@@ -10,6 +10,7 @@ from intrinlab.errors import ArgumentTypeError, CompileError, Error
 from intrinlab.rules.registry import Rule, rules_for
 from intrinlab.target import Target
 from intrinlab.tir import Call, Expr
+from intrinlab.tir.launch import is_barrier
 from intrinlab.tir.op import BuiltIn, LLVMIntrinsic, Op
 from intrinlab.tir.operators import adapt
 from intrinlab.tir.printer import excerpt
@@ -59,7 +60,7 @@ class IntrinsicLowering:
         if isinstance(op, isa.Instruction):
             self._check_supported(op)
             return call if op.llvm_name or op._llvm_form else self.lower(op.expand(*call.args))
-        if type(op) not in (Op, BuiltIn):
+        if type(op) not in (Op, BuiltIn) or (self.interpreting and is_barrier(call)):
             return call
         rules = rules_for(op.name, self.target)
         for position, rule in enumerate(rules):

@@ -18,6 +18,7 @@ from intrinlab.arith.scopes import find_in_scope, function_scope, map_in_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.passes.simplify import breaks_out, simplify_in, turns_while
 from intrinlab.tir import Expr, ForKind, Stmt
+from intrinlab.tir.launch import has_barrier
 from intrinlab.tir.rewrite import map_children, rebuild, rewrite
 from intrinlab.tir.stmt import sequence
 
@@ -64,7 +65,8 @@ def _visit(node: Any, scope: Simplifier, budget: int) -> Any:
         return node
     if isinstance(node, tir.For) and node.kind in (ForKind.SERIAL, ForKind.PARALLEL):
         inner = loop_scope(scope, (node,))
-        if owned := _guards_owned_by(node, inner):
+        # Threads that took different copies of a loop would wait at different barriers.
+        if not has_barrier(node) and (owned := _guards_owned_by(node, inner)):
             return _partition(node, owned, inner, budget - 1)
     return map_in_scope(node, scope, lambda child, at: _visit(child, at, budget))
 

@@ -10,11 +10,13 @@ from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, check_choice
 from intrinlab.passes.check_bounds import check_bounds
 from intrinlab.passes.check_sizes import check_sizes
+from intrinlab.passes.launches import gather_launches
 from intrinlab.passes.lower_intrinsics import IntrinsicLowering, RuleChoice
 from intrinlab.passes.name_indices import name_indices
 from intrinlab.passes.partition_tails import partition_tails
 from intrinlab.passes.simplify import simplify
 from intrinlab.passes.tensorize import tensorize
+from intrinlab.passes.threads_to_loops import threads_to_loops
 from intrinlab.passes.unroll import unroll
 from intrinlab.passes.vectorize import strip_mine, vectorize
 from intrinlab.passes.virtual_threads import inject_virtual_threads
@@ -71,6 +73,8 @@ def run_pipeline(
         *[("check_sizes", lambda f: check_sizes(f, reads))] * checked,
         *[(_name_of(each), _on_body(each)) for each in user_passes],
         ("virtual_threads", inject_virtual_threads),
+        ("launches", lambda f: gather_launches(f, target, interpreting)),
+        *[("threads_to_loops", threads_to_loops)] * (not target.is_gpu and not interpreting),
         ("tensorize", tensorize),
         ("strip_mine", lambda f: strip_mine(f, target.vector_bits)),
         ("partition_tails", partition_tails),

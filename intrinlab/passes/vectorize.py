@@ -13,7 +13,7 @@ from intrinlab.passes.simplify import simplify_in
 from intrinlab.tir import Buffer, Expr, ForKind, IntImm, Stmt, Var
 from intrinlab.tir.buffer import Access
 from intrinlab.tir.printer import excerpt
-from intrinlab.tir.rewrite import find, rebuild, replace_variables, rewrite
+from intrinlab.tir.rewrite import find, rebuild, replace_variables
 from intrinlab.tir.stmt import sequence
 from intrinlab.tir.widen import NotVectorizableError, Widener
 
@@ -24,25 +24,37 @@ _LONGEST_SINGLE_VECTOR = 256
 def strip_mine(function: tir.Function, vector_bits: int) -> tir.Function:
     """Split each vectorized loop that is long, or of unknown length, into register-sized ones."""
 
-    def split(loop: Any) -> Stmt | None:
+    def visit(node: Any, scope: Simplifier) -> Any:
+        if isinstance(node, Expr):
+            return node
+        loop = map_in_scope(node, scope, visit)
         if not isinstance(loop, tir.For) or loop.kind is not ForKind.VECTORIZED:
-            return None
+            return loop
         if isinstance(loop.extent, IntImm) and loop.extent.value <= _LONGEST_SINGLE_VECTOR:
-            return None
+            return loop
         widths = [access.buffer.dtype.bits for access in find(loop.body, Access)]
-        lanes = vector_bits // min(widths, default=32)
-        outer, inner = (Var(f"{loop.loop_var.name}_{part}") for part in ("outer", "inner"))
-        start, extent, offset = Var("start"), Var("extent"), outer * lanes + inner
-        body = replace_variables(loop.body, {loop.loop_var: start + offset})
-        body = tir.IfThenElse(offset < extent, body, tail="auto")
-        body = tir.For(inner, 0, lanes, ForKind.VECTORIZED, body)  # type: ignore[arg-type]
-        body = tir.For(outer, 0, (extent + (lanes - 1)) // lanes, ForKind.SERIAL, body)  # type: ignore[arg-type]
-        return tir.LetStmt(start, loop.min, tir.LetStmt(extent, loop.extent, body))
+        return _in_strips(loop, vector_bits // min(widths, default=32), scope)
 
-    body = rewrite(function.body, split)
-    if body is function.body:
-        return function
-    return function.with_body(simplify_in(body, function_scope(function)))
+    scope = function_scope(function)
+    body = visit(function.body, scope)
+    return function if body is function.body else function.with_body(simplify_in(body, scope))
+
+
+def _in_strips(loop: tir.For, lanes: int, scope: Simplifier) -> Stmt:
+    outer, inner = (Var(f"{loop.loop_var.name}_{part}") for part in ("outer", "inner"))
+    start, extent, offset = Var("start"), Var("extent"), outer * lanes + inner
+    full = replace_variables(loop.body, {loop.loop_var: start + offset})
+    guarded = tir.IfThenElse(offset < extent, full, tail="auto")
+
+    def strips(first: Any, count: Expr, body: Stmt) -> Stmt:
+        vector = tir.For(inner, 0, lanes, ForKind.VECTORIZED, body)  # type: ignore[arg-type]
+        return tir.For(outer, first, count, ForKind.SERIAL, vector)
+
+    body = strips(0, (extent + (lanes - 1)) // lanes, guarded)
+    if not scope.is_index(loop.extent):  # `partition_tails` can reason only about sizes
+        last = strips(extent // lanes, (extent % lanes != 0).astype("int64"), guarded)
+        body = tir.IfThenElse(extent > 0, sequence([strips(0, extent // lanes, full), last]))
+    return tir.LetStmt(start, loop.min, tir.LetStmt(extent, loop.extent, body))
 
 
 def vectorize(function: tir.Function) -> tir.Function:

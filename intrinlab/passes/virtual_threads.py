@@ -14,6 +14,7 @@ from intrinlab.errors import CompileError
 from intrinlab.passes.simplify import breaks_out, simplify
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
 from intrinlab.tir.buffer import Access
+from intrinlab.tir.launch import is_bound
 from intrinlab.tir.node import Node
 from intrinlab.tir.rewrite import (
     find,
@@ -30,7 +31,7 @@ _MOST_THREADS_UNROLLED = 15
 def inject_virtual_threads(function: tir.Function) -> tir.Function:
     def inject(node: Any) -> Stmt | None:
         is_thread = isinstance(node, tir.For) and node.kind is ForKind.THREAD_BINDING
-        return _Injector(node).inject() if is_thread else None
+        return _Injector(node).inject() if is_thread and not is_bound(node) else None
 
     body = _with_context(rewrite(function.body, inject), tir.const(0, "int64"))
     return function if body is function.body else simplify(function.with_body(body))
@@ -41,6 +42,27 @@ def _with_context(body: Stmt, thread: Expr) -> Stmt:
         return thread if isinstance(node, tir.Call) and node.op.name == "tir.context_id" else None
 
     return rewrite(body, replace)
+
+
+def with_copies(allocation: tir.Allocate, thread: Expr, count: Expr) -> tir.Allocate:
+    """Give a buffer a first axis, with one copy for each of `count` threads."""
+    old = allocation.buffer
+    new = Buffer([count, *old.shape], old.dtype, old.name, scope=old.scope)
+
+    def redirect(node: Any) -> Any:
+        if not (isinstance(node, Access) and node.buffer is old):
+            return None
+        if node.flat and (
+            isinstance(node, tir.AddressOf) or node.offset.dtype.lanes > 1 or not old.shape
+        ):
+            return rebuild(node, buffer=new, indices=(thread * old.size + node.offset,))
+        axes = list(node.indices)
+        if node.flat:  # one index for each axis, so that a bad one cannot land in another copy
+            axes = [node.offset // stride for stride in old.strides]
+            axes[1:] = [x % size for x, size in zip(axes[1:], old.array_shape[1:], strict=True)]
+        return rebuild(node, buffer=new, indices=(thread, *axes), flat=False)
+
+    return tir.Allocate(new, rewrite(allocation.body, redirect))
 
 
 class _Injector:
@@ -94,27 +116,9 @@ class _Injector:
         if self._must_repeat(stmt):
             return self._for_each_thread(stmt)
         if isinstance(stmt, tir.Allocate) and stmt.buffer in self.dependent:
-            stmt = self._grow(stmt)
+            stmt = with_copies(stmt, self.loop.loop_var - self.loop.min, self.loop.extent)
+            self.dependent.add(stmt.buffer)
         return map_children(stmt, self._visit)
-
-    def _grow(self, allocation: tir.Allocate) -> tir.Allocate:
-        old, thread = allocation.buffer, self.loop.loop_var - self.loop.min
-        new = Buffer([self.loop.extent, *old.shape], old.dtype, old.name, scope=old.scope)
-        self.dependent.add(new)
-
-        def redirect(node: Any) -> Any:
-            if not (isinstance(node, Access) and node.buffer is old):
-                return None
-            if node.flat and not isinstance(node, tir.AddressOf) and node.offset.dtype.lanes == 1:
-                # One index for each axis, so that a bad one cannot land in another thread's copy.
-                axes = [node.offset // stride for stride in old.strides]
-                axes[1:] = [x % size for x, size in zip(axes[1:], old.array_shape[1:], strict=True)]
-                if axes:
-                    return rebuild(node, buffer=new, indices=(thread, *axes), flat=False)
-            indices = (thread * old.size + node.offset,) if node.flat else (thread, *node.indices)
-            return rebuild(node, buffer=new, indices=indices)
-
-        return tir.Allocate(new, rewrite(allocation.body, redirect))
 
     def _for_each_thread(self, stmt: Stmt) -> Stmt:
         loop, var = self.loop, Var(self.loop.loop_var.name)

@@ -14,7 +14,7 @@ from intrinlab.tir import Call, Expr
 from intrinlab.tir.intrinsics import built_in
 from intrinlab.tir.operators import constant_value
 
-_C_FUNCTIONS = (
+C_FUNCTIONS = (
     "exp exp2 log log2 log10 sqrt sin cos tan tanh floor ceil trunc round pow fmod copysign fma abs"
 )
 _C_NAMES = {"round": "rint", "abs": "fabs"}  # C's `round` sends ties away from zero
@@ -22,6 +22,10 @@ _C_NAMES = {"round": "rint", "abs": "fabs"}  # C's `round` sends ties away from 
 
 def short_name(call: Call) -> str:
     return call.op.name.removeprefix("tir.")
+
+
+def c_name(call: Call) -> str:
+    return _C_NAMES.get(short_name(call), short_name(call))
 
 
 def with_arguments(call: Call, body: Callable[..., Any], *bound: Expr) -> Expr:
@@ -43,7 +47,7 @@ def lane_by_lane(call: Call) -> Expr:
     return with_arguments(call, scalar_calls)
 
 
-@built_in_rule("default", f"{_C_FUNCTIONS} sigmoid floordiv floormod")
+@built_in_rule("default", f"{C_FUNCTIONS} sigmoid floordiv floormod")
 def float16_in_a_wider_float(call: Call) -> Expr | None:
     if call.dtype.scalar != "float16":
         return None
@@ -51,19 +55,24 @@ def float16_in_a_wider_float(call: Call) -> Expr | None:
     return built_in(short_name(call), *(x.astype(wider) for x in call.args)).astype("float16")
 
 
-@built_in_rule("default", _C_FUNCTIONS)
+@built_in_rule("default", C_FUNCTIONS)
 def c_library(call: Call) -> Expr | None:
     if not call.dtype.is_float:
         return None
     if call.dtype.lanes > 1:
         return lane_by_lane(call)
-    name = _C_NAMES.get(short_name(call), short_name(call)) + "f" * (call.dtype == "float32")
+    name = c_name(call) + "f" * (call.dtype == "float32")
     return tir.call_pure_extern(call.dtype, name, *call.args)
 
 
 @built_in_rule("default", "sigmoid")
 def sigmoid_from_exp(call: Call) -> Expr:
     return 1 / (1 + tir.exp(-call.args[0]))
+
+
+@built_in_rule("default", "fence")
+def no_fence(call: Call) -> Expr:
+    return call.args[0]
 
 
 @built_in_rule("default", "abs")
@@ -96,8 +105,9 @@ def float_division_from_fmod(call: Call) -> Expr:
 def multiply_in_64_bits(call: Call) -> Expr:
     def scaled(*operands: Expr) -> Expr:
         x, y, q, s = (operand.astype("int64") for operand in operands)
-        right = q + tir.max(-s, 0)
-        return (((x << tir.max(s, 0)) * y + (1 << right - 1)) >> right).astype(call.dtype)
+        right = q - s  # with `s` above `q`, the product is whole and only moves left
+        rounded = (x * y + (1 << right - 1)) >> right
+        return tir.select(right < 0, x * y << -right, rounded).astype(call.dtype)
 
     return with_arguments(call, scaled)
 

@@ -13,7 +13,7 @@ from intrinlab.tir.operators import as_expr
 
 _FLOAT = {
     "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "trunc": "trunc", "round": "rint",
-    "abs": "fabs", "copysign": "copysign", "fma": "fma",
+    "abs": "fabs", "copysign": "copysign", "fma": "fma", "fence": "arithmetic.fence",
 }  # fmt: skip
 _REDUCTIONS = {"any_lane": "or", "all_lanes": "and", "reduce_sum": "add"}
 

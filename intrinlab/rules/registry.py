@@ -11,7 +11,7 @@ from intrinlab.errors import ArgumentValueError, check_choice, check_integer, ch
 from intrinlab.target import Target
 from intrinlab.tir import Call
 
-TARGET_KEYS = ("default", "llvm", "llvm.x86", "llvm.aarch64", "llvm.arm", "c")
+TARGET_KEYS = ("default", "llvm", "llvm.x86", "llvm.aarch64", "llvm.arm", "c", "opencl", "cuda")
 
 RuleFunction = Callable[[Call], Any]
 

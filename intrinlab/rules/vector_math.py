@@ -52,7 +52,10 @@ def _floats(bits: Expr) -> Expr:
 
 
 def _applies(call: Call) -> bool:
-    return call.dtype.scalar == "float32" and call.dtype.lanes > 1
+    # ARMv7's vector unit treats subnormals as zero.
+    return (
+        call.dtype.scalar == "float32" and call.dtype.lanes > 1 and Target.current().arch != "arm"
+    )
 
 
 def _exp(x: Expr, scale: Any) -> Expr:

@@ -88,7 +88,8 @@ class Kernel:
                 self._runner.run(call.values)
             except KernelError as error:
                 known = ", ".join(f"{var.name} = {value}" for var, value in call.scalars.items())
-                raise KernelError(f"{self.name}{f' with {known}' * bool(known)}: {error}") from None
+                error.args = (f"{self.name}{f' with {known}' * bool(known)}: {error}",)
+                raise error.with_traceback(None) from None
             call.write_back()
         for thread, ran in _recordings:
             if thread == threading.get_ident() and self not in ran:
@@ -109,7 +110,7 @@ class Kernel:
         return count
 
     def get_source(self, language: str | None = None) -> str:
-        """The target's code: optimized LLVM IR ("llvm") or C ("c"), or with "asm" its assembly."""
+        """The target's code: optimized LLVM IR, C, OpenCL or CUDA, or with "asm" its assembly."""
         return self._program.source(language)
 
     def export_library(self, path: str | os.PathLike[str]) -> None:

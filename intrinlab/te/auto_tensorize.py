@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from intrinlab import isa, tir
-from intrinlab.errors import ArgumentTypeError, ScheduleError, check_integer, check_type
+from intrinlab.errors import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    ScheduleError,
+    check_integer,
+    check_type,
+)
 from intrinlab.isa.pattern import MismatchError, pattern_of
 from intrinlab.limits import deep_recursion
 from intrinlab.target import Target
@@ -16,6 +22,7 @@ from intrinlab.te.schedule import Schedule
 from intrinlab.te.stage import Stage
 from intrinlab.te.tensor import ComputeOp, Tensor
 from intrinlab.te.tile_costs import Way, ways
+from intrinlab.te.to_loops import inlined_formulas
 from intrinlab.tir import Expr
 
 _LONGEST_UNROLLED_REDUCTION = 2
@@ -78,12 +85,16 @@ def auto_tensorize(
     check_type("s", s, Schedule, "a schedule")
     check_type("T", T, Tensor, "a tensor")
     check_type("instructions", instructions, list | tuple | None, "a list of instructions")
+    if instructions is not None and not instructions:
+        raise ArgumentValueError("instructions is empty: leave it out to try them all")
     for each in instructions or ():
         check_type("each of instructions", each, isa.Instruction, "an instruction")
     target, stage, shape = Target(target), s[T], _tile_shape(tile)
     op, term = _formula(stage)
     best, rejected = {}, {}
-    for instruction in isa.instructions() if instructions is None else instructions:
+    for instruction in sorted(
+        instructions or isa.instructions(), key=lambda x: not target.supports(x)
+    ):
         try:
             if not target.supports(instruction):
                 raise MismatchError(f"the target {target} lacks it")
@@ -96,7 +107,9 @@ def auto_tensorize(
             rejected[instruction.name] = error.difference
     if not best:
         reasons = "\n".join(_list(rejected))
-        raise ScheduleError(f"auto_tensorize: no instruction computes `{term}`:\n{reasons}")
+        read = [x.name for x in op.input_tensors if x.op.reduce_axis]
+        hint = f"\nDid you mean the sum {read[0]}, which it reads?" if read else ""
+        raise ScheduleError(f"auto_tensorize: no instruction computes `{term}`:\n{reasons}{hint}")
     way, *others = sorted(best.values(), key=_cost)
     slower = {
         other.pattern.instruction.name: (
@@ -106,9 +119,12 @@ def auto_tensorize(
     }
     axes = way.lane_axis, way.reduce_axis, way.row_axis
     lanes, sums, rows = (None if axis is None else axis.name for axis in axes)
+    layouts = {name: layout.value for name, layout in way.layouts.items()}
+    for tensor, dtype in way.widened.items():
+        layouts[tensor.name] += f", from a copy in {dtype}"
     return TensorizeReport(
         way.pattern.instruction, str(lanes), sums, rows, (way.rows, way.vectors),
-        {name: layout.value for name, layout in way.layouts.items()},
+        layouts,
         _schedule(s, T, way), slower | rejected,
     )  # fmt: skip
 
@@ -132,11 +148,11 @@ def _formula(stage: Stage) -> tuple[ComputeOp, Expr]:
     op, problem = stage.op, None
     if not isinstance(op, ComputeOp) or len(op.body) != 1 or op.body[0].dtype.lanes > 1:
         raise ScheduleError(f"auto_tensorize: {op.name} must be a te.compute of one scalar value")
-    value = op.body[0]
+    (value,) = inlined_formulas(stage.schedule)[stage]
     if not op.axis:
         problem = "has no axis for the lanes to run along"
     elif stage.is_reshaped or stage.inlined:
-        problem = "is already scheduled: call auto_tensorize first"
+        problem = "is already scheduled: start from a new te.create_schedule"
     elif isinstance(value, Reduce):
         (total,), (new,), (result,) = value.combiner.lhs, value.combiner.rhs, value.combiner.result
         if result is not tir.Add(total, new) and result is not tir.Add(new, total):
@@ -150,6 +166,9 @@ def _formula(stage: Stage) -> tuple[ComputeOp, Expr]:
 def _schedule(s: Schedule, T: Tensor, way: Way) -> tuple[Axis, ...]:
     """Reshape the loops, and return those around a tile."""
     stage, lanes = s[T], way.pattern.lanes
+    for tensor, dtype in way.widened.items():
+        wide = s._widen(tensor, dtype, T)
+        s[wide].vectorize(s[wide].fuse(*wide.op.axis))
     totals = s.cache_write(T, "local") if way.reduce_axis is not None else None
     tiled = {way.lane_axis, way.row_axis}
     panel, column = stage.split(way.lane_axis, way.vectors * lanes)

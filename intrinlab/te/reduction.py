@@ -15,6 +15,7 @@ from intrinlab.tir import Expr, Var
 from intrinlab.tir.dtype import INDEX, as_dtype
 from intrinlab.tir.expr import as_index, expect
 from intrinlab.tir.ir_builder import ThreadAxis
+from intrinlab.tir.launch import GPU_TAGS
 from intrinlab.tir.operators import adapt, as_condition, as_expr
 from intrinlab.tir.rewrite import replace_variables
 
@@ -53,13 +54,14 @@ def reduce_axis(dom: Sequence[Any], name: str = "k") -> Axis:
 
 
 def thread_axis(dom: Any = None, tag: str = "", name: str = "") -> ThreadAxis:
-    """A thread index to `bind` a loop to, as in `thread_axis("vthread")`.
+    """A thread index to `bind` a loop to, as in `thread_axis("threadIdx.x")`.
 
-    Virtual threads share what does not depend on the thread; "cthread" ones copy everything.
+    "blockIdx" and "threadIdx" each have an x, a y and a z. Virtual threads ("vthread") share what
+    does not depend on the thread; "cthread" ones copy everything.
     """
     if isinstance(dom, str):
         dom, tag = None, dom
-    check_choice("tag", tag, VIRTUAL_THREAD_TAGS)
+    check_choice("tag", tag, (*GPU_TAGS[::-1], *VIRTUAL_THREAD_TAGS))
     extent = None if dom is None else reduce_axis(dom).extent
     return ThreadAxis(name or tag, INDEX, tag, extent)
 

@@ -10,7 +10,8 @@ from intrinlab.limits import deep_recursion
 from intrinlab.te.reduction import Axis
 from intrinlab.te.stage import Stage, in_dependency_order
 from intrinlab.te.tensor import ComputeOp, Operation, Tensor, compute
-from intrinlab.tir.rewrite import replace_buffer, replace_variables
+from intrinlab.tir import Cast, Load
+from intrinlab.tir.rewrite import replace_buffer, replace_variables, rewrite
 
 
 class Schedule:
@@ -82,6 +83,22 @@ class Schedule:
         stage.op = ComputeOp(op.name, op.outputs, op.axis, [cache(*op.axis) for cache in caches])
         stage.leaf_axes = list(op.axis)
         return result
+
+    def _widen(self, tensor: Tensor, dtype: str, reader: Tensor) -> Tensor:
+        """Like `cache_read`, into a wider dtype, for the reads that `reader` converts anyway."""
+        stage, name = self[reader], f"{tensor.name}_{dtype}"
+        copy = compute(tensor.shape, lambda *indices: tensor(*indices).astype(dtype), name)
+        op, wide = stage.op, self._add(copy.op)
+
+        def redirect(node: Any) -> Any:
+            match node:
+                case Cast(to, Load(buffer, indices)) if buffer is tensor:
+                    return wide(*indices).astype(to)
+            return None
+
+        assert isinstance(op, ComputeOp)
+        stage.op = ComputeOp(op.name, op.outputs, op.axis, [rewrite(x, redirect) for x in op.body])
+        return wide
 
     def _add(self, op: ComputeOp) -> Any:
         self._stages[op] = Stage(op, self)

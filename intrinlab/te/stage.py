@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from intrinlab.errors import ScheduleError, check_choice, check_integer, check_type
 from intrinlab.isa import Instruction
@@ -15,6 +15,9 @@ from intrinlab.tir import Expr, ForKind, IntImm
 from intrinlab.tir.dtype import INDEX
 from intrinlab.tir.expr import as_index, expect
 from intrinlab.tir.ir_builder import ThreadAxis
+
+if TYPE_CHECKING:
+    from intrinlab.te.schedule import Schedule
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +47,7 @@ class Prefetch:
 class Stage:
     """The loops that compute one operation, outermost first. `s[T]` gives the stage of `T`."""
 
-    def __init__(self, op: Operation, schedule: object) -> None:
+    def __init__(self, op: Operation, schedule: Schedule) -> None:
         self.op, self.schedule = op, schedule
         self.leaf_axes: list[Axis] = [*op.axis, *op.reduce_axis]
         self.relations: list[Split | Fuse] = []
@@ -148,6 +151,9 @@ class Stage:
             outer, fused = fused, _like(inner, joined if name is None else name)
             self.relations.append(Fuse(outer, inner, fused))
         self.leaf_axes[positions[0] : positions[-1] + 1] = [fused]
+        for stage in self.schedule.stages:  # a turn of the innermost is now one of the fused loop
+            if stage.attachment and stage.attachment[0] is self and stage.attachment[1] is axes[-1]:
+                stage.attachment = self, fused
         return fused
 
     def reorder(self, *axes: Axis) -> None:
@@ -198,7 +204,7 @@ class Stage:
         self._mark("parallel", axis, ForKind.PARALLEL)
 
     def bind(self, axis: Axis, thread: ThreadAxis) -> None:
-        """Run the loop's turns as virtual threads, interleaved statement by statement."""
+        """Run the loop's turns as a GPU's blocks or threads, or as virtual threads."""
         check_type("thread", thread, ThreadAxis, "a te.thread_axis")
         self._mark("bind", axis, ForKind.THREAD_BINDING)
         self.threads[axis] = thread

@@ -16,9 +16,9 @@ from intrinlab.isa.operands import Layout, Tile
 from intrinlab.isa.pattern import Pattern
 from intrinlab.target import Target
 from intrinlab.te.reduction import Axis
-from intrinlab.te.tensor import ComputeOp
+from intrinlab.te.tensor import ComputeOp, Tensor
 from intrinlab.tir import Expr, Var
-from intrinlab.tir.rewrite import replace_variables
+from intrinlab.tir.rewrite import find, replace_variables
 
 _LOAD = 0.5  # loads have ports of their own
 _LEAST_STEP = 10  # a smaller step waits for the totals of the step before
@@ -38,6 +38,7 @@ class Way:
     rows: int
     vectors: int
     layouts: dict[str, Layout]  # by the name of the tensor
+    widened: dict[Tensor, str]  # tensors to copy into these dtypes beforehand
     across_lanes: frozenset[Var]  # what the loads that differ from lane to lane depend on
     cost: float
 
@@ -56,20 +57,22 @@ def ways(
     separate = pattern.accumulator is None and bool(op.reduce_axis)
     call = 1 + each * (separate + (total.bits > result.bits))
     all_shapes = itertools.product(range(_MOST_ROWS, 0, -1), range(_MOST_VECTORS, 0, -1))
-    # Besides the totals, a step keeps one operand of each vector, the other, and a product.
-    shapes = [(r, v) for r, v in all_shapes if r * v * each + v + 1 + separate <= registers]
-    shapes = [shape] if shape else shapes if op.reduce_axis else [(1, 1)]
+    shapes = [shape] if shape else list(all_shapes) if op.reduce_axis else [(1, 1)]
     terms = math.prod(_extent(axis) for axis in op.reduce_axis)
     reduce_axes: list[Axis | None] = [*reversed(op.reduce_axis)]
     for lane_axis, reduce_axis in itertools.product(reversed(op.axis), reduce_axes or [None]):
-        work, layouts = _work(op, pattern, parts, lane_axis, reduce_axis)
+        widened = _worth_widening(op, pattern, parts, lane_axis)
+        work, layouts = _work(op, pattern, parts, lane_axis, reduce_axis, widened)
+        # Besides the totals and each vector's operand: the other, a product, and shuffles' masks.
+        spare = 1 + separate + 2 * (Layout.SPAN in layouts.values())
         across = frozenset().union(*(x.variables for x in layouts if lane_axis in x.variables))
         names = {load.buffer.name: layout for load, layout in layouts.items()}
         ragged = _raggedness(lane_axis, pattern.lanes) * _raggedness(reduce_axis, pattern.depth)
         scatter = 0 if lane_axis is op.axis[-1] else 2 / max(terms, 1)
         row_axes: list[Axis | None] = [axis for axis in reversed(op.axis) if axis is not lane_axis]
         for row_axis, (rows, vectors) in itertools.product(row_axes or [None], shapes):
-            if shape is None and not _fills(row_axis, rows, lane_axis, vectors, pattern.lanes):
+            fits = (rows * each + 1) * vectors + spare <= registers or rows == vectors == 1
+            if not (shape or (fits and _fills(row_axis, rows, lane_axis, vectors, pattern.lanes))):
                 continue
             rows = rows if row_axis is not None else 1
             step = call * rows * vectors + sum(
@@ -79,11 +82,34 @@ def ways(
             cost = max(step, _LEAST_STEP) / (rows * vectors * pattern.lanes * pattern.depth)
             cost *= ragged * _waste(row_axis, rows) * _waste(lane_axis, vectors * pattern.lanes)
             axes = lane_axis, reduce_axis, row_axis
-            yield Way(pattern, *axes, rows, vectors, names, across, cost + scatter)
+            yield Way(pattern, *axes, rows, vectors, names, widened, across, cost + scatter)
+
+
+def _worth_widening(
+    op: ComputeOp, pattern: Pattern, parts: dict[Var, Expr], lane_axis: Axis
+) -> dict[Tensor, str]:
+    """Values that all lanes share are slow to widen a few at a time, and every panel would."""
+    is_product = isinstance(pattern.term, tir.Mul) and pattern.term.dtype == op.outputs[0].dtype
+    has_panels = _extent(lane_axis) >= _MOST_VECTORS * pattern.lanes
+    loads, casts = find(op.body[0], tir.Load), set(find(op.body[0], tir.Cast))
+    return {
+        part.buffer: operand.dtype.scalar
+        for operand, part in parts.items()
+        if is_product and has_panels and isinstance(part, tir.Load)
+        and part.dtype.bits < operand.dtype.bits and lane_axis not in part.variables
+        and isinstance(part.buffer, Tensor) and part.buffer.shape
+        and [x for x in loads if x.buffer is part.buffer] == [part]
+        and part.astype(pattern.term.dtype) in casts
+    }  # fmt: skip
 
 
 def _work(
-    op: ComputeOp, pattern: Pattern, parts: dict[Var, Expr], lane_axis: Axis, k_axis: Axis | None
+    op: ComputeOp,
+    pattern: Pattern,
+    parts: dict[Var, Expr],
+    lane_axis: Axis,
+    k_axis: Axis | None,
+    widened: dict[Tensor, str],
 ) -> tuple[list[tuple[frozenset[Var], float]], dict[tir.Load, Layout]]:
     """The operations that make the operands of one call, with the variables that each uses."""
     known = [*op.axis, *op.reduce_axis, *(v for x in op.input_tensors for v in x.size.variables)]
@@ -103,7 +129,12 @@ def _work(
             assert isinstance(load, tir.Load)
             layouts[node] = layout = tile.layout(load)
             strided = layout is Layout.BROADCAST and not tile.is_adjacent(load)
-            cost = costs[layout] + pattern.depth * strided + (node.dtype.bits < bits)
+            converts = node.dtype.bits < bits and node.buffer not in widened
+            cost = (
+                costs[layout]
+                + pattern.depth * strided
+                + converts * (1 + (layout is Layout.BROADCAST))
+            )
             work.append((node.variables, cost))
         elif node.reads_memory:
             work.append((node.variables, 0 if isinstance(node, tir.Cast) else 1))

@@ -10,6 +10,7 @@ from intrinlab import tir
 from intrinlab.arith.scopes import function_scope, map_in_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.errors import ArgumentValueError, ScheduleError
+from intrinlab.te import sharing
 from intrinlab.te.loop_nest import LoopNest
 from intrinlab.te.reduction import Axis, Domain, Reduce
 from intrinlab.te.regions import box_read_by
@@ -29,6 +30,28 @@ def schedule_to_loops(schedule: Schedule, signature: tir.Function) -> tir.Functi
     return signature.with_body(_Placer(schedule, signature).place_all())
 
 
+def inlined_formulas(schedule: Schedule) -> dict[Stage, list[Expr]]:
+    """Return each stage's formulas, with those of inlined stages in the place of their reads."""
+    formulas: dict[Stage, list[Expr]] = {}
+
+    def inline(node: Any) -> Expr | None:
+        if not (isinstance(node, Access) and isinstance(node.buffer, Tensor)):
+            return None
+        stage = schedule[node.buffer]
+        if not stage.inlined:
+            return None
+        indices = node.indices[: len(stage.op.axis)]
+        if any(index.dtype.lanes > 1 for index in indices) or node is not node.buffer(*indices):
+            raise ScheduleError(f"s[{stage.op.name}].compute_inline: `{node}` needs it in memory")
+        formula = formulas[stage][stage.op.outputs.index(node.buffer)]
+        return replace_variables(formula, dict(zip(stage.op.axis, indices, strict=True)))
+
+    for stage in schedule.stages:
+        if isinstance(stage.op, ComputeOp):
+            formulas[stage] = [rewrite(value, inline) for value in stage.op.body]
+    return formulas
+
+
 def unscheduled_reads(schedule: Schedule) -> Stmt:
     """Return plain loops with every read that the definitions make, to check sizes against."""
     nests = []
@@ -38,7 +61,9 @@ def unscheduled_reads(schedule: Schedule) -> Stmt:
             nests.append(op.body)
         elif isinstance(op, ComputeOp):
             first = op.body[0]
-            body = sequence(tir.Evaluate(value) for value in op.body)
+            body = sequence(
+                map(tir.Evaluate, first.source if isinstance(first, Reduce) else op.body)
+            )
             if isinstance(first, Reduce) and not isinstance(first.condition, tir.IntImm):
                 body = tir.IfThenElse(first.condition, body)
             for axis in reversed((*op.axis, *op.reduce_axis)):
@@ -52,14 +77,12 @@ class _Placer:
         self.schedule, self.stages = schedule, schedule.stages
         self.arguments = set(signature.buffers)
         self.scope = function_scope(signature)
-        self.formulas: dict[Stage, list[Expr]] = {}
+        self.formulas = inlined_formulas(schedule)
         self.loops: dict[Stage, dict[Axis, Var]] = {}
 
     def place_all(self) -> Stmt:
         for stage in self.stages:
             self._check_arguments(stage)
-            if isinstance(stage.op, ComputeOp):
-                self.formulas[stage] = [rewrite(value, self._inline) for value in stage.op.body]
         program: Stmt = NOTHING
         for stage in reversed(self.stages):
             if stage.attachment:
@@ -69,7 +92,7 @@ class _Placer:
         for stage in self.stages:
             for prefetch in stage.prefetches:
                 program = self._add_prefetch(stage, prefetch, program)
-        return sequence([*self._size_checks(), program])
+        return sequence([*self._size_checks(), sharing.add_barriers(program)])
 
     def _check_arguments(self, stage: Stage) -> None:
         op = stage.op
@@ -89,18 +112,6 @@ class _Placer:
         for tensor in op.input_tensors if isinstance(op, ExternOp) else ():
             if self.schedule[tensor].inlined:
                 raise ScheduleError(f"{tensor.name} cannot be inlined into the extern {op.name}")
-
-    def _inline(self, node: Any) -> Expr | None:
-        if not (isinstance(node, Access) and isinstance(node.buffer, Tensor)):
-            return None
-        stage = self.schedule[node.buffer]
-        if not stage.inlined:
-            return None
-        indices = node.indices[: len(stage.op.axis)]
-        if any(index.dtype.lanes > 1 for index in indices) or node is not node.buffer(*indices):
-            raise ScheduleError(f"s[{stage.op.name}].compute_inline: `{node}` needs it in memory")
-        formula = self.formulas[stage][stage.op.outputs.index(node.buffer)]
-        return replace_variables(formula, dict(zip(stage.op.axis, indices, strict=True)))
 
     def _nest(self, stage: Stage, box: list[Domain], buffers: Any) -> Stmt:
         nest = LoopNest(stage, self.formulas[stage], box, buffers)
@@ -123,10 +134,14 @@ class _Placer:
         tensors = stage.op.outputs
         primitive = f"s[{stage.op.name}].compute_at(s[{parent.op.name}], {axis.name})"
 
-        def insert(_: Var, body: Stmt, scope: Simplifier) -> Stmt:
-            box = box_read_by(body, tensors, scope, primitive)
-            sizes = [side.extent for side in box]
-            local = {t: Buffer(sizes, t.dtype, t.name, scope="local") for t in tensors}
+        tags = [thread.tag for thread in stage.threads.values()]
+        is_shared = tensors[0].scope == "shared" or any(x.startswith("threadIdx") for x in tags)
+
+        def insert(var: Var, body: Stmt, scope: Simplifier) -> Stmt:
+            readers = sharing.in_all_threads(program, var, body) if is_shared else body
+            box = box_read_by(readers, tensors, scope, primitive)
+            sizes, place = [side.extent for side in box], "shared" if is_shared else "local"
+            local = {t: Buffer(sizes, t.dtype, t.name, scope=place) for t in tensors}
 
             def redirect(node: Any) -> Expr | None:
                 if not (isinstance(node, Access) and node.buffer in local):
@@ -135,7 +150,10 @@ class _Placer:
                 indices = (*inside, *node.indices[len(box) :])
                 return rebuild(node, buffer=local[node.buffer], indices=indices)
 
-            body = sequence([self._nest(stage, box, list(local.values())), rewrite(body, redirect)])
+            fill = self._nest(stage, box, list(local.values()))
+            body = sequence(
+                [sharing.together(fill) if is_shared else fill, rewrite(body, redirect)]
+            )
             for buffer in local.values():
                 body = tir.Allocate(buffer, body)
             return body

@@ -49,6 +49,7 @@ from intrinlab.tir.intrinsics import (
     all_lanes,
     any_lane,
     atomic_add,
+    barrier,
     bits_to_mask,
     call_extern,
     call_intrin,
@@ -62,6 +63,7 @@ from intrinlab.tir.intrinsics import (
     count_trailing_zeros,
     exp,
     exp2,
+    fence,
     floor,
     fma,
     let,
@@ -127,13 +129,13 @@ __all__ = [  # noqa: RUF022
     "const", "let", "all", "any", "if_then_else", "select", "min", "max", "abs", "floordiv",
     "floormod", "indexdiv", "indexmod", "fma", "reinterpret", "popcount", "count_leading_zeros",
     "count_trailing_zeros", "floor", "ceil", "round", "trunc", "sqrt", "power", "exp", "exp2",
-    "log", "log2", "log10", "sin", "cos", "tan", "tanh", "sigmoid", "q_multiply_shift",
+    "log", "log2", "log10", "sin", "cos", "tan", "tanh", "sigmoid", "q_multiply_shift", "fence",
     # Across lanes
     "vectorlow", "vectorhigh", "vectorcombine", "reduce_sum", "reduce_min", "reduce_max",
     "any_lane", "all_lanes", "mask_to_bits", "bits_to_mask", "compress",
     # Memory and calls
-    "address_of", "atomic_add", "prefetch", "context_id", "call_intrin", "call_extern",
-    "call_pure_extern", "call_llvm_intrin",
+    "address_of", "atomic_add", "prefetch", "barrier", "context_id", "call_intrin",
+    "call_extern", "call_pure_extern", "call_llvm_intrin",
     # Passes
     "substitute", "post_order_visit", "ir_transform",
 ]  # fmt: skip

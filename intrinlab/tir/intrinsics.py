@@ -46,6 +46,7 @@ ceil = _lanewise("ceil", "Round up.")
 trunc = _lanewise("trunc", "Round toward zero.")
 round_even = _lanewise("round", "Round to the nearest whole number, and ties to the even one.")
 absolute = _lanewise("abs", "The magnitude. The most negative integer stays as it is.")
+fence = _lanewise("fence", "`x` itself. LLVM does not merge the float operations on either side.")
 popcount = _lanewise("popcount", "How many bits are set.")
 count_leading_zeros = _lanewise("count_leading_zeros", "The zero bits above the highest one.")
 count_trailing_zeros = _lanewise("count_trailing_zeros", "The zero bits below the lowest one.")
@@ -200,6 +201,11 @@ def prefetch(address: Expr, rw: int = 0, locality: int = 3, cache: int = 1) -> E
     and `cache` is 1 for data and 0 for instructions.
     """
     return built_in("prefetch", _read_only(address), rw, locality, cache)
+
+
+def barrier() -> Expr:
+    """Wait until every thread of the block is here, and then see all that they wrote."""
+    return built_in("barrier")
 
 
 def context_id() -> Expr:

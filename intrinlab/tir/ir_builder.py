@@ -91,6 +91,10 @@ class IRBuilder:
         with self._block(lambda body: stmts.For(var, start, extent, _KINDS[kind], body)):
             yield var
 
+    def new_scope(self) -> contextlib.AbstractContextManager[None]:
+        """A block of its own, at whose end its allocations and thread extents end: one launch."""
+        return self._block(lambda body: body)
+
     def while_loop(self, condition: Any) -> contextlib.AbstractContextManager[None]:
         """Loop while `condition`, evaluated anew before each turn, holds."""
         test = as_condition(condition)
@@ -137,11 +141,14 @@ class IRBuilder:
     def scope_attr(self, node: Any, attr_key: str, value: Any) -> None:
         """Attach a note to the rest of this block.
 
-        With a `te.thread_axis` and the key "virtual_thread", `value` threads run the rest.
+        With a `te.thread_axis` and the key "thread_extent" or "virtual_thread", `value` threads
+        run the rest.
         """
         if attr_key in ("virtual_thread", "thread_extent"):
             check_type("node", node, ThreadAxis, "a te.thread_axis")
             start, extent = as_index("start", 0), as_index("value", value)
+            if node.extent is not None and node.extent is not extent:
+                raise ArgumentValueError(f"value is {extent}, but {node.name} has {node.extent}")
             self._blocks[-1].append(
                 lambda body: stmts.For(node, start, extent, ForKind.THREAD_BINDING, body, node.tag)
             )

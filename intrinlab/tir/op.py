@@ -141,7 +141,7 @@ _lanewise("exp exp2 log log2 log10 sqrt sin cos tan tanh sigmoid floor ceil roun
 _lanewise("pow fmod copysign floordiv floormod", "float", 2)
 _lanewise("fma", "float", 3)
 _lanewise("q_multiply_shift", "int", 4)
-_lanewise("abs", "int uint float")
+_lanewise("abs fence", "int uint float")
 _lanewise("popcount count_leading_zeros count_trailing_zeros", "int uint")
 for _name in ("reduce_sum", "reduce_min", "reduce_max"):
     _special(_name, 1, "a vector of numbers", _reduced("int", "uint", "float"))
@@ -157,6 +157,7 @@ _special(
     "prefetch", 4, "an address and the constants rw (0 or 1), locality (0 to 3) and cache (0 or 1)",
     _prefetched, pure=False,
 )  # fmt: skip
+_special("barrier", 0, "no arguments", lambda: VOID, pure=False)
 _special("context_id", 0, "no arguments", lambda: INDEX)
 
 

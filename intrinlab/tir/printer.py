@@ -79,6 +79,9 @@ class _Printer:
         match node:
             case nodes.Binary(a, b) if node.symbol in _PRECEDENCE:
                 level = _PRECEDENCE[node.symbol]
+                if node.symbol in ("<<", ">>"):  # few readers know that + binds tighter
+                    left, right = (self.expr(x, _PRECEDENCE["*"]) for x in (a, b))
+                    return f"{left} {node.symbol} {right}", level
                 left = self.expr(a, level + isinstance(node, nodes.Compare))
                 return f"{left} {node.symbol} {self.expr(b, level + 1)}", level
             case nodes.Not(a):
@@ -184,7 +187,8 @@ class _Printer:
                 line(f"{self.names[var]} = {self.expr(value)}")
                 self.stmt(body, indent)
             case stmts.Allocate(buffer, body):
-                line(f"{self.declaration(buffer)} = allocate()")
+                scope = "'shared'" * (buffer.scope == "shared")
+                line(f"{self.declaration(buffer)} = allocate({scope})")
                 self.stmt(body, indent)
             case stmts.SeqStmt(seq):
                 for _, run in itertools.groupby(seq, lambda s: id(getattr(s, "predicate", None))):

@@ -126,6 +126,7 @@ INTRINSICS: dict[str, Callable[..., Value]] = {
     "tir.ceil": np.ceil,
     "tir.round": np.rint,
     "tir.trunc": np.trunc,
+    "tir.fence": lambda x: x,
     "tir.abs": np.abs,
     "tir.fmod": np.fmod,
     "tir.copysign": np.copysign,

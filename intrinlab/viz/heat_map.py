@@ -12,7 +12,7 @@ from intrinlab.bench.sweep_result import format_value
 from intrinlab.bench.timing import format_seconds
 from intrinlab.errors import check_type
 from intrinlab.extras import require
-from intrinlab.viz.plots import _INK, Plot, _style
+from intrinlab.viz.plots import INK, Plot, apply_style
 
 _FAILED, _HATCH, _BEST = "#fdeeed", "#f0b5b1", "#e08a3c"
 _DARK = 0.6  # from this share of the best speed on, a cell needs white text
@@ -30,7 +30,7 @@ def heat_map(result: Sweep, title: str | None = None) -> Plot:
     shares = np.divide(times.min(), times, np.full_like(times, np.nan), where=np.isfinite(times))
     caption = result.summary + "; * emulated" * any(x.emulated for x in result.variants)
 
-    with _style():
+    with apply_style():
         figure = require("matplotlib.figure").Figure(dpi=100, layout="constrained")
         figure.set_size_inches(_size(rows, columns, caption, title))
         axes = figure.subplots()
@@ -77,7 +77,7 @@ def _draw_cell(axes: Any, variant: Variant, share: float, row: int, column: int)
         box(1, fill=False, edgecolor=_BEST, linewidth=3, zorder=3, clip_on=False)
     axes.text(
         column, row, text + "*" * variant.emulated, ha="center", va="center", size=9,
-        color="white" if share > _DARK else _INK, weight="bold" if share == 1 else "normal",
+        color="white" if share > _DARK else INK, weight="bold" if share == 1 else "normal",
     )  # fmt: skip
 
 

@@ -29,7 +29,7 @@ def source(thing: il.Lowered | il.Kernel | tir.Function | tir.Stmt | tir.Expr) -
     else:
         text, language = repr(thing), "python"
     try:
-        lexer = require("pygments.lexers").get_lexer_by_name(language)
+        lexer = require("pygments.lexers").get_lexer_by_name(language.replace("opencl", "c"))
     except il.Error as missing:  # IR shows itself through here, also with only the core installed
         return View(text, code_block(escape(text)) + note(f"For colours, {missing}."))
     spans = []

@@ -14,7 +14,7 @@ from intrinlab.bench.timing import format_number, format_seconds
 from intrinlab.errors import check_type
 from intrinlab.extras import require
 
-_BASELINE, _FASTER, _SLOWER, _INK = "#9aa3ad", "#3b8bdc", "#e08a3c", "#1f2328"
+_BASELINE, _FASTER, _SLOWER, INK = "#9aa3ad", "#3b8bdc", "#e08a3c", "#1f2328"
 _LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _WIDEST_LINEAR_RANGE = 30
 # A plot has its own white ground, whatever the theme, and names are never read as mathematics.
@@ -37,12 +37,12 @@ class Plot:
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
-        with _style():
+        with apply_style():
             self.figure.savefig(image, format="png")
         return image.getvalue()
 
 
-def _style() -> Any:
+def apply_style() -> Any:
     return require("matplotlib.style").context(["default", _STYLE])
 
 
@@ -63,7 +63,7 @@ def speedups(result: Comparison | Mapping[Any, Comparison], title: str | None = 
     threads = " or ".join([*map(str, counts[:-1]), format_threads(counts[-1])])
     label = f"speedup over {baselines.pop()}, {threads}"
 
-    with _style():
+    with apply_style():
         figure = require("matplotlib.figure").Figure(dpi=100, layout="constrained")
         axes = figure.subplots()
         if isinstance(result, Comparison):
@@ -107,14 +107,14 @@ def _draw_bars(axes: Any, result: Comparison, label: str) -> None:
         colour = _BASELINE if name == result.baseline else _FASTER if speedup >= 1 else _SLOWER
         hatch = "///" if name in result.emulated else None
         axes.barh(row, speedup - origin, 0.62, origin, color=colour, hatch=hatch, edgecolor="white")
-        axes.plot(_spread(result, name), [row, row], "|-", color=_INK, linewidth=1, markersize=5)
+        axes.plot(_spread(result, name), [row, row], "|-", color=INK, linewidth=1, markersize=5)
         detail = f"{format_number(speedup):>6}× {format_seconds(result[name].median):>8}"
         rate = result.rate(name)
         details.append(f"{detail} {format_number(rate / 1e9):>6} GOP/s" if rate else detail)
 
     axes.axvline(1, color=_BASELINE, linewidth=1)
     if ceiling and result.ceiling:
-        axes.axvline(ceiling, color=_INK, linestyle="--", linewidth=1)
+        axes.axvline(ceiling, color=INK, linestyle="--", linewidth=1)
         caption = f"{result.ceiling_name}: {format_number(result.ceiling / 1e9)} GOP/s"
         axes.annotate(
             caption, (ceiling, 1), (0, 3), ("data", "axes fraction"), "offset points",
@@ -149,7 +149,7 @@ def _draw_lines(axes: Any, results: dict[Any, Comparison], label: str) -> None:
         axes.vlines(list(having), lows, highs, color=colour)
     if ceilings := {x: top for x, result in enumerate(ordered) if (top := _ceiling(result))}:
         legend = ordered[min(ceilings)].ceiling_name
-        axes.plot(list(ceilings), list(ceilings.values()), "_--", color=_INK, lw=1, label=legend)
+        axes.plot(list(ceilings), list(ceilings.values()), "_--", color=INK, lw=1, label=legend)
 
     is_logarithmic = bool(axes.dataLim.ymax / axes.dataLim.ymin > _WIDEST_LINEAR_RANGE)
     if is_logarithmic:

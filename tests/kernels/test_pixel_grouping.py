@@ -7,7 +7,7 @@ import pytest
 from support import as_users_hold_it, assert_same
 
 import intrinlab as il
-from intrinlab import kernels
+from intrinlab import ascend, kernels
 
 
 def scene(seed, shape, regions):
@@ -102,3 +102,15 @@ def test_refusals(position, value, message):
     args[position] = value
     with pytest.raises(il.ArgumentValueError, match=message):
         kernels.pixel_group(*args, method="mean")
+
+
+@pytest.mark.parametrize("cores", [1, 7])
+def test_the_ascend_operator_is_the_mean_method(cores):
+    args = scene(6, (13, 17, 4), 9)
+    args[1] = args[0] > 0.5
+    ours, emulated = (
+        kernels.pixel_group(*args, method="mean"),
+        ascend.pixel_group(*args, cores=cores),
+    )
+    assert_same(emulated.labels, ours.labels)
+    assert_same(emulated.mean_scores, ours.mean_scores)

@@ -171,3 +171,15 @@ def test_turns_that_use_what_another_writes_are_refused(places):
 
     with pytest.raises(il.CompileError, match="cannot vectorize i"):
         il.lower(*by_hand(write))
+
+
+@pytest.mark.parametrize("count", [-3, 0, 5, 64, 70])
+def test_a_range_that_comes_from_data_has_whole_vectors_without_masks(count):
+    ib = tir.ir_builder.create()
+    n, out = tir.decl_buffer((1,), "int64", "n"), tir.decl_buffer((80,), "int32", "out")
+    with ib.for_range(2, 2 + n[0], kind="vectorize") as i:
+        ib.buffer_ptr(out)[i] = 1
+    kernel = il.build(ib.get(), [n, out])
+    kernel([count], result := np.zeros(80, "int32"))
+    assert np.flatnonzero(result).tolist() == list(range(2, 2 + count))
+    assert [x.predicate is None for x in nodes(kernel.lowered, tir.Store)] == [True, False]

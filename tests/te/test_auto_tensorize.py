@@ -274,3 +274,14 @@ def test_a_mismatch_shows_expected_against_found(arguments, options, message):
     s, inputs, C, _ = by_hand(*arguments, **options)
     with pytest.raises(il.CompileError, match=f"(?s){message}.*Expected:.*Found:.*To repair it"):
         il.lower(s, [*inputs, C], target="x86-vnni")
+
+
+def test_sees_through_an_inlined_stage_and_its_outer_loops_fuse():
+    (A, B), _, _ = matmul("KN")
+    wide, k = te.compute(A.shape, lambda m, k: i32(A[m, k])), te.reduce_axis((0, 19))
+    C = te.compute((7, 37), lambda m, n: te.sum(wide[m, k] * i32(B[k, n]), k))
+    s = te.create_schedule(C.op)
+    s[wide].compute_inline()
+    s[C].parallel(s[C].fuse(*te.auto_tensorize(s, C, "x86-avx2").outer_axes))
+    _, (a, b), out = run(s, [A, B], C, "x86-avx2")
+    np.testing.assert_array_equal(out, a @ b)

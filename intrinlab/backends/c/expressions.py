@@ -43,6 +43,8 @@ def _wrapped(text: str) -> str:
 
 
 class ExpressionWriter:
+    helper_qualifier = "static inline"
+
     def __init__(
         self, symbol: str, names: CNames, scope: Simplifier, supplied: Collection[str]
     ) -> None:
@@ -124,7 +126,9 @@ class ExpressionWriter:
     def _helper(self, name: str, result: DType, params: str, body: str, *args: str) -> str:
         name = f"il_{name}_{result.scalar}"
         name += "_" * (name == self.symbol)  # the kernel may be called add_int32 too
-        self.declarations[name] = f"static inline {type_of(result)} {name}({params}) {{ {body} }}"
+        self.declarations[name] = (
+            f"{self.helper_qualifier} {type_of(result)} {name}({params}) {{ {body} }}"
+        )
         return f"{name}({', '.join(args)})"
 
     def _binary(self, symbol: str, dtype: DType, a: str, b: str) -> str:
@@ -193,7 +197,10 @@ class ExpressionWriter:
         self.scope = self.scope.with_let(var, value)
 
     def place(self, access: Access) -> str:
-        return f"{self.names[access.buffer]}[{self.value(access.indices[0])}]"
+        return self.element(access.buffer, self.value(access.indices[0]))
+
+    def element(self, buffer: tir.Buffer, index: str) -> str:
+        return f"{self.names[buffer]}[{index}]"
 
     def _arithmetic(self, node: tir.Binary) -> str:
         symbol, dtype = node.symbol, node.a.dtype
@@ -208,11 +215,17 @@ class ExpressionWriter:
         return f"(_Float16)({text})" if node.dtype.scalar == "float16" else text
 
     def _reinterpret(self, source: Expr, dtype: DType) -> str:
-        """Reading another member of a union is the way that C defines; a pointer cast is not."""
         old, new, text = source.dtype, dtype, self.value(source)
-        if old.lanes == new.lanes:
-            body = f"union {{ {type_of(old)} from; {type_of(new)} to; }} u = {{a}}; return u.to;"
-            return self._helper(f"bits_of_{old.scalar}_as", new, f"{type_of(old)} a", body, text)
+        if old.lanes != new.lanes:
+            return self._regrouped(text, old, new)
+        body = self._same_bits(old, new)
+        return self._helper(f"bits_of_{old.scalar}_as", new, f"{type_of(old)} a", body, text)
+
+    def _same_bits(self, old: DType, new: DType) -> str:
+        """Reading another member of a union is the way that C defines; a pointer cast is not."""
+        return f"union {{ {type_of(old)} from; {type_of(new)} to; }} u = {{a}}; return u.to;"
+
+    def _regrouped(self, text: str, old: DType, new: DType) -> str:
         name = self._temporary()
         members = f"{type_of(old)} from[{old.lanes}]; {type_of(new)} to[{new.lanes}];"
         self.line(f"union {{ {members} }} {name};")
@@ -230,9 +243,12 @@ class ExpressionWriter:
         picked = [elements[index] for index in shuffle.indices]
         if len(picked) == 1:
             return picked[0]
-        name = self._temporary()
-        self.line(f"{type_of(shuffle.dtype)} {name}[{len(picked)}] = {{{', '.join(picked)}}};")
+        name, items = self._temporary(), (self._initializer(shuffle.dtype, x) for x in picked)
+        self.line(f"{type_of(shuffle.dtype)} {name}[{len(picked)}] = {{{', '.join(items)}}};")
         return f"{name}[lane]"
+
+    def _initializer(self, dtype: DType, text: str) -> str:
+        return text
 
     def _conditional(self, choice: tir.Conditional) -> str:
         condition, arms = self.value(choice.condition), (choice.true_value, choice.false_value)

@@ -22,7 +22,7 @@ def write_source(function: tir.Function, supplied: Collection[str]) -> tuple[str
     names = CNames(call.op.name for call in find(function.body, tir.Call))
     symbol = symbol_of(function)
     header = prototype(function, symbol, names, "restrict ")
-    writer = _StatementWriter(symbol, names, function_scope(function), supplied)
+    writer = StatementWriter(symbol, names, function_scope(function), supplied)
     writer.write(function.body)
     blocks = writer.heap_blocks
     opening = ["int32_t status = 0;", *(f"void *{block} = NULL;" for block in blocks)]
@@ -41,7 +41,7 @@ def write_source(function: tir.Function, supplied: Collection[str]) -> tuple[str
     return "\n\n".join(filter(None, parts)) + "\n", writer.messages
 
 
-class _StatementWriter(ExpressionWriter):
+class StatementWriter(ExpressionWriter):
     def __init__(
         self, symbol: str, names: CNames, scope: Simplifier, supplied: Collection[str]
     ) -> None:
@@ -112,7 +112,7 @@ class _StatementWriter(ExpressionWriter):
             if store.predicate is None
             else f"if ({before_any_lane_is_written(store.predicate)}) "
         )
-        self.each_lane(lanes, f"{mask}{self.names[store.buffer]}[{index}] = {value};")
+        self.each_lane(lanes, f"{mask}{self.element(store.buffer, index)} = {value};")
 
     def _loop(self, loop: tir.For) -> None:
         start = tir.Var("start") if loop.min.reads_memory or loop.min.has_effects else loop.min

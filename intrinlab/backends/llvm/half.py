@@ -12,28 +12,15 @@ from intrinlab import tir
 from intrinlab.backends.llvm.expressions import ExpressionWriter
 from intrinlab.backends.llvm.writer import Value, type_of
 from intrinlab.tir import Expr
+from intrinlab.tir.half import narrow_to_bits, widen_bits
 
 
 def _widen(half: Expr) -> Expr:
-    bits = tir.reinterpret("uint16", half).astype("uint32")
-    magnitude = (bits & 0x7FFF) << 13
-    # Scaling moves the exponent to float32's bias, and normalizes subnormals on the way.
-    finite = tir.reinterpret("uint32", tir.reinterpret("float32", magnitude) * 2.0**112)
-    widened = tir.select(magnitude >= 0x7C00 << 13, magnitude | 0x7F800000, finite)
-    return tir.reinterpret("float32", widened | (bits & 0x8000) << 16)
+    return widen_bits(tir.reinterpret("uint16", half))
 
 
 def _narrow(value: Expr) -> Expr:
-    bits = tir.reinterpret("uint64", value.astype("float64"))
-    magnitude = bits & (2**63 - 1)
-    size = tir.reinterpret("float64", magnitude)
-    # Half a step, less one if the kept part is even, rounds ties to even.
-    normal = (magnitude - ((1023 - 15) << 52) + (2**41 - 1) + (magnitude >> 42 & 1)) >> 42
-    # Added to 2**28, a small value is rounded to whole steps of 2**-24 in the low bits.
-    subnormal = tir.reinterpret("uint64", size + 2.0**28) & 0x7FF
-    result = tir.select(size < 2.0**-14, subnormal, tir.min(normal, 0x7C00))
-    result = tir.select(size != size, 0x7E00, result)
-    return tir.reinterpret("float16", (result | bits >> 48 & 0x8000).astype("uint16"))
+    return tir.reinterpret("float16", narrow_to_bits(value))
 
 
 _CONVERSIONS: dict[str, tuple[str, Callable[[Expr], Expr]]] = {

@@ -204,6 +204,8 @@ class _StatementWriter(ExpressionWriter):
         count, fits = byte_count(buffer)
         self.require(self.value(fits), message)
         size = self.value(count)
+        if word == "i32":
+            self.require(out.compare("icmp slt", size, 2**31 - _ALIGNMENT), message)
         grow, ready = out.label("grow"), out.label("allocated")
         out.branch(out.compare("icmp sgt", size, out.load("i64", capacity)), grow, ready)
         out.start(grow)

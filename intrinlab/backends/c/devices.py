@@ -1,0 +1,168 @@
+"""Writes each launch of a kernel as a function in OpenCL C or CUDA C++, with the C printer."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from intrinlab import tir
+from intrinlab.arith.scopes import find_in_scope, function_scope
+from intrinlab.arith.simplifier import Simplifier
+from intrinlab.backends.abi import Messages, symbol_of
+from intrinlab.backends.c.dialects import DIALECTS
+from intrinlab.backends.c.helpers import CNames, comment, memory_type_of, type_of
+from intrinlab.backends.c.statements import StatementWriter
+from intrinlab.tir import Buffer, DType, Expr, Var
+from intrinlab.tir.buffer import Access
+from intrinlab.tir.launch import Launch, has_barrier, is_barrier, is_bound
+from intrinlab.tir.operators import constant_value
+from intrinlab.tir.rewrite import find, written_buffers
+
+# Their keywords, vector types, built-in variables and macros.
+_RESERVED = re.compile(
+    r"kernel|global|local|constant|generic|pipe|uniform|(read|write)_(only|write)|vec_step|memcpy"
+    r"|(u?(char|short|int|long|longlong)|float|double|half|bool|quad|dim)\d*|complex|imaginary"
+    r"|(block|thread|grid)(Idx|Dim)|warpSize|barrier|(get|cl|cles|as)_\w+|[A-Z][A-Z0-9_]{2,}"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """The function that one launch became. It takes `params`, and then a status if `can_fail`."""
+
+    name: str
+    params: tuple[Buffer | Var, ...]
+    can_fail: bool
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceCode:
+    """`function` is what the host runs, calling the entry of each launch that it comes to."""
+
+    function: tir.Function
+    source: str
+    entries: dict[tir.For, Entry]
+    messages: Messages
+
+
+def write_device_code(function: tir.Function, language: str, fast_math: bool) -> DeviceCode:
+    """`function` is flattened, and has no float16."""
+    found = find_in_scope(function.body, function_scope(function), is_bound)
+    roots = {loop: scope for loop, scope, outer in found if not any(map(is_bound, outer))}
+    messages, kernels, entries = Messages(), [], {}
+    helpers: dict[str, str] = {}
+    for number, (root, scope) in enumerate(roots.items()):
+        name = symbol_of(function) + f"_launch{number}" * (len(roots) > 1)
+        writer = _DeviceWriter(name, root, scope, language, messages)
+        entries[root], text = writer.write_launch()
+        helpers |= writer.declarations
+        kernels.append(text)
+    exact = "\n#pragma OPENCL FP_CONTRACT OFF" * (language == "opencl" and not fast_math)
+    parts = [DIALECTS[language].preamble + exact, "\n".join(helpers.values()), *kernels]
+    return DeviceCode(function, "\n\n".join(filter(None, parts)) + "\n", entries, messages)
+
+
+class _DeviceNames(CNames):
+    def fresh(self, hint: str) -> str:
+        return super().fresh(f"v{hint}" if _RESERVED.fullmatch(hint) else hint)
+
+
+class _DeviceWriter(StatementWriter):
+    def __init__(
+        self, symbol: str, root: tir.For, scope: Simplifier, language: str, messages: Messages
+    ) -> None:
+        super().__init__(symbol, _DeviceNames(x.op.name for x in find(root, tir.Call)), scope, ())
+        self.root, self.language, self.messages = root, language, messages
+        self.dialect = DIALECTS[language]
+        self.helper_qualifier = self.dialect.helper
+        self.can_fail = bool(find(root, tir.Require | tir.Assert))
+        # The other threads would wait at a barrier for one that had returned.
+        self.must_go_on = self.can_fail and has_barrier(root)
+        self.shared: dict[Buffer, str] = {}
+
+    def write_launch(self) -> tuple[Entry, str]:
+        root, names, pointer = self.root, self.names, self.dialect.pointer
+        inside, written = {x.buffer for x in find(root, tir.Allocate)}, written_buffers(root)
+        buffers = dict.fromkeys(x.buffer for x in find(root, Access) if x.buffer not in inside)
+        variables = sorted(root.variables, key=lambda var: var.serial)
+        params = [
+            pointer.format("const " * (x not in written) + memory_type_of(x.dtype)) + names[x]
+            for x in buffers
+        ]
+        params += [f"{memory_type_of(var.dtype)} {names[var]}" for var in variables]
+        params += [pointer.format("int32_t") + "status"] * self.can_fail
+        launch = Launch.of(root)
+        for loop in (*launch.blocks, *launch.threads):
+            self.variable(
+                loop.loop_var.dtype, names[loop.loop_var], self.dialect.numbers[loop.thread]
+            )
+            self.scope = self.scope.in_loop(loop.loop_var, loop.min, loop.extent)
+        if self.must_go_on:
+            self.line(
+                f"bool il_failed = false;  {comment('after which it touches only element 0')}"
+            )
+        self.write(launch.body)
+        header = f"{self.dialect.kernel} {self.symbol}({', '.join(params)}) {{"
+        text = "\n".join([header, *self.shared.values(), *self.lines, "}"])
+        return Entry(self.symbol, (*buffers, *variables), self.can_fail), text
+
+    def require(self, condition: str, message: str) -> None:
+        stop = "il_failed = true" if self.must_go_on else "return"
+        report = f"*status = {self.messages.status_of(message)}; {stop};"
+        self.line(f"if (!({condition})) {{ {report} }}  {comment(message)}")
+
+    def element(self, buffer: Buffer, index: str) -> str:
+        return super().element(buffer, f"il_failed ? 0 : {index}" if self.must_go_on else index)
+
+    def _allocate(self, buffer: Buffer) -> None:
+        element, size = memory_type_of(buffer.dtype), int(buffer.size) or 1
+        if buffer.scope == "shared":  # OpenCL wants these at the top of the kernel
+            self.shared[buffer] = (
+                f"    {self.dialect.shared} {element} {self.names[buffer]}[{size}];"
+            )
+        else:
+            self.names.forget(buffer)
+            self.line(f"{element} {self.names[buffer]}[{size}] = {{0}};")
+
+    def _write(self, expr: Expr) -> str:
+        number = constant_value(expr)
+        if number is not None and not math.isfinite(number):  # they have no common name for these
+            bits = tir.const(
+                int(np.array(number).view(f"u{number.itemsize}")), f"uint{expr.dtype.bits}"
+            )
+            return self._reinterpret(bits, expr.dtype.scalar)
+        if number is not None and expr.dtype.scalar == "int64" and number == -(2**63):
+            return f"({-(2**63) + 1} - 1)"
+        return super()._write(expr)
+
+    def _same_bits(self, old: DType, new: DType) -> str:
+        if self.language == "opencl":
+            return super()._same_bits(old, new)
+        return f"{type_of(new)} b; memcpy(&b, &a, sizeof b); return b;"  # C++ forbids the union
+
+    def _regrouped(self, text: str, old: DType, new: DType) -> str:
+        if self.language == "opencl":
+            return super()._regrouped(text, old, new)
+        source, result = self.variable(old, self._temporary(), text), self._temporary()
+        lanes = self.variable(new, result)
+        self.line(f"memcpy(&{result}, &{source.removesuffix('[lane]')}, sizeof {result});")
+        return lanes
+
+    def _initializer(self, dtype: DType, text: str) -> str:
+        return f"({type_of(dtype)})({text})"  # C++ does not narrow inside braces
+
+    def _call(self, call: tir.Call) -> str:
+        def argument(arg: Any) -> str:
+            if isinstance(arg, tir.AddressOf):
+                return f"&{self.place(arg)}"
+            # A literal's type could pick the wrong one of a function's overloads.
+            is_plain = isinstance(arg, tir.Var | tir.Load) and arg.dtype.kind != "bool"
+            return self.value(arg) if is_plain else f"({type_of(arg.dtype)}){self.operand(arg)}"
+
+        if is_barrier(call):
+            return self.dialect.barrier
+        return f"{call.op.name}({', '.join(map(argument, call.args))})"

@@ -1,0 +1,50 @@
+"""How OpenCL and CUDA spell what C does not have."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Dialect(NamedTuple):
+    preamble: str
+    kernel: str
+    helper: str
+    pointer: str  # to an array in the device's memory
+    shared: str
+    barrier: str
+    numbers: dict[str, str]  # of the block or the thread, by tag
+
+
+def _integers(word: str) -> str:
+    types = {8: "char", 16: "short", 32: "int", 64: word}
+    lines = [
+        f"typedef signed {x} int{n}_t; typedef unsigned {x} uint{n}_t;" for n, x in types.items()
+    ]
+    return "\n".join(lines)
+
+
+DIALECTS = {
+    "opencl": Dialect(
+        preamble="#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n"
+        + _integers("long"),
+        kernel="__kernel void",
+        helper="static inline",
+        pointer="__global {} *restrict ",
+        shared="__local",
+        barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
+        numbers={
+            f"{level}Idx.{axis}": f"get_{name}_id({number})"
+            for level, name in (("block", "group"), ("thread", "local"))
+            for number, axis in enumerate("xyz")
+        },
+    ),
+    "cuda": Dialect(
+        preamble=_integers("long long"),
+        kernel='extern "C" __global__ void',
+        helper="static __device__ inline",
+        pointer="{} *__restrict__ ",
+        shared="__shared__",
+        barrier="__syncthreads()",
+        numbers={f"{x}Idx.{axis}": f"{x}Idx.{axis}" for x in ("block", "thread") for axis in "xyz"},
+    ),
+}

@@ -1,0 +1,227 @@
+"""`defop`: an operator written once, and compiled for each dtype, rank and target in use."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from intrinlab import te, tir
+from intrinlab.caching import cached
+from intrinlab.driver import ENGINES, build
+from intrinlab.errors import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    check_choice,
+    check_integer,
+    check_type,
+)
+from intrinlab.limits import deep_recursion
+from intrinlab.runtime.arrays import as_array, as_output
+from intrinlab.runtime.kernel import Kernel
+from intrinlab.target import Target
+from intrinlab.te.to_loops import schedule_to_loops
+from intrinlab.tir.buffer import Access
+from intrinlab.tir.rewrite import find, rebuild, replace_variables, rewrite
+from intrinlab.tir.stmt import NOTHING
+
+_MOST_INPUTS_SPECIALIZED = 3
+
+
+class _Plan(NamedTuple):
+    """All that depends only on dtypes and shapes, so that a repeated call need not work it out."""
+
+    kernel: Kernel
+    shape: tuple[int, ...]
+    dtype: Any
+    strides: list[int]
+
+
+def defop(
+    name: str,
+    *,
+    dtypes: Sequence[Any],
+    ranks: Sequence[int] | None = None,
+    targets: Sequence[str | Target] | None = None,
+    auto_broadcast: bool = False,
+    mixed_dtypes: bool = False,
+    checked: bool = True,
+) -> Callable[[Callable[..., Any]], Operator]:
+    """Make an operator of `define(dtype, ndim, target)`, which returns `(s, [*inputs, output])`.
+
+    It takes arrays of `dtypes`, of any rank and on any target unless those are listed. With
+    `auto_broadcast` the inputs broadcast as in NumPy, and the output has their common shape. With
+    `mixed_dtypes` the inputs may differ in dtype, and `dtype` is a tuple with one for each.
+    `checked` is as for `build`.
+    """
+    check_type("name", name, str, "a string")
+    check_type("dtypes", dtypes, list | tuple, "a list of dtypes")
+    check_type("ranks", ranks, list | tuple | range | None, "a list of integers")
+    check_type("targets", targets, list | tuple | None, "a list of targets")
+    return functools.partial(
+        Operator,
+        name,
+        tuple(tir.as_dtype(dtype).scalar for dtype in dtypes),
+        None if ranks is None else tuple(check_integer("each of ranks", x, 0, 64) for x in ranks),
+        None if targets is None else tuple(map(Target, targets)),
+        bool(auto_broadcast),
+        bool(mixed_dtypes),
+        bool(checked),
+    )
+
+
+class Operator:
+    """What `defop` makes. Call it on arrays: it returns a new array, or fills `out`."""
+
+    def __init__(
+        self,
+        name: str,
+        dtypes: tuple[str, ...],
+        ranks: tuple[int, ...] | None,
+        targets: tuple[Target, ...] | None,
+        broadcasts: bool,
+        mixes: bool,
+        checked: bool,
+        define: Callable[..., Any],
+    ) -> None:
+        check_type("the decorated object", define, Callable, "a function of (dtype, ndim, target)")
+        self.name, self.dtypes, self.ranks, self.targets = name, dtypes, ranks, targets
+        self._broadcasts, self._mixes, self._define = broadcasts, mixes, define
+        self._specialize, self._plan = cached(self._compile), cached(self._make_plan)
+        self._checked, self.__doc__ = checked, define.__doc__
+
+    def __repr__(self) -> str:
+        return f"<operator {self.name} for {', '.join(self.dtypes)}>"
+
+    def __call__(
+        self, *args: Any, out: Any = None, target: str | Target = "native", engine: str = "auto"
+    ) -> np.ndarray:
+        check_choice("engine", engine, ENGINES)
+        is_plain = [type(x) is np.ndarray and x.flags.c_contiguous for x in (*args, out)]
+        if args and all(is_plain):
+            plan = self._plan(tuple([(x.dtype, x.shape) for x in args]), Target(target), engine)
+            if plan.shape == out.shape:  # the kernel checks the rest sooner than we can
+                return self._run(plan, args, out)
+        held = {f"input {number}": arg for number, arg in enumerate(args, 1)}
+        if not held:
+            raise ArgumentTypeError(f"{self.name} needs at least one input")
+        # A list or a number has no dtype of its own, so it takes that of an array beside it.
+        typed = (as_array(x, arg).dtype for x, arg in held.items() if hasattr(arg, "dtype"))
+        common = None if self._mixes else next(typed, None)
+        arrays = [as_array(name, arg, common) for name, arg in held.items()]
+        plan = self._plan(tuple([(x.dtype, x.shape) for x in arrays]), Target(target), engine)
+        if out is None:
+            result = np.empty(plan.shape, plan.dtype)
+        else:
+            result = as_output("out", out, plan.dtype, plan.shape, **held)
+        return self._run(plan, arrays, result)
+
+    def _run(self, plan: _Plan, arrays: Sequence[np.ndarray], result: np.ndarray) -> np.ndarray:
+        operands = [array.ravel() for array in arrays] if self._broadcasts else arrays
+        plan.kernel(*operands, *plan.strides, result)
+        return result
+
+    def _make_plan(self, arrays: tuple[Any, ...], target: Target, engine: str) -> _Plan:
+        dtypes, shapes = zip(*arrays, strict=True)
+        ndim = max(map(len, shapes))
+        kernel, inputs, output = self._specialize(dtypes, ndim, target, engine)
+        if not self._broadcasts:
+            return _Plan(kernel, _output_shape(inputs, shapes, output), output.dtype.numpy, [])
+        shape = broadcast_shape({f"input {n}": x for n, x in enumerate(shapes, 1)})
+        strides = [stride for each in shapes for stride in _strides(each, ndim)]
+        return _Plan(kernel, shape, output.dtype.numpy, strides)
+
+    def _check_listed(self, label: str, value: Any, listed: tuple[Any, ...] | None) -> None:
+        if listed is not None and value not in listed:
+            raise (ArgumentTypeError if label == "dtype" else ArgumentValueError)(
+                f"{self.name} is not defined for the {label} {value}, "
+                f"but for: {', '.join(map(str, listed))}"
+            )
+
+    @deep_recursion()
+    def _compile(self, found: tuple[Any, ...], ndim: int, target: Target, engine: str) -> Any:
+        for dtype in found:
+            self._check_listed("dtype", dtype.name, self.dtypes)
+        dtypes = tuple(map(tir.as_dtype, found))
+        self._check_listed("rank", ndim, self.ranks)
+        self._check_listed("target", target, self.targets)
+        match self._define(dtypes if self._mixes else dtypes[0], ndim, target):
+            case [te.Schedule() as s, [*inputs, te.Tensor() as output]]:
+                pass
+            case _:
+                raise ArgumentTypeError(f"{self.name} must return (schedule, [*inputs, output])")
+        for tensor in inputs:
+            check_type(f"each input of {self.name}", tensor, te.Tensor, "a placeholder")
+        if len(inputs) != len(dtypes):
+            raise ArgumentTypeError(f"{self.name} takes {len(inputs)} inputs, not {len(dtypes)}")
+        program, args = _with_strides(s, inputs, output) if self._broadcasts else (s, inputs)
+        kernel = build(
+            program, [*args, output], target, self.name, engine=engine, checked=self._checked
+        )
+        return kernel, inputs, output
+
+
+def broadcast_shape(shapes: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
+    sizes = []
+    for along in itertools.zip_longest(*(shape[::-1] for shape in shapes.values()), fillvalue=1):
+        if len(others := set(along) - {1}) > 1:
+            listed = " and ".join(f"{name} of shape {shape}" for name, shape in shapes.items())
+            raise ArgumentValueError(f"{listed} cannot be broadcast together")
+        sizes.append(min(others, default=1))
+    return tuple(reversed(sizes))
+
+
+def _strides(shape: tuple[int, ...], ndim: int) -> list[int]:
+    """In elements. Along an axis that is broadcast, an index moves nowhere."""
+    strides, step = [], 1
+    for size in reversed((1,) * (ndim - len(shape)) + shape):
+        strides.append(step * (size != 1))
+        step *= size
+    return strides[::-1]
+
+
+def _output_shape(inputs: list[Any], shapes: Sequence[Any], output: Any) -> tuple[int, ...]:
+    known = {
+        size: tir.const(found, "int64")
+        for tensor, shape in zip(inputs, shapes, strict=True)
+        for size, found in zip(tensor.shape, shape, strict=False)
+        if isinstance(size, tir.Var)
+    }
+    shape = [replace_variables(size, known) for size in output.array_shape]
+    if not all(isinstance(size, tir.IntImm) for size in shape):
+        raise ArgumentValueError(f"the inputs' shapes do not give that of `{output}`")
+    return tuple(max(int(size), 0) for size in shape)
+
+
+def _with_strides(s: te.Schedule, inputs: list[Any], output: Any) -> tuple[tir.Stmt, list[Any]]:
+    """Return the loops, reading each input as a flat array with strides, and those arguments."""
+    sizes: dict[tir.Var, tir.Expr] = {}
+    flat = {}
+    for tensor in inputs:
+        if len(tensor.shape) != len(output.shape) or tensor.dtype.lanes > 1:
+            raise ArgumentValueError(f"to broadcast, `{tensor}` needs the rank of `{output}`")
+        pairs = zip(tensor.shape, output.shape, strict=True)
+        sizes |= {own: size for own, size in pairs if isinstance(own, tir.Var) and own is not size}
+        strides = [te.size_var(f"{tensor.name}_stride{axis}") for axis in range(len(output.shape))]
+        flat[tensor] = tir.decl_buffer((te.size_var("size"),), tensor.dtype, tensor.name), strides
+
+    def redirect(node: Any) -> Any:
+        if not (isinstance(node, Access) and node.buffer in flat):
+            return None
+        buffer, strides = flat[node.buffer]
+        steps = (index * stride for index, stride in zip(node.indices, strides, strict=True))
+        return rebuild(node, buffer=buffer, indices=(sum(steps, tir.const(0, "int64")),))
+
+    loops = schedule_to_loops(s, tir.Function("", (*inputs, output), NOTHING)).body
+    body = replace_variables(rewrite(loops, redirect), sizes)
+    has_vectors = any(loop.kind is tir.ForKind.VECTORIZED for loop in find(body, tir.For))
+    if has_vectors and output.shape and len(inputs) <= _MOST_INPUTS_SPECIALIZED:
+        # A last stride is 0 or 1. As constants, they make a broadcast or one load, not a gather.
+        for _, (*_, last) in flat.values():
+            cases = (replace_variables(body, {last: tir.const(x, "int64")}) for x in (0, 1))
+            body = tir.IfThenElse(last == 0, *cases)
+    buffers, all_strides = zip(*flat.values(), strict=True)
+    return body, [*buffers, *itertools.chain(*all_strides)]

@@ -1,0 +1,38 @@
+"""Loops, in the builder's IR, over the few places where a condition holds."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from intrinlab import tir
+from intrinlab.tir import Expr
+from intrinlab.tir.ir_builder import IRBuilder
+
+_LANES = 64
+
+
+@contextlib.contextmanager
+def set_bits(ib: IRBuilder, bits: Expr) -> Iterator[Expr]:
+    """Loop over the positions of the ones in a uint64, lowest first."""
+    left = ib.allocate("uint64", (1,), "left")
+    left[0] = bits
+    with ib.while_loop(left[0] != 0):
+        position = ib.let("bit", tir.count_trailing_zeros(left[0]).astype("int64"))
+        left[0] &= left[0] - 1
+        yield position
+
+
+@contextlib.contextmanager
+def where(ib: IRBuilder, count: Expr, holds: Callable[[Expr], Expr]) -> Iterator[Expr]:
+    """Loop over each `i` below `count` for which `holds(i)`, testing a vector of them at a time."""
+    with ib.for_range(0, (count + (_LANES - 1)) // _LANES, "group") as group:
+        first, bits = group * _LANES, ib.allocate("uint64", (1,), "bits")
+        with ib.if_scope(first + _LANES <= count):
+            bits[0] = tir.mask_to_bits(holds(tir.Ramp(first, tir.const(1, "int64"), _LANES)))
+        with ib.else_scope():
+            bits[0] = 0
+            with ib.for_range(0, count - first) as i:
+                bits[0] |= holds(first + i).astype("uint64") << i.astype("uint64")
+        with set_bits(ib, bits[0]) as position:
+            yield first + position

@@ -1,0 +1,148 @@
+"""Comparisons and logical operators with NumPy's answers. `logic_operators.py` holds the kernels.
+
+Each `_scalar` form compares with one number, after converting the element to float64.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import intrinlab as il
+from intrinlab.defop import broadcast_shape
+from intrinlab.errors import check_type
+from intrinlab.kernels.logic_operators import OPERATORS
+from intrinlab.kernels.results import Result
+
+__all__ = [  # noqa: RUF022
+    "equal", "not_equal", "greater", "less", "greater_equal", "less_equal",
+    "logical_and", "logical_or", "logical_xor",
+    "equal_scalar", "not_equal_scalar", "greater_scalar", "less_scalar", "greater_equal_scalar",
+    "less_equal_scalar", "logical_and_scalar", "logical_or_scalar", "logical_xor_scalar",
+]  # fmt: skip
+
+Shape = tuple[int, ...]
+
+_RANK = 5  # every shape is brought to this rank if it can be, so that one kernel serves all
+_SHORT_ROW, _LONG_ROW = 128, 2048
+
+
+@functools.lru_cache(256)
+def _coalesce(a: Shape, b: Shape) -> tuple[Shape, list[Shape]]:
+    """Return the result's shape, and those of a, b and the result with as few axes as can be.
+
+    Neighbouring axes are one if the same operands are broadcast along both.
+    """
+    shape, merged = broadcast_shape({"a": a, "b": b}), [(1, 1, 1)]
+    padded = ((1,) * (len(shape) - len(x)) + x for x in (a, b, shape))
+    for sizes in zip(*padded, strict=True):
+        is_alike = all((x == 1) == (y == 1) for x, y in zip(sizes, merged[-1], strict=True))
+        if is_alike or 1 in (sizes[2], merged[-1][2]):
+            x, y, z = (new * old for new, old in zip(sizes, merged.pop(), strict=True))
+            sizes = x, y, z
+        merged.append(sizes)
+    return shape, list(zip(*[(1, 1, 1)] * (_RANK - len(merged)), *merged, strict=True))
+
+
+def _typed(name: str, value: Any, other: Any, is_logical: bool) -> np.ndarray:
+    """A Python number takes the other operand's dtype where NumPy would give it that."""
+    if type(value) is np.ndarray:
+        return value
+    if is_logical:
+        return np.array(bool(value))
+    dtype: Any = getattr(other, "dtype", np.dtype(float))
+    if type(value) is int and (dtype.kind != "f" or type(other) is int):
+        for fit in [dtype if dtype.kind in "iu" else np.int64, np.int64, np.uint64]:
+            if np.iinfo(fit).min <= value <= np.iinfo(fit).max:
+                return np.array(value, fit)
+        return np.array(math.inf if value > 0 else -math.inf)  # beyond every integer dtype
+    with np.errstate(over="ignore"):
+        return np.array(_as_float(name, value), dtype if dtype.kind == "f" else np.float64)
+
+
+def _as_float(name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        raise il.ArgumentValueError(f"{name} is too large for a float") from None
+
+
+def _apply(name: str, a: Any, b: Any, out: Any, target: Any, engine: str) -> np.ndarray:
+    x = a if type(a) in (int, float) else il.as_array("a", a)
+    y = b if type(b) in (int, float) else il.as_array("b", b)
+    if not type(x) is type(y) is np.ndarray:
+        x, y = _typed("a", x, y, "logical" in name), _typed("b", y, x, "logical" in name)
+    shape, shapes = _coalesce(x.shape, y.shape)
+    is_plain = type(out) is np.ndarray and out.shape == shape and out.flags.c_contiguous
+    if is_plain and x is a and y is b and shapes[2][-1] >= _SHORT_ROW:
+        x, y, z = x.reshape(shapes[0]), y.reshape(shapes[1]), out.reshape(shapes[2])
+        OPERATORS[name](x, y, out=z, target=target, engine=engine)  # which checks `out` itself
+        return out
+    result = Result(out, np.bool_, shape, a=a, b=b)
+    parts = x.reshape(shapes[0]), y.reshape(shapes[1]), result.buffer.reshape(shapes[2])
+    for x, y, z in _with_long_rows(*parts) if shapes[2][-1] < _SHORT_ROW else [parts]:
+        OPERATORS[name](x, y, out=z, target=target, engine=engine)
+    return result.finish()
+
+
+def _with_long_rows(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> list[Any]:
+    """Against one short row, take many rows as one and repeat that row. Some are left over."""
+    rows, length = z.shape[-2:]
+    is_one_row = [v.size == length == v.shape[-1] for v in (x, y, z)]
+    is_one_matrix = rows * length == z.size in (x.size, y.size)
+    if z.size < _LONG_ROW or not (is_one_matrix and any(is_one_row)):
+        return [(x, y, z)]
+    times = max(1, _LONG_ROW // length // 32) * 32
+    cut, long = rows // times * times, (*z.shape[:-2], rows // times, times * length)
+    halves = [
+        (np.tile(v, times), v) if repeats else (v[..., :cut, :].reshape(long), v[..., cut:, :])
+        for v, repeats in zip((x, y, z), is_one_row, strict=True)
+    ]
+    return list(zip(*halves, strict=True))
+
+
+def _between_arrays(name: str) -> Callable[..., np.ndarray]:
+    def function(
+        a: Any, b: Any, *, out: Any = None, target: str | il.Target = "native", engine: str = "auto"
+    ) -> np.ndarray:
+        return _apply(name, a, b, out, target, engine)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"What `np.{name}(a, b)` gives, for any real dtypes, with broadcasting."
+    return function
+
+
+def _with_scalar(name: str) -> Callable[..., np.ndarray]:
+    def function(
+        a: Any,
+        value: float,
+        *,
+        out: Any = None,
+        target: str | il.Target = "native",
+        engine: str = "auto",
+    ) -> np.ndarray:
+        check_type("value", value, numbers.Real | np.bool_, "a number")
+        number = np.array(_as_float("value", value))  # every dtype meets float64 in float64
+        return _apply(name, il.as_array("a", a), number, out, target, engine)
+
+    function.__name__ = function.__qualname__ = f"{name}_scalar"
+    function.__doc__ = f"What `np.{name}(a.astype(np.float64), value)` gives."
+    return function
+
+
+equal, not_equal = map(_between_arrays, ["equal", "not_equal"])
+greater, greater_equal = map(_between_arrays, ["greater", "greater_equal"])
+less, less_equal = map(_between_arrays, ["less", "less_equal"])
+logical_and, logical_or = map(_between_arrays, ["logical_and", "logical_or"])
+logical_xor = _between_arrays("logical_xor")
+
+equal_scalar, not_equal_scalar = map(_with_scalar, ["equal", "not_equal"])
+greater_scalar, greater_equal_scalar = map(_with_scalar, ["greater", "greater_equal"])
+less_scalar, less_equal_scalar = map(_with_scalar, ["less", "less_equal"])
+logical_and_scalar, logical_or_scalar = map(_with_scalar, ["logical_and", "logical_or"])
+logical_xor_scalar = _with_scalar("logical_xor")

@@ -1,0 +1,83 @@
+"""The comparisons and logical operators, each defined once for every dtype, rank and device."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import intrinlab as il
+from intrinlab import te, tir
+from intrinlab.tir import Expr
+
+DTYPES = [
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+    "float16", "float32", "float64",
+]  # fmt: skip
+_GPU_THREADS = 64
+
+
+def _comparison(compare: Callable[[Any, Any], Expr]) -> Callable[[Expr, Expr], Expr]:
+    def formula(a: Expr, b: Expr) -> Expr:
+        if {a.dtype.kind, b.dtype.kind} == {"int", "uint"} and "uint64" in (a.dtype, b.dtype):
+            # No dtype holds both, but a negative value is below every unsigned one.
+            signed, result = (a, compare(-1, 0)) if a.dtype.kind == "int" else (b, compare(0, -1))
+            return tir.select(signed < 0, result, compare(a.astype("uint64"), b.astype("uint64")))
+        common = np.result_type(a.dtype.numpy, b.dtype.numpy)
+        if common == np.float16 and a.dtype == b.dtype:
+            return _compare_halves(compare, a, b)
+        return compare(a.astype(common), b.astype(common))
+
+    return formula
+
+
+def _compare_halves(compare: Callable[[Any, Any], Expr], a: Expr, b: Expr) -> Expr:
+    """As signed magnitudes, which needs no conversion and fills a register with twice as many."""
+    bits = [tir.reinterpret("int16", x) for x in (a, b)]
+    sizes = [x & 0x7FFF for x in bits]
+    keys = [tir.select(x < 0, -size, size) for x, size in zip(bits, sizes, strict=True)]
+    return tir.select(tir.max(*sizes) > 0x7C00, compare(np.nan, np.nan), compare(*keys))
+
+
+def _logical(combine: Callable[[Any, Any], Expr]) -> Callable[[Expr, Expr], Expr]:
+    def is_true(x: Expr) -> Expr:
+        return (tir.reinterpret("int16", x) & 0x7FFF if x.dtype == "float16" else x) != 0
+
+    return lambda a, b: combine(is_true(a), is_true(b))
+
+
+def _define(name: str, formula: Callable[[Expr, Expr], Expr]) -> il.Operator:
+    # Each input is read at the output's index, which broadcasting keeps in bounds.
+    @il.defop(name, dtypes=DTYPES, auto_broadcast=True, mixed_dtypes=True, checked=False)
+    def elementwise(dtypes: tuple[str, str], ndim: int, target: il.Target) -> tuple[Any, ...]:
+        shape = [te.size_var(f"n{axis}") for axis in range(ndim)]
+        a, b = (te.placeholder(shape, dtype, x) for dtype, x in zip(dtypes, "ab", strict=True))
+        out = te.compute(shape, lambda *index: formula(a(*index), b(*index)), "out")
+        s = te.create_schedule(out.op)
+        if target.is_gpu:
+            blocks, threads = s[out].split(s[out].fuse(*out.op.axis), _GPU_THREADS)
+            s[out].bind(blocks, te.thread_axis("blockIdx.x"))
+            s[out].bind(threads, te.thread_axis("threadIdx.x"))
+        else:  # no axis is fused, since that would cost a division for each element
+            s[out].vectorize(s[out].split(out.op.axis[-1], 32, tail="peel")[1])
+        return s, [a, b, out]
+
+    return elementwise
+
+
+OPERATORS = {
+    name: _define(name, formula)
+    for name, formula in {
+        "equal": _comparison(operator.eq),
+        "not_equal": _comparison(operator.ne),
+        "greater": _comparison(operator.gt),
+        "less": _comparison(operator.lt),
+        "greater_equal": _comparison(operator.ge),
+        "less_equal": _comparison(operator.le),
+        "logical_and": _logical(operator.and_),
+        "logical_or": _logical(operator.or_),
+        "logical_xor": _logical(operator.xor),
+    }.items()
+}

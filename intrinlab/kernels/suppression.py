@@ -1,0 +1,178 @@
+"""Non-maximum suppression, in the builder's IR: each box is tested against those kept so far."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+import intrinlab as il
+from intrinlab import te, tir
+from intrinlab.errors import check_choice, check_integer, check_type
+from intrinlab.kernels.filtering import set_bits
+from intrinlab.kernels.sorting import as_scores, sort_scores
+from intrinlab.tir import Expr
+
+_GROUP = 64  # kept boxes tested at a time
+_NOWHERE = 2**15 - 1  # an outline that starts here is beyond every box
+_NAMES = {"e": "float16", "f": "float32", "d": "float64"}
+
+
+def _corners(box: list[Expr], box_format: str) -> list[Expr]:
+    """Return the low x and y, and then the high ones."""
+    if box_format == "center":
+        return [box[i] + sign * (box[i + 2] / 2) for sign in (-1, 1) for i in range(2)]
+    is_flipped = [box[i] >= box[i + 2] for i in range(2)]
+    return [tir.select(is_flipped[i % 2], box[(i + 2) % 4], box[i]) for i in range(4)]
+
+
+def _area(box: list[Expr]) -> Expr:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
+def _overlaps_too_much(a: list[Expr], b: list[Expr], threshold: Expr) -> Expr:
+    """The intersection over the union, rounded step by step as ONNX Runtime rounds it."""
+    low = [tir.select(a[i] > b[i], a[i], b[i]) for i in (0, 1)]
+    high = [tir.select(a[i] < b[i], a[i], b[i]) for i in (2, 3)]
+    shared = _area(low + high)
+    union = _area(a) + _area(b) - shared
+    return (low[0] < high[0]) & (low[1] < high[1]) & (shared / union > threshold)
+
+
+def _coarse(coordinate: Expr) -> Expr:
+    """An int16 that never falls as the coordinate rises: the top half of its bits, put in order."""
+    top = (tir.reinterpret("int32", coordinate.astype("float32")) >> 16).astype("int16")
+    return tir.min(tir.max(top ^ (top >> 15 & 0x7FFF), -_NOWHERE + 1), _NOWHERE - 1)
+
+
+@il.cached
+def _build(
+    dtype: str, box_format: str, has_classes: bool, target: il.Target, engine: str
+) -> il.Kernel:
+    n, most, real = (
+        te.size_var("n"),
+        te.size_var("most"),
+        "float64" if dtype == "float64" else "float32",
+    )
+    boxes, threshold = tir.decl_buffer((n, 4), dtype, "boxes"), te.var("threshold", real)
+    order, classes, result, count = (
+        tir.decl_buffer((size,), "int64", name)
+        for name, size in [
+            ("order", te.size_var()),
+            ("classes", te.size_var()),
+            ("result", most),
+            ("count", 1),
+        ]
+    )
+    ib = tir.ir_builder.create()
+    # Most boxes do not even touch, which 16 bits of each side are enough to see.
+    outlines = ib.allocate("int16", (most // _GROUP + 1, 4, _GROUP), "outlines").buffer
+    found, is_kept = ib.allocate("int64", (1,), "found"), ib.allocate("bool", (1,), "is_kept")
+    found[0] = 0
+
+    def box_at(index: Expr) -> list[Expr]:
+        given = [boxes[index, i].astype(real) for i in range(4)]
+        return [ib.let("side", side) for side in _corners(given, box_format)]
+
+    with ib.for_range(0, order.shape[0], "rank") as rank:
+        with ib.if_scope(found[0] == most):
+            ib.break_loop()
+        index, later = ib.let("index", order[rank]), order[tir.min(rank + 4, order.shape[0] - 1)]
+        ib.emit(tir.prefetch(tir.address_of(boxes[later, 0])))
+        # Measured from the first box, coordinates keep their detail wherever the image lies.
+        box, origin = (
+            box_at(index),
+            [tir.select(abs(x) < np.inf, x, 0) for x in box_at(tir.const(0))],
+        )
+        outline = [ib.let("coarse", _coarse(box[i] - origin[i % 2])) for i in range(4)]
+        is_kept[0] = True
+        with ib.for_range(0, (found[0] + (_GROUP - 1)) // _GROUP, "group") as group:
+            sides = [outlines.vload([group, i, 0], f"int16x{_GROUP}") for i in range(4)]
+            apart = [(sides[i] > outline[i + 2]) | (sides[i + 2] < outline[i]) for i in (0, 1)]
+            with set_bits(ib, tir.mask_to_bits(~(apart[0] | apart[1]))) as lane:
+                other = ib.let("other", result[group * _GROUP + lane])
+                loses = _overlaps_too_much(box_at(other), box, threshold)
+                is_kept[0] &= ~(
+                    loses & (classes[other] == classes[index]) if has_classes else loses
+                )
+            with ib.if_scope(~is_kept[0]):
+                ib.break_loop()
+        with ib.if_scope(is_kept[0]):
+            group, lane = found[0] // _GROUP, found[0] % _GROUP
+            with ib.if_scope(lane == 0):
+                for i in range(4):
+                    ib.emit(outlines.vstore([group, i, 0], tir.const(_NOWHERE, f"int16x{_GROUP}")))
+            for i in range(4):
+                ib.emit(outlines.vstore([group, i, lane], outline[i]))
+            ib.emit(result.vstore([found[0]], index))
+            found[0] += 1
+    ib.emit(count.vstore([0], found[0]))
+    args = [boxes, order, classes, result, count, threshold]
+    # The wrapper has checked the shapes, and the order comes from our own sort.
+    return il.build(ib.get(), args, target, "nms", engine=engine, checked=False)
+
+
+def nms(
+    boxes: Any,
+    scores: Any,
+    iou_threshold: float,
+    *,
+    classes: Any = None,
+    score_threshold: float | None = None,
+    max_output: int | None = None,
+    box_format: str = "corners",
+    target: str | il.Target = "native",
+    engine: str = "auto",
+) -> np.ndarray:
+    """Return the int64 indices of the boxes that no better box overlaps too much, best first.
+
+    A box goes if its IoU with a kept box of its class is above `iou_threshold`, or if its score is
+    NaN or not above `score_threshold`. Of equal scores, the first is better. `boxes` is `(n, 4)`:
+    two opposite corners, or with "center" the centre's x and y, the width and the height.
+    """
+    corners, values = _as_boxes(boxes), as_scores(scores)
+    n = len(corners)
+    if values.shape != (n,):
+        raise il.ArgumentValueError(f"scores must have shape {(n,)}, not {values.shape}")
+    labels = np.empty(0, np.int64) if classes is None else _as_classes(classes, n)
+    check_type("iou_threshold", iou_threshold, numbers.Real, "a number")
+    if not 0 <= iou_threshold <= 1:
+        raise il.ArgumentValueError(f"iou_threshold must be between 0 and 1, not {iou_threshold}")
+    most = n if max_output is None else min(n, check_integer("max_output", max_output, 0, 2**63))
+    check_choice("box_format", box_format, ("corners", "center"))
+    check_type("score_threshold", score_threshold, numbers.Real | None, "a number")
+
+    values, order = sort_scores(values, target=target, engine=engine)
+    if score_threshold is not None:
+        wide = np.float64 if values.dtype == np.float64 else np.float32
+        limit = il.as_array("score_threshold", [score_threshold], wide)
+        order = order[: np.count_nonzero(values > limit)]
+    elif n and np.isnan(values[-1]):
+        order = order[: np.count_nonzero(values == values)]
+    name = _NAMES[corners.dtype.char]
+    result, count = np.empty(most, np.int64), np.empty(1, np.int64)
+    kernel = _build(name, box_format, classes is not None, il.Target(target), engine)
+    kernel(corners, order, labels, result, count, float(iou_threshold))
+    return result[: count[0]].copy()
+
+
+def _as_boxes(boxes: Any) -> np.ndarray:
+    array = il.as_array("boxes", boxes)
+    array = array.reshape(0, 4) if array.shape == (0,) else array
+    if array.ndim != 2 or array.shape[1] != 4:
+        raise il.ArgumentValueError(f"boxes must have shape (n, 4), not {array.shape}")
+    return array if array.dtype.char in _NAMES else array.astype(np.float64)
+
+
+def _as_classes(classes: Any, n: int) -> np.ndarray:
+    """A detector's output holds its classes as floats, beside the boxes."""
+    array = il.as_array("classes", classes)
+    if array.shape != (n,):
+        raise il.ArgumentValueError(f"classes must have shape {(n,)}, not {array.shape}")
+    if (
+        array.dtype.kind == "f"
+        and not ((array == np.trunc(array)) & (abs(array) < np.float64(2**62))).all()
+    ):
+        raise il.ArgumentValueError("classes must hold whole numbers")
+    return array.astype(np.int64, copy=False)

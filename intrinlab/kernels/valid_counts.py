@@ -1,0 +1,179 @@
+"""Moves the boxes that are worth looking at to the front, and counts them. In the builder's IR."""
+
+from __future__ import annotations
+
+import contextlib
+import numbers
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import intrinlab as il
+from intrinlab import te, tir
+from intrinlab.errors import check_choice, check_integer, check_type
+from intrinlab.kernels.filtering import where
+from intrinlab.tir import Expr
+
+_SCAN_THREADS = 64
+
+
+class _Compactor:
+    def __init__(self, dtype: str, fields: int, has_id: bool) -> None:
+        self.ib, self.fields, self.has_id = tir.ir_builder.create(), fields, has_id
+        self.batch, self.n, self.id_index, self.score_index = map(
+            te.size_var, ["batch", "n", "id_index", "score_index"]
+        )
+        shapes = {"data": (self.batch, self.n, fields), "threshold": (1,), "count": (self.batch,)}
+        shapes |= {"boxes": shapes["data"], "indices": shapes["data"][:2]}
+        buffers = [
+            tir.decl_buffer(shape, "int32" if name in ("count", "indices") else dtype, name)
+            for name, shape in shapes.items()
+        ]
+        self.args = [*buffers, self.id_index, self.score_index]
+        self.data, self.threshold, self.count, self.boxes, self.indices = map(
+            self.ib.buffer_ptr, buffers
+        )
+
+    def _is_valid(self, b: Expr, i: Expr) -> Expr:
+        is_valid = self.data[b, i, self.score_index] > self.threshold[0]
+        return is_valid & (self.data[b, i, self.id_index] >= 0) if self.has_id else is_valid
+
+    def _copy_row(self, b: Expr, to: Expr, source: Expr) -> None:
+        with self.ib.for_range(
+            0, self.fields, "field", kind="unroll" if self.fields <= 16 else "serial"
+        ) as field:
+            self.boxes[b, to, field] = self.data[b, source, field]
+
+    def fused(self) -> tir.Stmt:
+        """One pass for a CPU: find the valid rows, copy them, and fill the rest."""
+        ib, n = self.ib, self.n
+        with ib.for_range(0, self.batch, "b") as b:
+            found = ib.allocate("int64", (1,), "found")
+            found[0] = 0
+            with where(ib, n, lambda i: self._is_valid(b, i)) as i:
+                self.indices[b, found[0]] = i.astype("int32")
+                self._copy_row(b, found[0], i)
+                found[0] += 1
+            count = ib.let("count", found[0])
+            self.count[b] = count.astype("int32")
+            for array, width in ((self.indices, 1), (self.boxes, self.fields)):
+                with ib.for_range(
+                    (b * n + count) * width, (b + 1) * n * width, kind="vectorize"
+                ) as i:
+                    array[i] = -1
+        return ib.get()
+
+    @contextlib.contextmanager
+    def _launch(self, blocks: Any, threads: int) -> Iterator[tuple[Expr, Expr]]:
+        block, thread = te.thread_axis("blockIdx.x"), te.thread_axis("threadIdx.x")
+        with self.ib.new_scope():
+            self.ib.scope_attr(block, "thread_extent", blocks)
+            self.ib.scope_attr(thread, "thread_extent", threads)
+            yield block, thread
+
+    @contextlib.contextmanager
+    def _a_thread_each(self, count: Expr, threads: int) -> Iterator[Expr]:
+        with (
+            self._launch((count + (threads - 1)) // threads, threads) as (block, thread),
+            self.ib.if_scope(block * threads + thread < count),
+        ):
+            yield block * threads + thread
+
+    def scan(self, threads: int) -> tir.Stmt:
+        """Four launches for a GPU: zero the counts, flag and count, scan, and scatter."""
+        ib, n = self.ib, self.n
+        flags = ib.allocate("int32", (self.batch, n), "flags", scope="global")
+        places = ib.allocate("int32", (self.batch, n), "places", scope="global")
+        # In the same launch as the additions, a late zero could erase some of them.
+        with self._a_thread_each(self.batch, threads) as b:
+            self.count[b] = 0
+        with self._a_thread_each(self.batch * n, threads) as box:
+            b, i = box // n, box % n
+            flags[b, i] = self._is_valid(b, i).astype("int32")
+            with ib.if_scope(flags[b, i] == 1):
+                ib.emit(tir.atomic_add(tir.address_of(self.count[b]), 1))
+        self._exclusive_scan(flags, places)
+        with self._a_thread_each(self.batch * n, threads) as box:
+            b, i = box // n, box % n
+            with ib.if_scope(flags[b, i] == 1):
+                self._copy_row(b, ib.let("to", places[b, i]), i)
+                self.indices[b, places[b, i]] = i.astype("int32")
+            with ib.if_scope(i >= self.count[b]):
+                self.indices[b, i] = -1
+                with ib.for_range(0, self.fields, "field") as field:
+                    self.boxes[b, i, field] = -1
+        return ib.get()
+
+    def _exclusive_scan(self, flags: Any, places: Any) -> None:
+        """A block for each batch. Its threads add up a stretch each, and then each other's sums."""
+        ib, length = self.ib, (self.n + (_SCAN_THREADS - 1)) // _SCAN_THREADS
+        with self._launch(self.batch, _SCAN_THREADS) as (b, thread):
+            sums = ib.allocate("int32", (_SCAN_THREADS,), "sums", scope="shared")
+            total, stop = (
+                ib.allocate("int32", (1,), "total"),
+                tir.min((thread + 1) * length, self.n),
+            )
+            total[0] = 0
+            with ib.for_range(thread * length, stop) as i:
+                places[b, i] = total[0]
+                total[0] += flags[b, i]
+            own = ib.let("own", total[0])
+            for distance in (2**step for step in range(_SCAN_THREADS.bit_length() - 1)):
+                sums[thread] = total[0]
+                ib.emit(tir.barrier())
+                total[0] += tir.if_then_else(thread >= distance, sums[thread - distance], 0)
+                ib.emit(tir.barrier())
+            with ib.for_range(thread * length, stop) as i:
+                places[b, i] += total[0] - own
+
+
+@il.cached
+def _build(
+    dtype: str, fields: int, has_id: bool, method: str, target: il.Target, engine: str
+) -> il.Kernel:
+    compactor = _Compactor(dtype, fields, has_id)
+    body = compactor.fused() if method == "fused" else compactor.scan(target.max_num_threads)
+    # The wrapper has checked the two columns, and no count can pass n.
+    return il.build(body, compactor.args, target, "get_valid_counts", engine=engine, checked=False)
+
+
+def get_valid_counts(
+    data: Any,
+    score_threshold: float = 0,
+    id_index: int = 0,
+    score_index: int = 1,
+    *,
+    method: str | None = None,
+    target: str | il.Target = "native",
+    engine: str = "auto",
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return `(count, boxes, indices)` for float `data` of shape `(batch, boxes, fields)`.
+
+    A row is valid if its score is above the threshold and its class id is not negative; a negative
+    `id_index` means that there are no ids. The valid rows and their indices come first, in their
+    old order, and all the rest is -1. `method` is "fused" on a CPU, and "scan" on a GPU.
+    """
+    rows, target = il.as_array("data", data), il.Target(target)
+    if isinstance(data, (list, tuple)) and rows.dtype.kind != "f":
+        rows = rows.astype(np.float64)
+    if rows.dtype.char not in "efd":
+        raise il.ArgumentTypeError(
+            f"data must have dtype float16, float32 or float64, not {rows.dtype}"
+        )
+    if rows.ndim != 3 or not rows.shape[2] or rows.shape[1] >= 2**31:
+        raise il.ArgumentValueError(
+            f"data must have shape (batch, boxes, fields), with under 2**31 boxes, not {rows.shape}"
+        )
+    batch, n, fields = rows.shape
+    id_index = check_integer("id_index", id_index, -(2**63), fields - 1)
+    score_index = check_integer("score_index", score_index, 0, fields - 1)
+    check_type("score_threshold", score_threshold, numbers.Real, "a number")
+    method = method or ("scan" if target.is_gpu else "fused")
+    check_choice("method", method, ("scan",) if target.is_gpu else ("fused", "scan"))
+    check_choice("engine", engine, il.ENGINES)
+    threshold = il.as_array("score_threshold", [score_threshold], rows.dtype)
+    results = np.empty(batch, np.int32), np.empty_like(rows), np.empty((batch, n), np.int32)
+    kernel = _build(rows.dtype.name, fields, id_index >= 0, method, target, engine)
+    kernel(rows, threshold, *results, max(id_index, 0), score_index)
+    return results

@@ -1,0 +1,108 @@
+"""Runs a kernel on a GPU: copies its arrays in, makes its launches, and copies the results out."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from intrinlab import tir
+from intrinlab.backends.abi import out_of_memory
+from intrinlab.backends.c.devices import DeviceCode
+from intrinlab.backends.interpreter import Machine
+from intrinlab.errors import KernelError
+from intrinlab.runtime.kernel import Runner
+from intrinlab.tir import Buffer, Stmt
+from intrinlab.tir.launch import Launch
+
+
+class Device(Protocol):
+    """A failure at run time raises `KernelError`."""
+
+    def compile(self, source: str, names: Sequence[str], fast_math: bool) -> dict[str, Any]: ...
+
+    def allocate(self, size: int) -> Any: ...
+
+    def upload(self, memory: Any, array: np.ndarray) -> None: ...
+
+    def download(self, memory: Any, array: np.ndarray) -> None: ...
+
+    def launch(self, kernel: Any, grid: list[int], block: list[int], args: list[Any]) -> None: ...
+
+
+# For each language: the package that drives its devices, and our module that uses it.
+_DRIVERS = {"opencl": ("pyopencl", "opencl"), "cuda": ("cuda.core", "cuda")}
+
+
+@functools.cache
+def find_device(language: str) -> Device | None:
+    """The first device, or None if there is none or its package is not installed."""
+    package, module = _DRIVERS[language]
+    parts = package.split(".")
+    if not all(importlib.util.find_spec(".".join(parts[: n + 1])) for n in range(len(parts))):
+        return None
+    return importlib.import_module(f"intrinlab.runtime.{module}").open_device()
+
+
+class DeviceRunner(Runner):
+    def __init__(self, device: Device, code: DeviceCode, fast_math: bool) -> None:
+        super().__init__(self._call)
+        self._device, self._code, self._lock = device, code, threading.Lock()
+        names = [entry.name for entry in code.entries.values()]
+        self._kernels = device.compile(code.source, names, fast_math) if names else {}
+
+    def _call(self, values: list[Any]) -> None:
+        function, host = self._code.function, _Host(self._device, self._code, self._kernels)
+        pairs = list(zip((*function.params, *function.sizes), values, strict=True))
+        with self._lock, np.errstate(all="ignore"):  # a kernel object holds its arguments
+            for param, value in pairs:
+                if isinstance(param, Buffer):  # outputs too, of which it may write only a part
+                    host.arrays[param] = host.copy_of(value)
+                else:
+                    host.variables[param] = param.dtype.numpy.type(value)
+            host.finish(function.body)
+            for param, value in pairs:
+                if param in function.outputs and value.size:
+                    self._device.download(host.arrays[param], value)
+
+
+class _Host(Machine):
+    """The interpreter runs what lies between the launches, which touches only sizes."""
+
+    def __init__(self, device: Device, code: DeviceCode, kernels: dict[str, Any]) -> None:
+        super().__init__({})
+        self.device, self.code, self.kernels = device, code, kernels
+        self.arrays: dict[Any, Any] = {}
+
+    def copy_of(self, array: np.ndarray) -> Any:
+        memory = self.device.allocate(max(array.nbytes, 8))
+        if array.size:
+            self.device.upload(memory, array)
+        return memory
+
+    def allocate(self, buffer: Buffer) -> None:
+        count = math.prod(max(int(self.value(size)), 0) for size in buffer.array_shape)
+        try:
+            self.arrays[buffer] = self.device.allocate(max(count * buffer.dtype.bits // 8, 8))
+        except KernelError:
+            raise KernelError(out_of_memory(buffer)) from None
+
+    def launch(self, root: tir.For) -> Iterator[Stmt]:
+        entry = self.code.entries[root]
+        extents = {tag: int(self.value(x)) for tag, x in Launch.of(root).extents().items()}
+        grid, block = ([extents.get(f"{x}Idx.{a}", 1) for a in "xyz"] for x in ("block", "thread"))
+        if min(*grid, *block) > 0:
+            args = [self.arrays[x] if x in self.arrays else self.variables[x] for x in entry.params]  # type: ignore[index]
+            status = np.zeros(1, np.int32)
+            flag = [self.copy_of(status)] if entry.can_fail else []
+            self.device.launch(self.kernels[entry.name], grid, block, args + flag)
+            for memory in flag:
+                self.device.download(memory, status)
+            if status[0]:
+                raise KernelError(self.code.messages[status[0] - 1])
+        return iter(())

@@ -1,0 +1,80 @@
+"""An operator is defined once, and compiled when a dtype, rank or target is first used."""
+
+import numpy as np
+import pytest
+from support import as_users_hold_it, assert_same, gpu_ways
+
+import intrinlab as il
+from intrinlab import te
+
+
+def make_add(calls, **options):
+    @il.defop("add", dtypes=["float32", np.int16], auto_broadcast=True, **options)
+    def add(dtype, ndim, target):
+        calls.append((dtype, ndim, target.name))
+        A, B = (te.placeholder([te.var() for _ in range(ndim)], dtype, name) for name in "AB")
+        C = te.compute(A.shape, lambda *i: A(*i) + B(*i), "C")
+        s = te.create_schedule(C.op)
+        if ndim and target.is_gpu:
+            s[C].bind(s[C].fuse(*C.op.axis), te.thread_axis("blockIdx.x"))
+        elif ndim:
+            s[C].vectorize(C.op.axis[-1])
+        return s, [A, B, C]
+
+    return add
+
+
+@gpu_ways
+def test_broadcasts_without_compiling_again(way):
+    add, rng = make_add(calls := []), np.random.default_rng(0)
+    for shapes in [
+        ((2, 3), (2, 3)),
+        ((4, 1), (19,)),
+        ((), (1, 1)),
+        ((1, 9), (3, 1)),
+        ((0, 2), (2,)),
+    ]:
+        a, b = (rng.integers(99, size=shape, dtype="int16") for shape in shapes)
+        assert_same(add(a, b, **way), a + b)
+    assert calls == [("int16", 2, way["target"])]
+
+
+def test_arrays_as_users_hold_them_and_rank_zero():
+    add, a = make_add([]), np.arange(6, dtype="float32").reshape(2, 3)
+    for name, held in as_users_hold_it(a).items():
+        assert_same(add(held, a[0]), a + a[0], name)
+    assert add(np.float32(2), 0.5) == 2.5
+    add(a, a, out=(out := np.empty((3, 2), "float32")).T)
+    assert_same(out.T, 2 * a)
+
+
+def test_without_broadcasting_the_output_has_its_own_shape():
+    @il.defop("row_sums", dtypes=["int32"], ranks=[2])
+    def row_sums(dtype, ndim, target):
+        A = te.placeholder((te.var("m"), te.var("n")), dtype, "A")
+        k = te.reduce_axis((0, A.shape[1]))
+        B = te.compute(A.shape[:1], lambda i: te.sum(A[i, k], k))
+        return te.create_schedule(B.op), [A, B]
+
+    assert row_sums(np.ones((2, 5), "int32")).tolist() == [5, 5]
+
+
+x = np.ones((2, 3), "float32")
+
+
+@pytest.mark.parametrize(
+    ("args", "options", "message"),
+    [
+        ((x.astype("int8"),) * 2, {}, "not defined for the dtype int8, but for: float32, int16"),
+        ((x, x.astype("int16")), {}, "input 2 must have dtype float32"),
+        ((x[0], x[0]), {}, "not defined for the rank 1"),
+        ((x, x), {"target": "generic"}, "not defined for the target generic"),
+        ((x, x.T), {}, r"input 1 of shape \(2, 3\) and input 2 of shape \(3, 2\) cannot be"),
+        ((x,), {}, "takes 2 inputs, not 1"),
+        ((x, x), {"out": x[::-1]}, "out overlaps input 1"),
+        ((x, x), {"out": x}, "C overlaps A"),
+    ],
+)
+def test_refusals(args, options, message):
+    with pytest.raises(il.Error, match=message):
+        make_add([], ranks=[2], targets=["native"])(*args, **options)
