@@ -63,6 +63,7 @@ REFERENCES = {
     "mpsadbw": mpsadbw,
     "vpopcntd|v?cnt": np.frompyfunc(int.bit_count, 1, 1),
     "[suv]mull": lambda a, b: a * b,
+    "[suv]mlal": lambda acc, a, b: acc + a * b,
     "[su]addlp|vpaddl": lambda a: sums_of(2, a),
     "[su]adalp|vpadal": lambda acc, a: acc + sums_of(2, a),
     "addp|vpadd": lambda a, b: sums_of(2, np.hstack([a, b])),
