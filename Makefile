@@ -7,7 +7,7 @@ BENCHMARKS ?= matmul_int8 conv2d_int8 auto_tensorize bitserial elementwise sorti
 # These pin OpenBLAS to slow kernels where they are set, which would flatter us beside NumPy.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: lab test lint notebooks bench
+.PHONY: lab test lint fuzz notebooks book bench
 
 lab: $(VENV)/.lab  ## Open JupyterLab on the first lesson
 	$(FAIR) $(BIN)/jupyter lab $(LAB_FLAGS) $(firstword $(LESSONS))
