@@ -25,13 +25,13 @@ WAYS = {
 }
 every_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
 
-# CI installs PoCL and NVRTC, and sets this so that their tests fail rather than skip.
-_GPU_TOOLS_ARE_REQUIRED = bool(os.environ.get("INTRINLAB_REQUIRE_GPU_TOOLS"))
+# CI installs PoCL, NVRTC and Chromium, and sets this so that their tests fail rather than skip.
+TOOLS_ARE_REQUIRED = bool(os.environ.get("INTRINLAB_REQUIRE_TOOLS"))
 needs_opencl = pytest.mark.skipif(
-    not (_GPU_TOOLS_ARE_REQUIRED or il.Target("opencl").runs_here), reason="no OpenCL device"
+    not (TOOLS_ARE_REQUIRED or il.Target("opencl").runs_here), reason="no OpenCL device"
 )
 needs_nvrtc = pytest.mark.skipif(
-    not (_GPU_TOOLS_ARE_REQUIRED or importlib.util.find_spec("cuda")), reason="no cuda-core"
+    not (TOOLS_ARE_REQUIRED or importlib.util.find_spec("cuda")), reason="no cuda-core"
 )
 needs_cuda = pytest.mark.skipif(not il.Target("cuda").runs_here, reason="no CUDA device")
 # Every way in which a program with blocks and threads can run.
