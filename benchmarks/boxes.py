@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
 import peers
 import powerboxes
-from report import SECONDS, heading, ratio, row
+from case import Case, Setting
+from ceilings import streaming
 
-from intrinlab import bench, kernels
+from intrinlab import kernels
 
 rng = np.random.default_rng(0)
 
@@ -24,14 +27,32 @@ def with_numpy(data: np.ndarray) -> tuple[np.ndarray, ...]:
     return count, boxes, indices
 
 
-def valid_counts() -> None:
-    entries = {"NumPy": with_numpy, "ours": lambda data: kernels.get_valid_counts(data, 0.9)}
-    result = bench.compare(entries, rng.random((8, 25_200, 6), np.float32), seconds=SECONDS)
-    heading("Valid counts of (8, 25200, 6), a tenth valid", "NumPy, ms", "ours, ms", "speedup")
-    row(*(f"{result[name].median * 1e3:.2f}" for name in entries), ratio(result.speedup("ours")))
+def valid_counts(setting: Setting) -> Case:
+    data = rng.random((8, 25_200, 6), np.float32)
+    expected = with_numpy(data)
+    return Case(
+        "get_valid_counts", "(8, 25200, 6), a tenth valid",
+        lambda: kernels.get_valid_counts(data, 0.9, target=setting.target), expected,
+        {"take": lambda: with_numpy(data)},
+        ceiling=streaming(data.nbytes, sum(x.nbytes for x in expected), setting),
+    )  # fmt: skip
 
 
-def suppression(n: int) -> None:
+def nms_with_numpy(boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Keep the best box, and drop from the rest all that it overlaps."""
+    order, kept = np.argsort(-scores, kind="stable"), []
+    rest = np.vstack([boxes[order].T, np.prod(boxes[order, 2:] - boxes[order, :2], axis=1)])
+    while len(order):
+        kept.append(order[0])
+        best = rest[:, :1]
+        sides = np.maximum(np.minimum(rest[2:4], best[2:4]) - np.maximum(rest[:2], best[:2]), 0)
+        shared = sides[0] * sides[1]
+        stays = np.flatnonzero(shared <= 0.5 * (rest[4] + best[4] - shared))
+        order, rest = order[stays], rest.take(stays, axis=1)
+    return np.array(kept)
+
+
+def suppression(n: int, setting: Setting) -> Case:
     """Twenty boxes around each object, on an image that grows with their number."""
     centres = rng.uniform(0, 60 * n**0.5, (n // 20, 2)).repeat(20, 0) + rng.normal(0, 3, (n, 2))
     sizes = rng.uniform(40, 120, (n // 20, 2)).repeat(20, 0) * rng.uniform(0.9, 1.1, (n, 2))
@@ -39,24 +60,18 @@ def suppression(n: int) -> None:
     scores = (rng.permutation(n) + 1).astype(np.float32) / n
     rectangles, wide = np.hstack([boxes[:, :2], sizes]), scores.astype(np.float64)
     others = {
-        "ONNX Runtime": peers.onnx_runtime_nms(boxes, scores, 0.5),
         "OpenCV": lambda: cv2.dnn.NMSBoxes(rectangles, scores, 0, 0.5),
         "powerboxes": lambda: powerboxes.nms(boxes, wide, 0.5, 0.0),
         "powerboxes, R-tree": lambda: powerboxes.rtree_nms(boxes, wide, 0.5, 0.0),
     }
-    result = bench.compare(
-        {**others, "ours": lambda: kernels.nms(boxes, scores, 0.5)}, seconds=SECONDS
-    )
-    speedups = (ratio(result.speedup("ours", name)) for name in others)
-    row(f"{n:,}", f"{result['ours'].median * 1e3:.3f}", *speedups)
-
-
-if __name__ == "__main__":
-    cv2.setNumThreads(1)
-    valid_counts()
-    heading(
-        "NMS, one thread: our speedup over each peer",
-        "boxes", "ours, ms", "ONNX Runtime", "OpenCV", "powerboxes", "powerboxes, R-tree",
+    if not setting.held:
+        others["ONNX Runtime"] = peers.onnx_runtime_nms(boxes, scores, 0.5)
+    return Case(
+        "nms", f"{n:,} boxes", lambda: kernels.nms(boxes, scores, 0.5, target=setting.target),
+        nms_with_numpy(boxes, scores), {"greedy": lambda: nms_with_numpy(boxes, scores)}, others,
     )  # fmt: skip
-    for count in (1000, 6000, 30_000):
-        suppression(count)
+
+
+def cases(setting: Setting) -> Iterator[Case]:
+    yield valid_counts(setting)
+    yield from (suppression(count, setting) for count in (1000, 6000, 30_000))

@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
-from report import SECONDS, heading, ratio, row
+from case import Case, Setting
+from ceilings import streaming
 
-from intrinlab import bench, kernels
+from intrinlab import kernels
 
 SIZE = 65_536
 rng = np.random.default_rng(0)
 
 
-def race(label: str, numpy: Callable[[], np.ndarray], ours: Callable[[], np.ndarray]) -> None:
-    result = bench.compare({"NumPy": numpy, "ours": ours}, seconds=SECONDS)
-    times = (f"{result[name].median * 1e6:.1f}" for name in ("NumPy", "ours"))
-    row(label, *times, ratio(result.speedup("ours")))
-
-
-def maths(name: str, low: float, high: float) -> None:
+def maths(name: str, low: float, high: float, setting: Setting) -> Case:
     x, out = rng.uniform(low, high, SIZE).astype(np.float32), np.empty(SIZE, np.float32)
     theirs, ours = getattr(np, name), getattr(kernels, name)
-    race(f"`{name}`", lambda: theirs(x, out=out), lambda: ours(x, out=out))
+    return Case(
+        name, "65,536", lambda: ours(x, out=out, target=setting.target), theirs(x),
+        {"in place": lambda: theirs(x, out=out)}, ceiling=streaming(x.nbytes, x.nbytes, setting),
+    )  # fmt: skip
 
 
-def requantize(dtype: str, zero_point: int, scale: float | np.ndarray) -> None:
+def requantize(dtype: str, zero_point: int, scale: float | np.ndarray, setting: Setting) -> Case:
     x = rng.integers(-50_000, 50_000, (SIZE // 64, 64), np.int32)
     wide, out = np.empty(x.shape, np.int64), np.empty(x.shape, dtype)
     multiplier, shift = kernels.quantize_multiplier(scale)
@@ -41,19 +39,20 @@ def requantize(dtype: str, zero_point: int, scale: float | np.ndarray) -> None:
         return out
 
     ours = kernels.Requantize(multiplier, shift, output_zero_point=zero_point, dtype=dtype)
-    each = "per channel" if np.ndim(scale) else f"scale {scale}"
-    race(f"`requantize` to {dtype}, {each}", numpy, lambda: ours(x, out=out))
+    return Case(
+        "requantize",
+        f"65,536 to {dtype}, " + ("per channel" if np.ndim(scale) else f"scale {scale}"),
+        lambda: ours(x, out=out, target=setting.target),
+        numpy().copy(),
+        {"in place": numpy},
+        ceiling=streaming(x.nbytes, out.nbytes, setting),
+    )
 
 
-def main() -> None:
-    heading("65,536 elements, one thread", "kernel", "NumPy, µs", "ours, µs", "speedup")
-    maths("exp", -20, 20)
-    maths("log", 0.001, 1000)
-    requantize("uint8", 128, 0.003)
-    requantize("uint8", 128, rng.uniform(0.001, 0.003, 64))
-    requantize("int32", 0, 0.3)
-    requantize("int32", 0, 1.5)
-
-
-if __name__ == "__main__":
-    main()
+def cases(setting: Setting) -> Iterator[Case]:
+    yield maths("exp", -20, 20, setting)
+    yield maths("log", 0.001, 1000, setting)
+    yield requantize("uint8", 128, 0.003, setting)
+    yield requantize("uint8", 128, rng.uniform(0.001, 0.003, 64), setting)
+    yield requantize("int32", 0, 0.3, setting)
+    yield requantize("int32", 0, 1.5, setting)

@@ -1,33 +1,39 @@
-"""`kernels.logic` beside NumPy, both writing into an array that exists."""
+"""`kernels.logic` beside NumPy and PyTorch, all writing into an array that exists."""
 
 from __future__ import annotations
 
-import numpy as np
-from report import SECONDS, heading, ratio, row
+from collections.abc import Iterator
 
-from intrinlab import bench, kernels
+import numpy as np
+import torch
+from case import Case, Setting
+from ceilings import streaming
+
+from intrinlab import kernels
 
 MILLION = (1_000_000,)
-CASES = [  # operator, dtype, shapes
-    ("less", "float32", MILLION, MILLION),
-    ("logical_xor", "float32", MILLION, MILLION),
-    ("less", "float16", MILLION, MILLION),
-    ("less", "float32", (200_000, 3), (3,)),
-    ("less", "float32", (1000,), (1000,)),
+CASES = [  # label, operator, dtype, shapes
+    ("a million", "less", "float32", MILLION, MILLION),
+    ("a million", "logical_xor", "float32", MILLION, MILLION),
+    ("a million", "less", "float16", MILLION, MILLION),
+    ("(200000, 3) with (3,)", "less", "float32", (200_000, 3), (3,)),
+    ("1,000", "less", "float32", (1000,), (1000,)),
 ]
 
 
-def race(name: str, dtype: str, *shapes: tuple[int, ...]) -> None:
+def operator(setting: Setting, label: str, name: str, dtype: str, *shapes: tuple[int, ...]) -> Case:
     rng = np.random.default_rng(0)
     a, b = (rng.integers(-2, 3, shape).astype(dtype) for shape in shapes)
-    theirs, ours, out = getattr(np, name), getattr(kernels.logic, name), np.empty(a.shape, bool)
-    entries = {"NumPy": lambda: theirs(a, b, out=out), "ours": lambda: ours(a, b, out=out)}
-    result = bench.compare(entries, seconds=SECONDS)
-    times = (f"{result[entry].median * 1e6:,.1f}" for entry in entries)
-    row(f"`{name}`", dtype, f"{a.shape} and {b.shape}", *times, ratio(result.speedup("ours")))
+    out = np.empty(a.shape, bool)
+    ours, numpy, peer = (getattr(library, name) for library in (kernels.logic, np, torch))
+    x, y, z = map(torch.from_numpy, (a, b, out))
+    return Case(
+        f"logic.{name}", f"{label}, {dtype}",
+        lambda: ours(a, b, out=out, target=setting.target), numpy(a, b),
+        {"in place": lambda: numpy(a, b, out=out)}, {"PyTorch": lambda: peer(x, y, out=z)},
+        streaming(a.nbytes + b.nbytes, out.nbytes, setting),
+    )  # fmt: skip
 
 
-if __name__ == "__main__":
-    heading("Logic, one thread", "operator", "dtype", "shapes", "NumPy, µs", "ours, µs", "speedup")
-    for case in CASES:
-        race(*case)
+def cases(setting: Setting) -> Iterator[Case]:
+    return (operator(setting, *case) for case in CASES)

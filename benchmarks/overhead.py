@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from report import SECONDS, heading, row
+from report import print_table
 
 import intrinlab as il
 from intrinlab import bench, te
@@ -51,11 +51,10 @@ def call_cost() -> None:
     }
     arrays = [np.ones(1, np.float32) for _ in range(3)]
     result = bench.compare(
-        entries, *arrays, expected=2 * arrays[0], unchecked=[*entries][:1], seconds=SECONDS
+        entries, *arrays, expected=2 * arrays[0], unchecked=[*entries][:1], seconds=1
     )
-    heading("One call", "of", "µs")
-    for name in entries:
-        row(name, f"{result[name].median * 1e6:.2f}")
+    rows = ([name, f"{result[name].median * 1e6:.2f}"] for name in entries)
+    print_table(["One call of", "µs"], *rows)
 
 
 def start_up() -> None:
@@ -66,9 +65,8 @@ def start_up() -> None:
             times[name].append(
                 float(subprocess.check_output([sys.executable, "-c", PROGRAM.format(add)]))
             )
-    heading("Import, build and run in a new process, after NumPy's import", "library", "seconds")
-    for name, samples in times.items():
-        row(name, f"{statistics.median(samples):.2f}")
+    rows = ([name, f"{statistics.median(samples):.2f}"] for name, samples in times.items())
+    print_table(["Import, build and run, after NumPy's import", "Seconds"], *rows)
 
 
 if __name__ == "__main__":

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
 import torch
+from case import Run
 from onnx import helper, numpy_helper
 
-Product = Callable[[], Any]
+
+def use_threads(count: int) -> None:
+    """`bench.compare` sets OpenBLAS and OpenMP, and ONNX Runtime is told for each session."""
+    torch.set_num_threads(count)
+    cv2.setNumThreads(count)
 
 
 def _info(name: str, array: np.ndarray) -> Any:
@@ -35,7 +40,7 @@ def _session(
 
 def _onnx_node(
     node: Any, x: np.ndarray, constants: dict[str, Any], out: np.ndarray, threads: int
-) -> Product:
+) -> Run:
     """Run one node from "x" to "out", writing into a bound output."""
     session = _session(node, [_info("x", x)], _info("out", out), constants, threads)
     binding = session.io_binding()
@@ -57,7 +62,7 @@ def _onnx_weights(w: np.ndarray, unsigned: bool) -> tuple[np.ndarray, Any]:
     return (w.view(np.uint8) ^ 128, np.uint8(128)) if unsigned else (w, np.int8(0))
 
 
-def onnx_runtime(a: np.ndarray, b: np.ndarray, threads: int, unsigned: bool = False) -> Product:
+def onnx_runtime(a: np.ndarray, b: np.ndarray, threads: int, unsigned: bool = False) -> Run:
     """`MatMulInteger`."""
     weights, zero = _onnx_weights(b, unsigned)
     constants = {"b": weights} | ({"a_zero": np.uint8(0), "b_zero": zero} if unsigned else {})
@@ -65,7 +70,7 @@ def onnx_runtime(a: np.ndarray, b: np.ndarray, threads: int, unsigned: bool = Fa
     return _onnx_node(node, a, constants, np.empty((len(a), b.shape[1]), np.int32), threads)
 
 
-def onednn_linear(a: np.ndarray, b: np.ndarray) -> Product:
+def onednn_linear(a: np.ndarray, b: np.ndarray) -> Run:
     """oneDNN's quantized linear layer with unit scales. Its result is float32."""
     x = torch.from_numpy(a)
     packed = torch.ops.onednn.qlinear_prepack(torch.from_numpy(b.T.copy()), list(a.shape))
@@ -76,7 +81,7 @@ def onednn_linear(a: np.ndarray, b: np.ndarray) -> Product:
     )
 
 
-def torch_int_mm(a: np.ndarray, b: np.ndarray) -> Product:
+def torch_int_mm(a: np.ndarray, b: np.ndarray) -> Run:
     """`torch._int_mm`, which has no packed form."""
     x, w = torch.from_numpy(a), torch.from_numpy(b)
     out = torch.empty((a.shape[0], b.shape[1]), dtype=torch.int32)
@@ -100,7 +105,7 @@ class Layer(NamedTuple):
         return self.w.transpose(3, 2, 0, 1).copy()
 
 
-def onnx_runtime_conv(layer: Layer, threads: int, unsigned: bool = False) -> Product:
+def onnx_runtime_conv(layer: Layer, threads: int, unsigned: bool = False) -> Run:
     """`QLinearConv` with channels last, which spares ONNX Runtime two transposes."""
     (weights, zero), one = _onnx_weights(layer.oihw, unsigned), np.float32(1)
     constants = {
@@ -117,7 +122,7 @@ def onnx_runtime_conv(layer: Layer, threads: int, unsigned: bool = False) -> Pro
     return _onnx_node(node, layer.x, constants, out, threads)
 
 
-def onednn_conv(layer: Layer) -> Product:
+def onednn_conv(layer: Layer) -> Run:
     """oneDNN's quantized convolution, channels last."""
     x, scales = torch.from_numpy(layer.x).permute(0, 3, 1, 2), torch.from_numpy(layer.scales)
     bias = torch.from_numpy(layer.bias * layer.scales).float()
@@ -133,7 +138,7 @@ def onednn_conv(layer: Layer) -> Product:
     ).permute(0, 2, 3, 1)  # fmt: skip
 
 
-def onnx_runtime_nms(boxes: np.ndarray, scores: np.ndarray, iou_threshold: float) -> Product:
+def onnx_runtime_nms(boxes: np.ndarray, scores: np.ndarray, iou_threshold: float) -> Run:
     inputs = {"boxes": boxes[None], "scores": scores[None, None]}
     inputs |= {"most": np.array([len(boxes)]), "iou": np.float32([iou_threshold])}
     node = helper.make_node("NonMaxSuppression", list(inputs), ["out"])

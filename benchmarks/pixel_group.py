@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-from report import SECONDS, heading, ratio, row
+from case import Case, Setting
 
-from intrinlab import bench, kernels
+from intrinlab import kernels
 
 SIZE, DEPTH, REGIONS, THRESHOLD = 640, 4, 65, 0.8
 
@@ -64,18 +66,12 @@ def by_means(score: Any, mask: Any, embedding: Any, seeds: Any, *_: Any) -> Any:
     return finish(score, labels)
 
 
-def main() -> None:
-    heading("Pixel grouping, one thread", "method", "NumPy, ms", "ours, ms", "speedup")
+def cases(setting: Setting) -> Iterator[Case]:
+    def ours(method: str) -> Any:
+        groups = kernels.pixel_group(*args, method=method, target=setting.target)
+        return groups.labels, groups.mean_scores
+
+    args = page()
     for method, numpy in [("grow", by_frontier), ("mean", by_means)]:
-
-        def ours(*args: Any, method: str = method) -> Any:
-            groups = kernels.pixel_group(*args, method=method)
-            return groups.labels, groups.mean_scores
-
-        result = bench.compare({"NumPy": numpy, "ours": ours}, *page(), seconds=SECONDS)
-        times = (f"{result[name].median * 1e3:.2f}" for name in ("NumPy", "ours"))
-        row(f'`"{method}"`', *times, ratio(result.speedup("ours")))
-
-
-if __name__ == "__main__":
-    main()
+        routes = {"vectorized": partial(numpy, *args)}
+        yield Case("pixel_group", f"640², {method}", partial(ours, method), numpy(*args), routes)

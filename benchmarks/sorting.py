@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import torch
-from report import SECONDS, heading, ratio, row
+from case import Case, Rival, Setting
+from ceilings import streaming
 
-from intrinlab import bench, kernels
+from intrinlab import kernels
 
 rng = np.random.default_rng(0)
 
@@ -21,55 +25,47 @@ def packed_keys(scores: np.ndarray) -> np.ndarray:
     return (keys & 0xFFFFFFFF).view(np.int64)
 
 
-def sorts() -> None:
-    heading(
-        "Sorting random scores, one thread",
-        "scores", "ours, µs", "over `np.argsort`", "over packed keys", "slowest order, over random",
-    )  # fmt: skip
-    for n in (4096, 65_536, 1_000_000):
-        # A sort that branches would learn one small input by heart, so each call takes several.
-        batch = rng.normal(size=(max(1, 65_536 // n), n)).astype(np.float32)
-        expected = np.argsort(-batch, kind="stable")
-        entries = {
-            "ours": lambda x: kernels.sort_scores(x)[1],
-            "argsort": np.argsort,
-            "packed": lambda x: [packed_keys(each) for each in x],
-        }
-        np.testing.assert_array_equal(packed_keys(batch[0]), expected[0])
-        orders = {"rising": np.sort(batch), "falling": -np.sort(batch), "equal": 0 * batch + 1}
-        for name, x in orders.items():
-            np.testing.assert_array_equal(kernels.sort_scores(x)[1], np.argsort(-x, kind="stable"))
-            entries[name] = lambda _, x=x: kernels.sort_scores(x)[1]
-        result = bench.compare(
-            entries, batch, expected=expected, unchecked=[*entries][1:], seconds=SECONDS
-        )
-        speedups = [result.speedup("ours", name) for name in ("argsort", "packed")]
-        slowest = max(result.speedup("ours", name) for name in orders)
-        micros = result["ours"].median / len(batch) * 1e6
-        row(f"{n:,}", f"{micros:,.0f}", *map(ratio, [*speedups, slowest]))
+def sort(label: str, batch: np.ndarray, setting: Setting) -> Case:
+    """An unstable sort orders ties as it likes, so the rivals are judged by the scores."""
+
+    def scores_at(indices: Any) -> np.ndarray:
+        return np.take_along_axis(batch, np.asarray(indices), 1)
+
+    order, tensor = np.argsort(-batch, kind="stable"), torch.from_numpy(batch)
+    np.testing.assert_array_equal(kernels.sort_scores(batch, target=setting.target)[1], order)
+    return Case(
+        "sort_scores",
+        label,
+        lambda: kernels.sort_scores(batch, target=setting.target)[0],
+        scores_at(order),
+        {
+            "argsort": Rival(lambda: np.argsort(batch)[:, ::-1], scores_at),
+            "packed keys": Rival(lambda: [packed_keys(row) for row in batch], scores_at),
+        },
+        {"PyTorch": lambda: torch.sort(tensor, descending=True, stable=True).values},
+    )
 
 
-def best_few() -> None:
-    scores = rng.normal(size=1_000_000).astype(np.float32)
-    tensor, rising = torch.from_numpy(scores), np.sort(scores)
-    torch.set_num_threads(1)
-
-    def partitioned() -> np.ndarray:
-        return np.sort(scores[np.argpartition(scores, -300)[-300:]])[::-1]
-
-    entries = {
-        "`top_k`": lambda: kernels.top_k(scores, 300)[0],
-        "`torch.topk`": lambda: torch.topk(tensor, 300).values,
-        "`np.argpartition`": partitioned,
-        "`top_k` of rising scores": lambda: kernels.top_k(rising, 300)[0],
-        "`sort_scores`": lambda: kernels.sort_scores(scores)[0][:300],
-    }
-    result = bench.compare(entries, expected=rising[::-1][:300], tolerance=0, seconds=SECONDS)
-    heading("The top 300 of a million, one thread", "entry", "ms", "times as long")
-    for name in entries:
-        row(name, f"{result[name].median * 1e3:.2f}", ratio(result.speedup("`top_k`", name)))
+def best_few(label: str, scores: np.ndarray, setting: Setting) -> Case:
+    tensor = torch.from_numpy(scores)
+    return Case(
+        "top_k",
+        f"300 of a million, {label}",
+        lambda: kernels.top_k(scores, 300, target=setting.target)[0],
+        np.sort(scores)[::-1][:300],
+        {"argpartition": lambda: np.sort(scores[np.argpartition(scores, -300)[-300:]])[::-1]},
+        {"PyTorch": lambda: torch.topk(tensor, 300).values},
+        streaming(scores.nbytes, 0, setting),
+    )
 
 
-if __name__ == "__main__":
-    sorts()
-    best_few()
+def cases(setting: Setting) -> Iterator[Case]:
+    # A sort that branches would learn one small input by heart, so each call takes several.
+    yield sort("16 rows of 4,096", rng.normal(size=(16, 4096)).astype(np.float32), setting)
+    yield sort("65,536", rng.normal(size=(1, 65_536)).astype(np.float32), setting)
+    scores = rng.normal(size=(1, 1_000_000)).astype(np.float32)
+    orders = {"random": scores, "rising": np.sort(scores), "falling": -np.sort(scores)}
+    for name, batch in (orders | {"equal": np.ones_like(scores)}).items():
+        yield sort(f"a million, {name}", batch, setting)
+    for name in ("random", "rising"):
+        yield best_few(name, orders[name][0], setting)
