@@ -13,6 +13,7 @@ from intrinlab.errors import ArgumentValueError, Error, check_type
 from intrinlab.limits import MAX_THREADS
 from intrinlab.llvm import child
 from intrinlab.llvm.machine import Machine, features_present, host
+from intrinlab.locks import cached_property
 
 if TYPE_CHECKING:
     from intrinlab.isa import Instruction
@@ -136,7 +137,7 @@ class Target:
             return False
         return any(all(map(self.has, features)) for features in instruction.needs)
 
-    @functools.cached_property
+    @cached_property
     def runs_here(self) -> bool:
         """Whether this CPU has every feature that the target has, or there is such a GPU."""
         if self.is_gpu:
@@ -148,7 +149,7 @@ class Target:
         links_here = self._machine.triple == host().triple
         return links_here and not features_missing_here(self._required_features)
 
-    @functools.cached_property
+    @cached_property
     def _required_features(self) -> list[str]:
         """What code for a target of this machine's architecture may use."""
         if self.arch == "x86":  # here the host lists every feature, those it lacks included

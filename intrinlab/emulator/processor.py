@@ -76,8 +76,9 @@ class Processor:
         self.cpu.reg_write(sp, stack.address + _STACK_BYTES)
 
         self._counts = (ctypes.c_int64 * 2)()
+        self._counter = _counter()  # two threads can each load one, and the cache keeps only one
         code, handle = image.kernel_code, ctypes.c_size_t()
-        hook = unicorn.UC_HOOK_BLOCK, _counter()["count"], self._counts, code[0], code[-1]
+        hook = unicorn.UC_HOOK_BLOCK, self._counter["count"], self._counts, code[0], code[-1]
         uclib.uc_hook_add(self.cpu._uch, ctypes.byref(handle), *hook)
         self._faults: list[tuple[int, int]] = []
         self.cpu.hook_add(unicorn.UC_HOOK_MEM_INVALID, _note_fault, self._faults)

@@ -32,6 +32,8 @@ def ask(function: str, **arguments: Any) -> Outcome:
             text=True,
             errors="replace",
             timeout=_TIMEOUT_SECONDS,
+            # Otherwise an interrupt would kill it too, and that would pass for LLVM's answer.
+            start_new_session=True,
         )
     except subprocess.TimeoutExpired:
         raise CompileError(f"a trial compilation took over {_TIMEOUT_SECONDS} seconds") from None

@@ -5,15 +5,49 @@ This file imports only llvmlite, so that the child process in `trial.py` starts 
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+import os
+import re
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
+T = TypeVar("T")
+
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
+
+# llvmlite holds this during each call. A fork waits for it, or the child could inherit it shut.
+_lock = llvm.ffi.lib._lock._lock
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+@contextlib.contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Keep other threads out of LLVM, and hold an interrupt back until the block has ended.
+
+    An interrupt inside llvmlite can be lost, leave its lock shut, or free an object twice.
+    """
+    handler, interrupts = signal.getsignal(signal.SIGINT), []
+    can_be_interrupted = callable(handler) and threading.current_thread() is threading.main_thread()
+    if can_be_interrupted:
+        signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
+    try:
+        with _lock:
+            yield
+    finally:
+        if can_be_interrupted:
+            signal.signal(signal.SIGINT, handler)
+        if interrupts:
+            signal.raise_signal(signal.SIGINT)
 
 
 class Machine(NamedTuple):
@@ -25,6 +59,7 @@ class Machine(NamedTuple):
 
 
 @functools.cache
+@_undisturbed()
 def host() -> Machine:
     triple = llvm.get_process_triple()
     # On Apple's Arm chips LLVM lists no features, and the CPU's name implies them.
@@ -32,45 +67,44 @@ def host() -> Machine:
     return Machine(triple, llvm.get_host_cpu_name(), features)
 
 
-def target_machine(machine: Machine) -> Any:
-    return llvm.Target.from_triple(machine.triple).create_target_machine(
-        machine.cpu, machine.features, opt=3, reloc="pic", codemodel="small"
-    )
+class Module(NamedTuple):
+    """LLVM IR for one machine. Each method parses, verifies and optimizes it."""
 
-
-class Module:
-    """LLVM IR, parsed, verified and optimized for one machine."""
-
-    def __init__(self, source: str, machine: Machine, auto_vectorize: bool = False) -> None:
-        self._machine = target_machine(machine)
-        # A context of its own frees the module's types and constants along with it.
-        self._module = llvm.parse_assembly(source, llvm.create_context())
-        self._module.triple = machine.triple
-        self._module.data_layout = str(self._machine.target_data)
-        self._module.verify()
-        options = llvm.create_pipeline_tuning_options(speed_level=2)
-        # The schedule decides what is vectorized and unrolled, so that "scalar" means scalar.
-        options.loop_vectorization = options.slp_vectorization = auto_vectorize
-        options.loop_unrolling = options.loop_interleaving = auto_vectorize
-        builder = llvm.create_pass_builder(self._machine, options)
-        passes = builder.getModulePassManager()
-        passes.run(self._module, builder)
-        # llvmlite's own close() skips this for module passes, which leaks 65 kB a build.
-        NewPassManager._dispose(passes)
-        passes.detach()
+    source: str
+    machine: Machine
+    auto_vectorize: bool = False
 
     def text(self) -> str:
-        return str(self._module)
+        return self._optimized(lambda module, _: str(module))
 
     def assembly(self) -> str:
-        return self._machine.emit_assembly(self._module.clone())
+        return self._optimized(lambda module, target: target.emit_assembly(module))
 
     def object_code(self) -> bytes:
-        return self._machine.emit_object(self._module)
+        return self._optimized(lambda module, target: target.emit_object(module))
 
-    def calls_something(self, function: str) -> bool:
-        blocks = self._module.get_function(function).blocks
-        return any(step.opcode == "call" for block in blocks for step in block.instructions)
+    @_undisturbed()
+    def _optimized(self, use: Callable[[Any, Any], T]) -> T:
+        triple, cpu, features = self.machine
+        target = llvm.Target.from_triple(triple).create_target_machine(
+            cpu, features, opt=3, reloc="pic", codemodel="small"
+        )
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        # The schedule decides what is vectorized and unrolled, so that "scalar" means scalar.
+        options.loop_vectorization = options.slp_vectorization = self.auto_vectorize
+        options.loop_unrolling = options.loop_interleaving = self.auto_vectorize
+        # A context of its own frees the module's types and constants along with it. It must be
+        # closed last, and the garbage collector would close it first, which crashes.
+        with llvm.create_context() as context, llvm.parse_assembly(self.source, context) as module:
+            module.triple, module.data_layout = triple, str(target.target_data)
+            module.verify()
+            with llvm.create_pass_builder(target, options) as builder:
+                passes = builder.getModulePassManager()
+                passes.run(module, builder)
+                # llvmlite's own close() skips this for module passes, which leaks 65 kB a build.
+                NewPassManager._dispose(passes)
+                passes.detach()
+            return use(module, target)
 
 
 def features_present(machine: Machine, candidates: Iterable[str]) -> set[str]:
@@ -88,8 +122,8 @@ def features_present(machine: Machine, candidates: Iterable[str]) -> set[str]:
             "  store volatile i32 0, ptr @cell  ret void }",
             f"define void @has{number}() {{ call void @needs{number}()  ret void }}",
         ]
-    module = Module("\n".join(source), machine)
-    return {name for i, name in enumerate(names) if not module.calls_something(f"has{i}")}
+    remaining = re.findall(r"call void @needs(\d+)", Module("\n".join(source), machine).text())
+    return set(names) - {names[int(number)] for number in remaining}
 
 
 @functools.cache
@@ -97,6 +131,7 @@ def _jit() -> Any:
     return llvm.create_lljit_compiler(suppress_errors=True)
 
 
+@_undisturbed()
 def link(code: bytes, name: str, exports: Iterable[str], imports: Mapping[str, int]) -> Any:
     """Load an object file. The result maps `exports` to addresses, and frees the code with itself.
 
@@ -110,6 +145,7 @@ def link(code: bytes, name: str, exports: Iterable[str], imports: Mapping[str, i
     return library.link(_jit(), name)
 
 
+@_undisturbed()
 def address_in_process(symbol: str) -> int | None:
     _jit()  # creating it opens the process for searching
     return llvm.address_of_symbol(symbol)

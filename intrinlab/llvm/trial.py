@@ -47,7 +47,7 @@ def compile_source(source: str, target: list[str], run: str | None) -> str | Non
 def list_processors(triple: str) -> None:
     """Have LLVM print the CPUs and features that it knows to stderr."""
     source = "define void @f() { ret void }"
-    machine.Module(source, machine.Machine(triple, "", "+help"))
+    machine.Module(source, machine.Machine(triple, "", "+help")).text()
 
 
 def _complaint(name: str, result: str, operands: list[str]) -> str:

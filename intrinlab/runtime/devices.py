@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
+import importlib
 import math
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
@@ -16,6 +17,7 @@ from intrinlab.backends.abi import out_of_memory
 from intrinlab.backends.c.devices import DeviceCode
 from intrinlab.backends.interpreter import Machine
 from intrinlab.errors import KernelError
+from intrinlab.locks import module_lock
 from intrinlab.runtime.kernel import Runner
 from intrinlab.tir import Buffer, Stmt
 from intrinlab.tir.launch import Launch
@@ -35,28 +37,46 @@ class Device(Protocol):
     def launch(self, kernel: Any, grid: list[int], block: list[int], args: list[Any]) -> None: ...
 
 
-# For each language: the package that drives its devices, and our module that uses it.
-_DRIVERS = {"opencl": ("pyopencl", "opencl"), "cuda": ("cuda.core", "cuda")}
+_opening = module_lock()
+_openers: dict[Device, int] = {}  # the process that opened each device
+
+
+def find_device(language: str) -> Device | None:
+    """The first device, or None if there is none, or its package or its driver is missing."""
+    with _opening:
+        return _open(language)
 
 
 @functools.cache
-def find_device(language: str) -> Device | None:
-    """The first device, or None if there is none or its package is not installed."""
-    package, module = _DRIVERS[language]
-    parts = package.split(".")
-    if not all(importlib.util.find_spec(".".join(parts[: n + 1])) for n in range(len(parts))):
+def _open(language: str) -> Device | None:
+    try:
+        driver = importlib.import_module(f"intrinlab.runtime.{language}")
+    except ImportError:
         return None
-    return importlib.import_module(f"intrinlab.runtime.{module}").open_device()
+    if (device := driver.open_device()) is not None:
+        _openers[device] = os.getpid()
+    return device
+
+
+def _check_not_inherited(device: Device) -> None:
+    """A driver's own threads do not survive a fork, and the child would wait for them forever."""
+    if _openers[device] != os.getpid():
+        raise KernelError(
+            "the device was opened before this process was forked, and cannot be used after a "
+            'fork: start processes with multiprocessing.get_context("spawn")'
+        )
 
 
 class DeviceRunner(Runner):
     def __init__(self, device: Device, code: DeviceCode, fast_math: bool) -> None:
+        _check_not_inherited(device)
         super().__init__(self._call)
         self._device, self._code, self._lock = device, code, threading.Lock()
         names = [entry.name for entry in code.entries.values()]
         self._kernels = device.compile(code.source, names, fast_math) if names else {}
 
     def _call(self, values: list[Any]) -> None:
+        _check_not_inherited(self._device)
         function, host = self._code.function, _Host(self._device, self._code, self._kernels)
         pairs = list(zip((*function.params, *function.sizes), values, strict=True))
         with self._lock, np.errstate(all="ignore"):  # a kernel object holds its arguments

@@ -14,10 +14,9 @@ _library_numbers = itertools.count()
 
 def load(module: machine.Module, exports: Iterable[str], imports: Mapping[str, int]) -> Any:
     """Return a mapping from `exports` to addresses. Dropping it frees the code."""
+    code = module.object_code()
     try:
-        return machine.link(
-            module.object_code(), f"kernel{next(_library_numbers)}", exports, imports
-        )
+        return machine.link(code, f"kernel{next(_library_numbers)}", exports, imports)
     except RuntimeError as error:
         raise CompileError(
             f"the kernel needs a helper function that this process does not have: {error}"

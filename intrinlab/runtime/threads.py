@@ -5,13 +5,13 @@ from __future__ import annotations
 import ctypes
 import os
 import string
-import threading
 from importlib import resources
 from typing import Any
 
 from intrinlab.errors import check_integer
 from intrinlab.limits import MAX_THREADS
 from intrinlab.llvm import machine
+from intrinlab.locks import after_fork, module_lock
 from intrinlab.runtime import jit
 from intrinlab.runtime.shim import python_api
 from intrinlab.target import architecture_of
@@ -33,7 +33,7 @@ _SPINNING = {
 _cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 _thread_count = min(_cores or 1, MAX_THREADS)
 _pool: Any = None
-_loading = threading.Lock()
+_lock = module_lock()
 
 
 def get_num_threads() -> int:
@@ -44,14 +44,15 @@ def get_num_threads() -> int:
 def set_num_threads(n: int) -> None:
     """Set how many threads a parallel loop uses, the calling one included."""
     global _thread_count
-    _thread_count = check_integer("n", n, 1, MAX_THREADS)
-    if _pool is not None:
-        ctypes.c_int32.from_address(_pool["wanted"]).value = _thread_count
+    with _lock:
+        _thread_count = check_integer("n", n, 1, MAX_THREADS)
+        if _pool is not None:
+            ctypes.c_int32.from_address(_pool["wanted"]).value = _thread_count
 
 
 def pool_source(target: machine.Machine) -> str:
     pause, spins = _SPINNING.get(architecture_of(target.triple), ("", 100_000))
-    template = string.Template(resources.files(__package__).joinpath("pool.ll").read_text())
+    template = string.Template(resources.files(__package__).joinpath("pool.ll").read_text("utf-8"))
     long = "i32" if "windows" in target.triple else "i64"
     return template.safe_substitute(max_threads=MAX_THREADS, long=long, pause=pause, spins=spins)
 
@@ -59,20 +60,18 @@ def pool_source(target: machine.Machine) -> str:
 def attach_pool(hook_address: int) -> None:
     """Make a loaded kernel's parallel loops run on the pool."""
     global _pool
-    with _loading:
+    with _lock:
         if _pool is None:
-            module = machine.Module(pool_source(machine.host()), machine.host())
-            _pool = jit.load(module, ["parallel_for", "reset", "wanted"], python_api(_PYTHON_API))
-            _pool.detach()  # workers run this code until the process ends, so it is never freed
-            _reset()
-            set_num_threads(_thread_count)
+            _pool = _load_pool()
+        set_num_threads(_thread_count)
     ctypes.c_void_p.from_address(hook_address).value = _pool["parallel_for"]
 
 
-def _reset() -> None:
-    if _pool is not None:
-        ctypes.PYFUNCTYPE(None)(_pool["reset"])()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset)
+def _load_pool() -> Any:
+    module = machine.Module(pool_source(machine.host()), machine.host())
+    pool = jit.load(module, ["parallel_for", "reset", "wanted"], python_api(_PYTHON_API))
+    pool.detach()  # workers run this code until the process ends, so it is never freed
+    reset = ctypes.PYFUNCTYPE(None)(pool["reset"])
+    reset()
+    after_fork(reset)
+    return pool
