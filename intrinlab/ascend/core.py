@@ -77,15 +77,21 @@ def launch(
 
 def _run(kernel: Callable[..., Any], core: Core, args: Any) -> Generator[bool, None, None]:
     """Run one core, yielding True at each barrier."""
-    steps = kernel(core, *args)
-    if inspect.isgenerator(steps):
-        with contextlib.closing(steps):
-            for yielded in steps:
-                if yielded is not core or not core._at_barrier:
-                    raise il.KernelError(
-                        f"a kernel may yield only core.sync_all(), not {yielded!r}"
-                    )
-                yield True
-                core._at_barrier = False
-    if core._at_barrier:
-        raise il.KernelError(FORGOTTEN_YIELD)
+    try:
+        steps = kernel(core, *args)
+        if inspect.isgenerator(steps):
+            yield from _barriers(steps, core)
+        if core._at_barrier:
+            raise il.KernelError(FORGOTTEN_YIELD)
+    except Exception as error:
+        error.add_note(f"on core {core.get_block_idx()} of {core.get_block_num()}")
+        raise
+
+
+def _barriers(steps: Generator[Any, Any, Any], core: Core) -> Generator[bool, None, None]:
+    with contextlib.closing(steps):
+        for yielded in steps:
+            if yielded is not core or not core._at_barrier:
+                raise il.KernelError(f"a kernel may yield only core.sync_all(), not {yielded!r}")
+            yield True
+            core._at_barrier = False

@@ -155,6 +155,12 @@ class Tensor:
         address = self._address + start * self._dtype.itemsize
         return Tensor(self._allocation, address, self._dtype, max(stop - start, 0))
 
+    def __setitem__(self, part: Any, value: Any) -> None:
+        raise il.ArgumentTypeError(
+            "a tensor cannot be assigned to: core.duplicate fills one, core.data_copy_pad copies "
+            "an array in, and set_value writes one element"
+        )
+
     def view(self, dtype: Any) -> Tensor:
         """The same bytes as another dtype: the vendor's ReinterpretCast."""
         dtype = as_dtype("dtype", dtype)

@@ -16,6 +16,7 @@ from intrinlab.errors import check_integer, check_type
 
 LONGEST_QUEUE = 4095
 _VALID_QUEUES = {0b11: 2, 0b111: 3, 0b1111: 4}
+_SHORTEN = "Check the queue's length, which counts records and not elements"
 
 
 class Merges(Unit):
@@ -128,7 +129,7 @@ def _listed(call: Call, name: str, values: Any, valid: int) -> list[Any]:
     if not valid <= len(values) <= 4:
         raise call.refusal(
             f"{name} has {len(values)} entries, but valid_bit {call.settings['valid_bit']} merges "
-            f"{valid} queues, and there are never more than 4"
+            f"{valid} queues. It is 3 for 2 queues, 7 for 3, and 15 for 4, which is the most"
         )
     return list(values)
 
@@ -169,7 +170,7 @@ def _merged_order(
     keys = sort_keys(values)
     for number, (length, end) in enumerate(zip(lengths, ends, strict=True)):
         queue = np.s_[:, end - length : end]
-        call.check_scores_written(f"queues[{number}]", written[queue])
+        call.check_scores_written(f"queues[{number}]", written[queue], _SHORTEN)
         if (rises := keys[queue][:, 1:] < keys[queue][:, :-1]).any():
             if call.unit.check:
                 raise _unsorted(call, number, values[queue], rises)

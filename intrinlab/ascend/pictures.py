@@ -17,7 +17,7 @@ from intrinlab.errors import check_integer, check_type
 from intrinlab.viz import svg
 from intrinlab.viz.display import Drawing, table
 
-_LEFT, _MARGIN = 140, 12
+_LEFT, _MARGIN, _LEVEL_HEIGHT = 140, 12, 62
 _WIDTH = _LEFT + svg.LANES_WIDTH + 2 * _MARGIN
 _BOLD, _SMALL = 'font-weight="bold"', f'font-size="10" fill="{svg.FAINT}"'
 _SCORE, _INDEX, _OTHER, _SUSPENDED = *svg.TINTS[:3], "#ffe2b8"
@@ -48,7 +48,9 @@ def draw_layouts() -> Drawing:
 def draw_records(core: Core, tensor: Tensor, count: int = 8) -> Drawing:
     """Draw the first `count` records of `tensor`. A field that was never written shows as ?."""
     check_type("core", core, Core, "an ascend.Core")
-    layout = Call(core, "draw_records").layout("tensor", tensor)
+    call = Call(core, "draw_records")
+    layout = call.layout("tensor", tensor)
+    call.tensor("tensor", tensor, layout.width, alignment=layout.nbytes)  # starts on a whole record
     count = min(check_integer("count", count, 1, _MOST_RECORDS), len(tensor) // layout.width)
     columns = {name: list(span) for name, span in _fields(layout) if name != "reserved"}
     if layout.family == "proposal":  # what Extract would make of the fields that Sort uses
@@ -115,13 +117,15 @@ def draw_merges(trace: Trace) -> Drawing:
         ends[run.level] = starts[-1] + run.records
     scale = svg.LANES_WIDTH / max(ends)
     middles = [_LEFT + (x + run.records / 2) * scale for x, run in zip(starts, runs, strict=True)]
-    tops = [_MARGIN + 62 * run.level for run in runs]
+    tops = [_MARGIN + _LEVEL_HEIGHT * run.level for run in runs]
 
     sheet, lines = svg.Sheet(), []
     for number, run in enumerate(runs):  # the lines first, so that boxes hide those that cross them
         for parent in run.parents:
             if len(levels[runs[parent].level]) <= _MOST_BOXES:
                 start = f"M{middles[parent]:.1f} {tops[parent] + svg.BOX_HEIGHT}"
+                # A run that sat out some rounds drops past them, so as not to seem to join one.
+                start += f"V{tops[number] - _LEVEL_HEIGHT + svg.BOX_HEIGHT}"
                 style = f'stroke="{svg.FAINT}" stroke-width="0.7"'
                 sheet.path(f"{start}L{middles[number]:.1f} {tops[number]}", style)
     for level, numbers in enumerate(levels):
@@ -140,8 +144,8 @@ def draw_merges(trace: Trace) -> Drawing:
             _label_if_it_fits(sheet, middles[number], y, width, str(run.records))
     note = "Each box is a sorted run, as wide as its records."
     note += " Amber merges were suspended." * any(run.is_suspended for run in runs)
-    sheet.label(_LEFT, 62 * len(levels) - 4, note, _SMALL)
-    return Drawing("\n".join(lines), sheet.finish(_WIDTH, 62 * len(levels) + 8))
+    sheet.label(_LEFT, _LEVEL_HEIGHT * len(levels) - 4, note, _SMALL)
+    return Drawing("\n".join(lines), sheet.finish(_WIDTH, _LEVEL_HEIGHT * len(levels) + 8))
 
 
 def _fields(layout: Layout) -> list[tuple[str, range]]:

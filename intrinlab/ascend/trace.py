@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, overload
 
+from intrinlab.errors import check_type
 from intrinlab.viz.display import View, table
 
 _FIRST_SHOWN, _LAST_SHOWN = 40, 10
@@ -54,8 +55,10 @@ class Trace(Sequence[Step]):
         return Trace(self._steps[index]) if isinstance(index, slice) else self._steps[index]
 
     def only(self, *names: str) -> Trace:
-        """The steps of these instructions."""
-        return Trace(step for step in self._steps if step.name in names)
+        """The steps of these instructions, and those that ran within these composites."""
+        for name in names:
+            check_type("each of names", name, str, "a string, such as 'sort32'")
+        return Trace(step for step in self._steps if step.name in names or step.within in names)
 
     def clear(self) -> None:
         self._steps.clear()

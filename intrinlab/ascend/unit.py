@@ -17,6 +17,7 @@ from intrinlab.errors import check_integer, check_type
 
 MOST_REPEATS = 255  # the count is stored in 8 bits
 FORGOTTEN_YIELD = "sync_all was called but not yielded: write `yield core.sync_all()`"
+_PAD = "Fill the padding with duplicate before the scores go in"
 
 
 class Unit:
@@ -163,11 +164,11 @@ class Call:
                     * in_place
                 )
 
-    def check_scores_written(self, name: str, written: np.ndarray) -> None:
+    def check_scores_written(self, name: str, written: np.ndarray, advice: str = _PAD) -> None:
         if self.unit.check and not written.all():
             raise il.KernelError(
                 f"{self.name}: score {np.argmin(written)} of {name} was never written, so stale "
-                f"bytes would be sorted. Fill the padding with duplicate before the scores go in"
+                f"bytes would be sorted. {advice}"
             )
 
     def finish(self, words: dict[str, int] | None = None, counts: tuple[int, ...] = ()) -> None:

@@ -64,7 +64,7 @@ def test_the_merge_tree_of_a_full_sort():
         "level 3, mrg_sort: 1 × 1,184 records",
     ]
     assert "1184" in texts(drawing)
-    assert len(re.findall(r'd="M[\d. ]+L', drawing.svg)) == 37 + 9 + 3  # each run feeds one merge
+    assert len(re.findall(r'd="M[\d. ]+V[\d.]+L', drawing.svg)) == 37 + 9 + 3  # each run feeds one merge
     last = ascend.draw_merges(core.trace.only("mrg_sort")[-1:])
     assert repr(last).startswith("level 0, given: 2 × 512 + 1 × 160 records")
 
@@ -98,3 +98,12 @@ def test_the_manuals_examples_run():
     examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     assert examples
     exec("\n".join(examples), {})
+
+
+def test_records_are_not_drawn_from_the_middle_of_one():
+    core = ascend.Core()
+    records = core.copy_in(np.zeros(8, np.float32))
+    assert "index" in str(ascend.draw_records(core, records[2:]))
+    for part, words in [(records[1:], "aligned to 8"), (records[:1], "at least 2")]:
+        with pytest.raises(il.Error, match=words):
+            ascend.draw_records(core, part)

@@ -308,3 +308,22 @@ def test_words():
     ]:
         with pytest.raises(il.Error, match=words):
             call()
+
+
+def test_a_trace_is_filtered_by_instruction_or_composite():
+    core = ascend.Core()
+    ascend.sort(np.arange(64, dtype=np.float32), core)
+    assert [step.name for step in core.trace.only("extract")] == ["gather_mask"] * 2
+    assert [step.name for step in core.trace.only("merge", "sort32")] == ["sort32", "mrg_sort"]
+    with pytest.raises(il.Error, match="each of names must be a string"):
+        core.trace.only(["sort32"])
+
+
+def test_a_merges_refusal_says_what_to_change(refused):
+    core = ascend.Core()
+    dst, queue = core.alloc("float32", 64), core.alloc("float32", 32)
+    core.duplicate(queue, 0, 16)
+    with refused(core, "It is 3 for 2 queues"):
+        core.merge(dst, [queue, queue], [8, 8])
+    with refused(core, "score 8 of .* counts records and not elements"):
+        core.merge(dst, [queue, queue], [16, 16], valid_bit=3)

@@ -168,3 +168,24 @@ def bare_yield(core):
 def test_a_misused_barrier_raises(kernel, words):
     with pytest.raises(il.Error, match=words):
         ascend.launch(kernel, 3)
+
+
+def test_assigning_to_a_tensor_names_the_calls_that_write(refused):
+    core = ascend.Core()
+    tensor = core.alloc("float32", 32)
+    with refused(core, "core.duplicate fills one"):
+        tensor[24:] = -np.inf
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_an_error_in_a_launch_says_which_core_raised_it(waits):
+    def greedy(core):
+        core.alloc("uint8", 10**6 if core.get_block_idx() == 2 else 1)
+
+    def greedy_later(core):
+        yield core.sync_all()
+        greedy(core)
+
+    with pytest.raises(il.Error, match="no room") as caught:
+        ascend.launch(greedy_later if waits else greedy, 4)
+    assert caught.value.__notes__ == ["on core 2 of 4"]
