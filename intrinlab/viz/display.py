@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any
+from urllib.parse import quote
 
 # Text keeps the page's own colour, and tints are translucent, so both follow the theme.
 GREEN, RED, AMBER, GREY = "#2ea04338", "#f8514938", "#e3a00848", "#8888881c"
@@ -38,8 +39,14 @@ class Drawing:
     def __repr__(self) -> str:
         return self.text
 
+    @property
+    def html(self) -> str:
+        source = "data:image/svg+xml," + quote(self.svg.replace('"', "'"), safe=" '=/:,")
+        return f'<img src="{source}" alt="{escape(self.text)}" style="max-width:100%"/>'
+
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        return {"text/plain": self.text, "image/svg+xml": self.svg}
+        # In a notebook that was saved elsewhere, JupyterLab refuses SVG but shows an <img> of it.
+        return {"text/plain": self.text, "image/svg+xml": self.svg, "text/html": self.html}
 
 
 def code_block(markup: str) -> str:
@@ -49,6 +56,11 @@ def code_block(markup: str) -> str:
 
 def tinted(markup: str, colour: str) -> str:
     return f'<span style="background:{colour}">{markup}</span>'
+
+
+def marked(markup: str) -> str:
+    """Bold as well as tinted, so that it stands out where styles are dropped."""
+    return tinted(f"<b>{markup}</b>", AMBER)
 
 
 def note(text: str) -> str:

@@ -12,7 +12,7 @@ import intrinlab as il
 from intrinlab import isa
 from intrinlab.errors import check_type
 from intrinlab.viz.assembly_loops import Loop, clean, find_loops, is_label, mnemonics
-from intrinlab.viz.display import AMBER, View, code_block, note, tinted
+from intrinlab.viz.display import View, code_block, marked, note
 
 _MOST_LINES, _LAST_LINES, _MOST_COUNTS = 44, 8, 8
 _ARITHMETIC = re.compile(r"mul|ml[as]|fn?m[as]|dot|dp|ad[da]|sub|min|max|div|sqrt|cnt|sad|abd")
@@ -59,10 +59,11 @@ def assembly(
     text, markup = [], []
     for line in lines if full else _elide(lines, marks):
         mnemonic, _, operands = line.partition(" ")
-        shown = line if is_label(line) else f"  {mnemonic:<12} {operands}".rstrip()
-        marked = _count([line], marks)
-        text.append(f">{shown[1:]}" if marked else shown)
-        markup.append(tinted(escape(shown), AMBER) if marked else escape(shown))
+        width = 0 if mnemonic == "..." else 12
+        shown = line if is_label(line) else f"  {mnemonic:<{width}} {operands}".rstrip()
+        is_marked = _count([line], marks)
+        text.append(f">{shown[1:]}" if is_marked else shown)
+        markup.append(marked(escape(shown)) if is_marked else escape(shown))
     html = note(title) + code_block("\n".join(markup)) + note(summary)
     return Assembly("\n".join([title, *text, summary]), html, counts, "\n".join(lines))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,12 +30,20 @@ def lanes(instruction: isa.Instruction, *arrays: Any, lane: int | None = None) -
 
     Give one array for each operand and an integer for an immediate, or none for example values.
     """
+    return draw_lanes(*run_once(instruction, arrays, lane))
+
+
+def run_once(instruction: Any, arrays: Sequence[Any], lane: int | None) -> tuple[LaneFlow, int]:
+    """Check the arguments of `lanes`, fill in those left out, and run the instruction."""
     check_type("instruction", instruction, isa.Instruction, "an instruction, as from isa.lookup")
     last = instruction.result_dtype.lanes - 1
     lane = min(1, last) if lane is None else check_integer("lane", lane, 0, last)
-    flow = LaneFlow(instruction, _checked(instruction, arrays or _examples(instruction)))
+    return LaneFlow(instruction, _checked(instruction, arrays or _examples(instruction))), lane
 
-    name = f"result[{lane}]" if last else "result"
+
+def draw_lanes(flow: LaneFlow, lane: int) -> Drawing:
+    instruction = flow.instruction
+    name = f"result[{lane}]" if len(flow.result) > 1 else "result"
     numbers = [flow.with_numbers(lane, look_up) for look_up in (False, True)]
     steps = [repr(flow.formula(lane)), *numbers, svg.format_value(flow.result[lane])]
     working = []

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import urllib.request
 from xml.etree import ElementTree
 
 import numpy as np
@@ -122,3 +123,11 @@ except il.Error as error:
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert 'matplotlib: run `pip install ".[viz]"`' in done.stdout, done.stderr
+
+
+def test_a_drawing_is_also_an_img_for_untrusted_notebooks():
+    drawing = viz.vectors({"'a' \"#50%\" <b>": np.arange(4, dtype="uint8")})
+    image = ElementTree.fromstring(drawing._repr_mimebundle_()["text/html"])
+    assert (image.tag, image.get("alt")) == ("img", drawing.text)
+    with urllib.request.urlopen(image.get("src")) as data:
+        assert ElementTree.canonicalize(data.read()) == ElementTree.canonicalize(drawing.svg)
