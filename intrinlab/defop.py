@@ -23,6 +23,7 @@ from intrinlab.limits import deep_recursion
 from intrinlab.runtime.arrays import as_array, as_output
 from intrinlab.runtime.kernel import Kernel
 from intrinlab.target import Target
+from intrinlab.te.tensor import ComputeOp, ExternOp
 from intrinlab.te.to_loops import schedule_to_loops
 from intrinlab.tir.buffer import Access
 from intrinlab.tir.rewrite import find, rebuild, replace_variables, rewrite
@@ -53,18 +54,24 @@ def defop(
     """Make an operator of `define(dtype, ndim, target)`, which returns `(s, [*inputs, output])`.
 
     It takes arrays of `dtypes`, of any rank and on any target unless those are listed. With
-    `auto_broadcast` the inputs broadcast as in NumPy, and the output has their common shape. With
-    `mixed_dtypes` the inputs may differ in dtype, and `dtype` is a tuple with one for each.
-    `checked` is as for `build`.
+    `auto_broadcast` it must be elementwise: the inputs broadcast as in NumPy, the output has their
+    common shape, and rank 0 is run as rank 1. With `mixed_dtypes` the inputs may differ in dtype,
+    and `dtype` is a tuple with one for each. `checked` is as for `build`.
     """
     check_type("name", name, str, "a string")
     check_type("dtypes", dtypes, list | tuple, "a list of dtypes")
     check_type("ranks", ranks, list | tuple | range | None, "a list of integers")
     check_type("targets", targets, list | tuple | None, "a list of targets")
+    for label, listed in {"dtypes": dtypes, "ranks": ranks, "targets": targets}.items():
+        if listed is not None and not listed:
+            raise ArgumentValueError(f"{label} is empty, so {name} could never be called")
+    for dtype in map(tir.as_dtype, dtypes):
+        if dtype.lanes > 1 or not dtype.is_data:
+            raise ArgumentValueError(f"dtypes holds {dtype}, which no NumPy array has")
     return functools.partial(
         Operator,
         name,
-        tuple(tir.as_dtype(dtype).scalar for dtype in dtypes),
+        tuple(map(tir.as_dtype, dtypes)),
         None if ranks is None else tuple(check_integer("each of ranks", x, 0, 64) for x in ranks),
         None if targets is None else tuple(map(Target, targets)),
         bool(auto_broadcast),
@@ -92,6 +99,7 @@ class Operator:
         self._broadcasts, self._mixes, self._define = broadcasts, mixes, define
         self._specialize, self._plan = cached(self._compile), cached(self._make_plan)
         self._checked, self.__doc__ = checked, define.__doc__
+        self.__name__ = name
 
     def __repr__(self) -> str:
         return f"<operator {self.name} for {', '.join(self.dtypes)}>"
@@ -103,7 +111,8 @@ class Operator:
         is_plain = [type(x) is np.ndarray and x.flags.c_contiguous for x in (*args, out)]
         if args and all(is_plain):
             plan = self._plan(tuple([(x.dtype, x.shape) for x in args]), Target(target), engine)
-            if plan.shape == out.shape:  # the kernel checks the rest sooner than we can
+            # The kernel checks the rest sooner than we can.
+            if plan.shape == out.shape and plan.dtype == out.dtype:
                 return self._run(plan, args, out)
         held = {f"input {number}": arg for number, arg in enumerate(args, 1)}
         if not held:
@@ -120,17 +129,24 @@ class Operator:
         return self._run(plan, arrays, result)
 
     def _run(self, plan: _Plan, arrays: Sequence[np.ndarray], result: np.ndarray) -> np.ndarray:
-        operands = [array.ravel() for array in arrays] if self._broadcasts else arrays
-        plan.kernel(*operands, *plan.strides, result)
+        if self._broadcasts:
+            flat = [array.ravel() for array in arrays]
+            plan.kernel(*flat, *plan.strides, result if plan.shape else result[None])
+        else:
+            plan.kernel(*arrays, result)
         return result
 
     def _make_plan(self, arrays: tuple[Any, ...], target: Target, engine: str) -> _Plan:
         dtypes, shapes = zip(*arrays, strict=True)
-        ndim = max(map(len, shapes))
+        self._check_listed("rank", ndim := max(map(len, shapes)), self.ranks)
+        if self._broadcasts:
+            ndim = max(ndim, 1)  # a GPU needs an axis to bind
         kernel, inputs, output = self._specialize(dtypes, ndim, target, engine)
         if not self._broadcasts:
             return _Plan(kernel, _output_shape(inputs, shapes, output), output.dtype.numpy, [])
         shape = broadcast_shape({f"input {n}": x for n, x in enumerate(shapes, 1)})
+        if _output_shape([output], [shape or (1,)], output) != (shape or (1,)):
+            raise ArgumentValueError(f"the inputs broadcast to {shape}, which `{output}` cannot be")
         strides = [stride for each in shapes for stride in _strides(each, ndim)]
         return _Plan(kernel, shape, output.dtype.numpy, strides)
 
@@ -146,7 +162,6 @@ class Operator:
         for dtype in found:
             self._check_listed("dtype", dtype.name, self.dtypes)
         dtypes = tuple(map(tir.as_dtype, found))
-        self._check_listed("rank", ndim, self.ranks)
         self._check_listed("target", target, self.targets)
         match self._define(dtypes if self._mixes else dtypes[0], ndim, target):
             case [te.Schedule() as s, [*inputs, te.Tensor() as output]]:
@@ -157,6 +172,8 @@ class Operator:
             check_type(f"each input of {self.name}", tensor, te.Tensor, "a placeholder")
         if len(inputs) != len(dtypes):
             raise ArgumentTypeError(f"{self.name} takes {len(inputs)} inputs, not {len(dtypes)}")
+        if self._broadcasts:
+            _check_elementwise(s, inputs, output, ndim)
         program, args = _with_strides(s, inputs, output) if self._broadcasts else (s, inputs)
         kernel = build(
             program, [*args, output], target, self.name, engine=engine, checked=self._checked
@@ -184,6 +201,9 @@ def _strides(shape: tuple[int, ...], ndim: int) -> list[int]:
 
 
 def _output_shape(inputs: list[Any], shapes: Sequence[Any], output: Any) -> tuple[int, ...]:
+    for number, (tensor, shape) in enumerate(zip(inputs, shapes, strict=True), 1):
+        if len(shape) != len(tensor.array_shape):
+            raise ArgumentValueError(f"input {number} has shape {shape}, which is not `{tensor}`")
     known = {
         size: tir.const(found, "int64")
         for tensor, shape in zip(inputs, shapes, strict=True)
@@ -196,13 +216,31 @@ def _output_shape(inputs: list[Any], shapes: Sequence[Any], output: Any) -> tupl
     return tuple(max(int(size), 0) for size in shape)
 
 
+def _check_elementwise(s: te.Schedule, inputs: list[Any], output: Any, ndim: int) -> None:
+    """With strides, an index that strays off its own axis would read another row unnoticed."""
+    for tensor in (*inputs, output):
+        is_plain = all(isinstance(size, tir.Var | tir.IntImm) for size in tensor.shape)
+        if len(tensor.shape) != ndim or tensor.dtype.lanes > 1 or not is_plain:
+            raise ArgumentValueError(
+                f"to broadcast, `{tensor}` must have {ndim} axes, each a variable or a number"
+            )
+    for op in (stage.op for stage in s.stages):
+        if isinstance(op, ExternOp):
+            raise ArgumentValueError(f"to broadcast, {op.name} must be a te.compute")
+        if isinstance(op, ComputeOp):
+            for read in (read for value in op.body for read in find(value, Access)):
+                if read.buffer in inputs and list(map(id, read.indices)) != list(map(id, op.axis)):
+                    raise ArgumentValueError(
+                        f"to broadcast, {op.name} must be elementwise, but it reads `{read}`: "
+                        "read each input at the output's own index, or leave out auto_broadcast"
+                    )
+
+
 def _with_strides(s: te.Schedule, inputs: list[Any], output: Any) -> tuple[tir.Stmt, list[Any]]:
     """Return the loops, reading each input as a flat array with strides, and those arguments."""
     sizes: dict[tir.Var, tir.Expr] = {}
     flat = {}
     for tensor in inputs:
-        if len(tensor.shape) != len(output.shape) or tensor.dtype.lanes > 1:
-            raise ArgumentValueError(f"to broadcast, `{tensor}` needs the rank of `{output}`")
         pairs = zip(tensor.shape, output.shape, strict=True)
         sizes |= {own: size for own, size in pairs if isinstance(own, tir.Var) and own is not size}
         strides = [te.size_var(f"{tensor.name}_stride{axis}") for axis in range(len(output.shape))]
@@ -218,7 +256,7 @@ def _with_strides(s: te.Schedule, inputs: list[Any], output: Any) -> tuple[tir.S
     loops = schedule_to_loops(s, tir.Function("", (*inputs, output), NOTHING)).body
     body = replace_variables(rewrite(loops, redirect), sizes)
     has_vectors = any(loop.kind is tir.ForKind.VECTORIZED for loop in find(body, tir.For))
-    if has_vectors and output.shape and len(inputs) <= _MOST_INPUTS_SPECIALIZED:
+    if has_vectors and len(inputs) <= _MOST_INPUTS_SPECIALIZED:
         # A last stride is 0 or 1. As constants, they make a broadcast or one load, not a gather.
         for _, (*_, last) in flat.values():
             cases = (replace_variables(body, {last: tir.const(x, "int64")}) for x in (0, 1))

@@ -15,9 +15,9 @@ def make_add(calls, **options):
         A, B = (te.placeholder([te.var() for _ in range(ndim)], dtype, name) for name in "AB")
         C = te.compute(A.shape, lambda *i: A(*i) + B(*i), "C")
         s = te.create_schedule(C.op)
-        if ndim and target.is_gpu:
+        if target.is_gpu:
             s[C].bind(s[C].fuse(*C.op.axis), te.thread_axis("blockIdx.x"))
-        elif ndim:
+        else:
             s[C].vectorize(C.op.axis[-1])
         return s, [A, B, C]
 
@@ -37,6 +37,14 @@ def test_broadcasts_without_compiling_again(way):
         a, b = (rng.integers(99, size=shape, dtype="int16") for shape in shapes)
         assert_same(add(a, b, **way), a + b)
     assert calls == [("int16", 2, way["target"])]
+
+
+@gpu_ways
+def test_rank_zero_on_every_device(way):
+    add, two = make_add([]), np.array(2, "int16")
+    assert_same(add(two, 3, **way), np.array(5, "int16"))
+    assert add(two, two, out=(out := np.zeros((), "int16")), **way) is out
+    assert out == 4
 
 
 def test_arrays_as_users_hold_them_and_rank_zero():
@@ -73,8 +81,58 @@ x = np.ones((2, 3), "float32")
         ((x,), {}, "takes 2 inputs, not 1"),
         ((x, x), {"out": x[::-1]}, "out overlaps input 1"),
         ((x, x), {"out": x}, "C overlaps A"),
+        ((x, x), {"out": np.ones((2, 3))}, "out must have dtype float32"),
     ],
 )
 def test_refusals(args, options, message):
     with pytest.raises(il.Error, match=message):
         make_add([], ranks=[2], targets=["native"])(*args, **options)
+
+
+m, n = te.size_var("m"), te.size_var("n")
+
+
+@pytest.mark.parametrize(
+    ("shape", "result", "formula", "message"),
+    [
+        ((m, n), (n, m), lambda A, i, j: A[j, i], r"elementwise, but it reads `A\[.*, .*\]`"),
+        ((m, n), (m, n), lambda A, i, j: A[i, j + 1 - 2 * i], "must be elementwise"),
+        ((m, n), (m, n - 1), lambda A, i, j: A[i, j], "each a variable or a number"),
+        ((n,), (n,), lambda A, i: A[i], "must have 2 axes"),
+        ((m, 4), (m, 4), lambda A, i, j: A[i, j], r"broadcast to \(2, 3\), which `out: .*4\]`"),
+    ],
+)
+def test_only_elementwise_operators_broadcast(shape, result, formula, message):
+    @il.defop("op", dtypes=["float32"], auto_broadcast=True)
+    def op(dtype, ndim, target):
+        A = te.placeholder(shape, dtype, "A")
+        out = te.compute(result, lambda *i: formula(A, *i), "out")
+        return te.create_schedule(out.op), [A, out]
+
+    with pytest.raises(il.Error, match=message):
+        op(x)
+
+
+def test_an_input_of_the_wrong_rank_is_named():
+    @il.defop("first_column", dtypes=["float32"])
+    def first_column(dtype, ndim, target):
+        A = te.placeholder((m, 3), dtype, "A")
+        out = te.compute((m,), lambda i: A[i, 0])
+        return te.create_schedule(out.op), [A, out]
+
+    assert first_column.__name__ == "first_column"
+    with pytest.raises(il.Error, match=r"input 1 has shape \(3,\), which is not `A: float32"):
+        first_column(x[0])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"dtypes": []}, "dtypes is empty"),
+        ({"dtypes": ["int8"], "targets": []}, "targets is empty"),
+        ({"dtypes": ["int8x4"]}, "dtypes holds int8x4"),
+    ],
+)
+def test_an_operator_that_could_never_run(options, message):
+    with pytest.raises(il.Error, match=message):
+        il.defop("op", **options)
