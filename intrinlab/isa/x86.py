@@ -57,6 +57,24 @@ def _declare_width(bits: int, llvm: dict[str, str], needs: dict[str, str | list[
         position = lane // 16 * 16 + (index[lane] & 15).astype("int64")
         return tir.select(index[lane] >= 128, 0, table[position])
 
+    def declare_pack(name: str, wide: str, narrow: str) -> None:
+        half = 64 // tir.as_dtype(narrow).bits
+        prefix, suffix = {128: ("sse2", ".128"), 256: ("avx2", ""), 512: ("avx512", ".512")}[bits]
+
+        @instruction(
+            f"llvm.x86.{prefix}.{name}{suffix}", operands=[wide, wide], result=narrow,
+            needs=needs["words"], mnemonic=name, name=f"{name}_{bits}",
+        )  # fmt: skip
+        def pack(a: Expr, b: Expr, lane: Expr) -> Expr:
+            """Saturate to half the width. Each 16-byte block takes its part of `a`, then of `b`."""
+            position = lane // (2 * half) * half + lane % half
+            value = tir.select(lane % (2 * half) < half, a[position], b[position])
+            return saturate(value, tir.as_dtype(narrow).scalar)
+
+    declare_pack("packssdw", i32, i16)
+    declare_pack("packsswb", i16, i8)
+    declare_pack("packuswb", i16, u8)
+
     @instruction(
         f"llvm.x86.avx512.pternlog.d.{bits}", result=i32,
         operands=[i32, i32, i32, Immediate("int32", 0, 255)],

@@ -15,7 +15,7 @@ from intrinlab.kernels.bit_product import build_bit_product
 from intrinlab.kernels.packing import to_panels
 from intrinlab.kernels.results import Result
 from intrinlab.kernels.tiling import task_size
-from intrinlab.kernels.windows import Windows, pad
+from intrinlab.kernels.windows import Windows, make_padder
 
 
 def bitserial_matmul(
@@ -106,7 +106,8 @@ def _multiply(
     counter, planes = choose_counter(target, run_bytes), data._storage
     if windows.padding != (0, 0):
         images = data._planes.reshape(data.bits * windows.image[0], *windows.image[1:])
-        planes = pad(images, windows.padding, 0, "uint8", target, engine)
+        pad = make_padder(images.shape, windows.padding, 0, "uint8", "uint8", target, engine)
+        planes = pad(images)
     panels, (starts, offsets) = _panels(weights, counter, windows.runs), windows.tables()
     rows, plane = len(starts), math.prod(windows.padded) * windows.image[3]
     work = rows * depth * columns * data.bits * weights.bits // 8

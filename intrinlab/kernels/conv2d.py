@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import intrinlab as il
-from intrinlab.errors import check_choice, check_integer
-from intrinlab.kernels.packing import BYTE_NAMES, RANGES, PackedWeights, as_bytes
-from intrinlab.kernels.planning import make_plan, variant_of
+from intrinlab.kernels.packing import PackedWeights, as_bytes
+from intrinlab.kernels.planning import Plan, Settings, Shape, make_plan, settings
 from intrinlab.kernels.quantization import Requantize
 from intrinlab.kernels.results import Result
-from intrinlab.kernels.windows import Windows, pad
+from intrinlab.kernels.routes import Summary
+from intrinlab.kernels.windows import Pair, Windows, as_pair, make_padder
 
 
 def conv2d_int8(
@@ -36,24 +37,38 @@ def conv2d_int8(
     pair is for height and width. The padding holds `input_zero_point`, so it adds nothing.
     """
     image = as_bytes("x", x, prefer="uint8")
-    weights = w if isinstance(w, PackedWeights) else PackedWeights("w", w, "HWIO")
-    windows = Windows.of(image.shape, weights.shape, stride, padding, dilation)
-    x_dtype, columns = BYTE_NAMES[image.dtype.char], weights.shape[3]
-    zero_point = check_integer("input_zero_point", input_zero_point, *RANGES[x_dtype])
-    check_choice("engine", engine, il.ENGINES)
-    target, positions = il.Target(target), windows.positions
-    is_matrix = windows.size == windows.stride == (1, 1) and windows.padding == (0, 0)
-    rows, tables = math.prod(positions), () if is_matrix else windows.tables()
-    plan = make_plan(
-        rows, windows.runs if tables else None, x_dtype, weights._summary, zero_point,
-        variant_of(requantize), False, il.get_num_threads(), target, engine,
+    weights = w if type(w) is PackedWeights else PackedWeights("w", w, "HWIO")
+    plan, read_rows, shape, flat = _plan(
+        image.shape, image.dtype, weights.shape, weights._summary,
+        as_pair("stride", stride, 1), as_pair("padding", padding, 0),
+        as_pair("dilation", dilation, 1), settings(input_zero_point, requantize, target, engine),
     )  # fmt: skip
     operands = plan.operands(weights, bias, requantize)
-    result = Result(out, plan.dtype, (*positions, columns), x=x, w=w, bias=bias)
-    if tables:
-        dtype = plan.route.data_dtype(weights._summary.dtype)
-        data = pad(image, windows.padding, zero_point, dtype, target, engine)
-    else:
-        data = image.reshape(rows, image.shape[3])
-    plan.kernel(result.buffer.reshape(rows, columns), data, *tables, *operands)
+    result = Result(out, plan.dtype, shape, x=x, w=None if weights is w else w, bias=bias)
+    plan.kernel(result.buffer.reshape(flat), *read_rows(image), *operands)
     return result.finish()
+
+
+@il.cached
+def _plan(
+    x: Shape,
+    dtype: np.dtype[Any],
+    w: Shape,
+    weights: Summary,
+    stride: Pair,
+    padding: Pair,
+    dilation: Pair,
+    how: Settings,
+) -> tuple[Plan, Callable[[np.ndarray], tuple[np.ndarray, ...]], Shape, Shape]:
+    """Also return what makes the kernel's rows of an image, and the result's two shapes."""
+    windows = Windows.of(x, w, stride, padding, dilation)
+    rows = math.prod(windows.positions)
+    shapes = (*windows.positions, w[3]), (rows, w[3])
+    if windows.size == stride == (1, 1) and padding == (0, 0):
+        plan = make_plan(rows, None, dtype.name, weights, False, how)
+        return plan, lambda image: (image.reshape(rows, x[3]),), *shapes
+    plan = make_plan(rows, windows.runs, dtype.name, weights, False, how)
+    zero_point, _, _, target, engine = how
+    dtypes = dtype.name, plan.route.data_dtype(weights.dtype)
+    pad = make_padder(x, padding, zero_point, *dtypes, il.Target(target), engine)
+    return plan, lambda image: (pad(image), *windows.tables()), *shapes

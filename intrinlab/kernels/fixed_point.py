@@ -14,6 +14,7 @@ from intrinlab.tir import Call, Expr
 ROUNDINGS = ("single", "neon", "tflite")
 # These are intrinsics, so that each target can have a rule for whole vectors.
 _SCALE_DOWN, _MULTIPLY_HIGH = "kernels.scale_down", "kernels.multiply_high"
+_SATURATE = "kernels.saturate"
 
 
 def scale_in_64_bits(x: Expr, multiplier: Expr, shift: Expr, rounding: str) -> Expr:
@@ -43,6 +44,32 @@ def scale_by_high_half(x: Expr, multiplier: Expr, shift: Expr, zero_point: Expr)
 def scale_down(x: Expr, multiplier: Expr, shift: Expr, rounding: str) -> Expr:
     """Any rounding as an int32, for a negative shift and a multiplier that is not negative."""
     return tir.call_intrin(x.dtype, _SCALE_DOWN, x, multiplier, shift, ROUNDINGS.index(rounding))
+
+
+def saturate(x: Expr, dtype: str) -> Expr:
+    """The value of `dtype` that is nearest to `x`."""
+    return tir.call_intrin(dtype, _SATURATE, x)
+
+
+@il.register_intrin_lowering(_SATURATE, "default", level=0)
+def _saturate_by_clipping(call: Call) -> Expr:
+    least, most = call.dtype.limits
+    return tir.min(tir.max(call.args[0], least), most).astype(call.dtype)
+
+
+@il.register_intrin_lowering(_SATURATE, "llvm.x86", level=0)
+def _saturate_with_packs(call: Call) -> Expr | None:
+    """Four instructions turn four registers into one of bytes, where LLVM would take fifteen."""
+    (x,), name = call.args, {"int8x64": "packsswb_512", "uint8x64": "packuswb_512"}.get(call.dtype)
+    to_words, to_bytes = isa.lookup("packssdw_512"), name and isa.lookup(name)
+    if not (
+        to_words and to_bytes and x.dtype == "int32x64" and il.Target.current().has("avx512bw")
+    ):
+        return None
+    a, b, c, d = (x[start : start + 16] for start in range(0, 64, 16))
+    fours = tir.reinterpret("int32x16", to_bytes(to_words(a, b), to_words(c, d)))
+    # Packing works within each 16-byte block, which leaves the groups of four transposed.
+    return tir.reinterpret(call.dtype, fours[[i % 4 * 4 + i // 4 for i in range(16)]])
 
 
 def _operands(call: Call) -> tuple[Expr, Expr, Expr, str]:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 import intrinlab as il
-from intrinlab.errors import check_choice, check_integer
-from intrinlab.kernels.packing import BYTE_NAMES, RANGES, PackedWeights, as_bytes
-from intrinlab.kernels.planning import make_plan, variant_of
+from intrinlab.kernels.packing import PackedWeights, as_bytes
+from intrinlab.kernels.planning import Plan, Settings, Shape, make_plan, settings
 from intrinlab.kernels.quantization import Requantize
 from intrinlab.kernels.results import Result
+from intrinlab.kernels.routes import Summary
 
 
 def matmul_int8(
@@ -34,27 +34,35 @@ def matmul_int8(
     `pmaddubsw` does instead: each pair of products along K saturates at 16 bits.
     """
     data = as_bytes("a", a, prefer="uint8")
-    weights = b if isinstance(b, PackedWeights) else PackedWeights("b", b, "KN")
-    if len(weights.shape) != 2:
-        raise il.ArgumentValueError(f"b must have two axes, but has shape {weights.shape}")
-    (depth, columns), a_dtype = weights.shape, BYTE_NAMES[data.dtype.char]
-    if data.shape[-1:] != (depth,):
-        raise il.ArgumentValueError(
-            f"a must have shape (..., {depth}) to multiply b of shape {weights.shape}, "
-            f"not {data.shape}"
-        )
-    zero_point = check_integer("input_zero_point", input_zero_point, *RANGES[a_dtype])
-    check_choice("engine", engine, il.ENGINES)
-    shape, rows = (*data.shape[:-1], columns), math.prod(data.shape[:-1])
-    plan = make_plan(
-        rows, None, a_dtype, weights._summary, zero_point, variant_of(requantize),
-        bool(saturating), il.get_num_threads(), il.Target(target), engine,
+    weights = b if type(b) is PackedWeights else PackedWeights("b", b, "KN")
+    plan, shape, flat = _plan(
+        data.shape, data.dtype, weights.shape, weights._summary, bool(saturating),
+        settings(input_zero_point, requantize, target, engine),
     )  # fmt: skip
     operands = plan.operands(weights, bias, requantize)
     uncopied = data is a and weights is b and (bias is None or operands[1] is bias)
-    if uncopied and data.ndim == 2 and type(out) is np.ndarray and out.shape == shape:
+    if uncopied and type(out) is np.ndarray and out.shape == shape == flat:
         plan.kernel(out, data, *operands)  # which checks the rest of `out` sooner than we can
         return out
-    result = Result(out, plan.dtype, shape, a=a, b=b, bias=bias)
-    plan.kernel(result.buffer.reshape(rows, columns), data.reshape(rows, depth), *operands)
+    result = Result(out, plan.dtype, shape, a=a, b=None if weights is b else b, bias=bias)
+    plan.kernel(result.buffer.reshape(flat), data.reshape(flat[0], data.shape[-1]), *operands)
     return result.finish()
+
+
+@il.cached
+def _plan(
+    a: Shape, dtype: np.dtype[Any], b: Shape, weights: Summary, saturating: bool, how: Settings
+) -> tuple[Plan, Shape, Shape]:
+    """Also return the result's shape, and its shape as a matrix."""
+    if len(b) != 2:
+        raise il.ArgumentValueError(f"b must have two axes, but has shape {b}")
+    if a[-1:] != b[:1]:
+        raise il.ArgumentValueError(
+            f"a must have shape (..., {b[0]}) to multiply b of shape {b}, not {a}"
+        )
+    rows = math.prod(a[:-1])
+    return (
+        make_plan(rows, None, dtype.name, weights, saturating, how),
+        (*a[:-1], b[1]),
+        (rows, b[1]),
+    )

@@ -9,9 +9,11 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab.errors import check_choice
-from intrinlab.kernels.routes import Route, Summary, choose_route
+from intrinlab.kernels.routes import Summary, choose_route
 
-BYTE_NAMES = {"b": "int8", "B": "uint8"}  # by `dtype.char`, which is quicker than `dtype.name`
+Layout = tuple[int, int, int]  # the runs, depth and columns of `to_panels`
+
+_BYTES = np.dtype(np.uint8), np.dtype(np.int8)
 RANGES = {"int8": (-128, 127), "uint8": (0, 255)}
 # For each layout, the order of its axes that gives KN or HWIO.
 _LAYOUTS = {"KN": (0, 1), "NK": (1, 0), "HWIO": (0, 1, 2, 3), "OIHW": (2, 3, 1, 0)}
@@ -19,8 +21,10 @@ _LAYOUTS = {"KN": (0, 1), "NK": (1, 0), "HWIO": (0, 1, 2, 3), "OIHW": (2, 3, 1, 
 
 def as_bytes(name: str, value: Any, prefer: str) -> np.ndarray:
     """Return an int8 or uint8 array. A list whose values fit in both becomes `prefer`."""
+    if type(value) is np.ndarray and value.dtype in _BYTES and value.flags.c_contiguous:
+        return value
     array = il.as_array(name, value)
-    if array.dtype.char not in BYTE_NAMES:
+    if array.dtype not in _BYTES:
         if isinstance(value, list | tuple):
             signed, unsigned = array.min(initial=0) < 0, array.max(initial=0) > 127
             return il.as_array(name, value, "int8" if signed else "uint8" if unsigned else prefer)
@@ -44,7 +48,7 @@ class PackedWeights:
         self.shape, self.dtype = weights.shape, weights.dtype
         depth, columns = math.prod(self.shape[:-1]), self.shape[-1]
         matrix = weights.reshape(depth, columns)
-        self._layouts: dict[tuple[int, int, int], np.ndarray] = {}
+        self._layouts: dict[Layout, np.ndarray] = {}
         self._unpacked: np.ndarray | None = matrix
         self._column_sums = matrix.sum(axis=0, dtype=np.int32)
         self._no_bias = np.zeros_like(self._column_sums)
@@ -52,13 +56,12 @@ class PackedWeights:
         every = 1 if weights.ndim == 4 and self.shape[2] % 2 else 2
         self._summary = Summary(depth, columns, self.dtype.name, _pairs_fit(matrix, every))
 
-    def _panels(self, route: Route, runs: int) -> np.ndarray:
+    def _panels(self, layout: Layout) -> np.ndarray:
         """Return the weights as `to_panels` lays them out."""
-        key = runs, route.depth, route.columns
-        if key not in self._layouts:
-            self._layouts[key] = to_panels(self._matrix(), *key)
+        if (panels := self._layouts.get(layout)) is None:
+            panels = self._layouts[layout] = to_panels(self._matrix(), *layout)
             self._unpacked = None  # it may be the caller's array, which could change
-        return self._layouts[key]
+        return panels
 
     def _matrix(self) -> np.ndarray:
         if (unpacked := self._unpacked) is not None:
@@ -111,5 +114,6 @@ def pack_weights(
     check_choice("engine", engine, il.ENGINES)
     packed = PackedWeights("w", w, layout)
     runs = max(packed.shape[0], 1) if len(packed.shape) == 4 else 1
-    packed._panels(choose_route(il.Target(target), packed._summary, saturating=False), runs)
+    route = choose_route(il.Target(target), packed._summary, saturating=False)
+    packed._panels((runs, route.depth, route.columns))
     return packed

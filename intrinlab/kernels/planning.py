@@ -7,38 +7,45 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import intrinlab as il
-from intrinlab.errors import check_type
-from intrinlab.kernels.packing import RANGES, PackedWeights
+from intrinlab.errors import check_choice, check_integer, check_type
+from intrinlab.kernels.packing import RANGES, Layout, PackedWeights
 from intrinlab.kernels.product import build_product
 from intrinlab.kernels.quantization import Requantize, Variant
 from intrinlab.kernels.routes import Route, Summary, choose_route
 from intrinlab.kernels.tiling import task_size
 
+Shape = tuple[int, ...]
+Settings = tuple[int, Variant | None, int, str | il.Target, str]  # see `settings`
+
+_INT32 = np.dtype(np.int32)
+
 
 class Plan(NamedTuple):
     kernel: il.Kernel
     route: Route
-    runs: int
+    layout: Layout
     scalars: tuple[int, ...]
     room_for_bias: tuple[int, int]
-    dtype: str  # of the result
+    dtype: np.dtype[Any]  # of the result
 
     def operands(
         self, weights: PackedWeights, bias: Any, requantize: Requantize | None
     ) -> tuple[Any, ...]:
         """The kernel's arguments after its output and its rows."""
-        columns = weights.shape[-1]
-        added = weights._no_bias if bias is None else self._checked(bias, columns)
-        common = weights._panels(self.route, self.runs), added, weights._column_sums, *self.scalars
+        added = weights._no_bias if bias is None else self._checked(bias, weights.shape[-1])
+        common = weights._panels(self.layout), added, weights._column_sums, *self.scalars
         if requantize is None:
             return common
-        return *common, *requantize._for_channels(columns), *requantize._scalars
+        return common + requantize._for_channels(weights.shape[-1]) + requantize._scalars
 
     def _checked(self, bias: Any, columns: int) -> np.ndarray:
-        values, (low, high) = il.as_array("bias", bias, np.int32), self.room_for_bias
+        values, (low, high) = il.as_array("bias", bias, _INT32), self.room_for_bias
         if values.shape != (columns,):
             raise il.ArgumentValueError(f"bias must have shape {(columns,)}, not {values.shape}")
-        if columns and not low <= values[values.argmin()] <= values[values.argmax()] <= high:
+        if (
+            columns
+            and not low <= values.item(values.argmin()) <= values.item(values.argmax()) <= high
+        ):
             raise il.ArgumentValueError(
                 f"bias could overflow int32 when it is added to the products: for this K it must "
                 f"lie between {low} and {high}"
@@ -46,27 +53,26 @@ class Plan(NamedTuple):
         return values
 
 
-def variant_of(requantize: Requantize | None) -> Variant | None:
-    if requantize is None:
-        return None
-    check_type("requantize", requantize, Requantize, "a kernels.Requantize")
-    return requantize._variant
+def settings(zero_point: Any, requantize: Any, target: Any, engine: Any) -> Settings:
+    """Make the arguments that both products take fit for a cache's key. `make_plan` checks them."""
+    if type(zero_point) is not int:
+        zero_point = check_integer("input_zero_point", zero_point, -128, 255)
+    if not type(target) is type(engine) is str:
+        target = il.Target(target)
+        check_choice("engine", engine, il.ENGINES)
+    if requantize is not None:
+        check_type("requantize", requantize, Requantize, "a kernels.Requantize")
+    return zero_point, requantize and requantize._variant, il.get_num_threads(), target, engine
 
 
-@il.cached
 def make_plan(
-    rows: int,
-    runs: int | None,
-    a_dtype: str,
-    weights: Summary,
-    zero_point: int,
-    requantize: Variant | None,
-    saturating: bool,
-    threads: int,
-    target: il.Target,
-    engine: str,
+    rows: int, runs: int | None, a_dtype: str, weights: Summary, saturating: bool, how: Settings
 ) -> Plan:
     """`runs` is how many a window has, or None for the rows of a matrix."""
+    zero_point, requantize, threads, target, engine = how
+    check_integer("input_zero_point", zero_point, *RANGES[a_dtype])
+    check_choice("engine", engine, il.ENGINES)
+    target = il.Target(target)
     depth, columns, b_dtype, _ = weights
     if saturating and (a_dtype, b_dtype) != ("uint8", "int8"):
         raise il.ArgumentTypeError(
@@ -84,8 +90,10 @@ def make_plan(
     tile_bytes = route.rows * depth * np.dtype(data_dtype).itemsize // (runs or 1)
     counts = -(-rows // route.rows), -(-columns // route.columns)
     task = task_size(*counts, tile_bytes, max(rows, 16) * depth * columns, threads)
-    dtype = requantize.dtype if requantize else "int32"
-    return Plan(kernel, route, runs or 1, (zero_point, *task), room, dtype)
+    dtype = np.dtype(requantize.dtype if requantize else "int32")
+    return Plan(
+        kernel, route, (runs or 1, route.depth, route.columns), (zero_point, *task), room, dtype
+    )
 
 
 def _room_for_bias(depth: int, a_dtype: str, b_dtype: str, zero_point: int) -> tuple[int, int]:

@@ -48,13 +48,12 @@ class Variant(NamedTuple):
     method: Callable[..., tir.Expr]  # the quickest of `fixed_point`'s that takes these scales
 
     def apply(self, x: tir.Expr, multiplier: tir.Expr, shift: tir.Expr, *scalars: Any) -> tir.Expr:
-        (low, high, zero_point), (least, most) = scalars, _LIMITS[self.dtype]
+        low, high, zero_point = scalars
         if self.method is fixed_point.scale_by_high_half:
             value = self.method(x, multiplier, shift, zero_point)
         else:
             value = self.method(x, multiplier, shift, self.rounding) + zero_point
-        # Narrowing saturates in one instruction, and leaves fewer registers to clip.
-        narrow = tir.min(tir.max(value, least), most).astype(self.dtype)
+        narrow = fixed_point.saturate(value, self.dtype)  # which leaves fewer registers to clip
         return tir.min(tir.max(narrow, low.astype(self.dtype)), high.astype(self.dtype))
 
 

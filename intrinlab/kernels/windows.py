@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,13 +24,14 @@ _MOST_PADDED_ELEMENTS = 2**32  # the tables are uint32
 
 
 def as_pair(name: str, value: Any, least: int) -> Pair:
-    is_sequence = type(value) is not int and (isinstance(value, tuple | list) or np.ndim(value))
-    values = value if is_sequence else (value, value)
+    most = 2**31 - 1
+    if type(value) is int and least <= value <= most:
+        return value, value
+    values = value if isinstance(value, tuple | list) or np.ndim(value) else (value, value)
     if len(values) != 2:
         raise il.ArgumentValueError(
             f"{name} must be one integer, or a pair for height and width, not {value!r}"
         )
-    most = 2**31 - 1
     return check_integer(name, values[0], least, most), check_integer(name, values[1], least, most)
 
 
@@ -134,12 +136,23 @@ def _build_padding(source: str, dtype: str, target: il.Target, engine: str) -> i
     return il.build(ib.get(), [x, padded, top, left, fill], target, "pad", engine=engine)
 
 
-def pad(
-    x: np.ndarray, padding: Pair, fill: int, dtype: str, target: il.Target, engine: str
-) -> np.ndarray:
-    """Return the images in `x` with a border of `fill`, as one flat array of `dtype`."""
-    (images, height, width, pixel), (top, left) = x.shape, padding
-    padded = np.empty(images * (height + 2 * top) * (width + 2 * left) * pixel + SLACK, dtype)
-    kernel = _build_padding("uint8" if x.dtype.char == "B" else "int8", dtype, target, engine)
-    kernel(x.reshape(images, height, width * pixel), padded, top, left * pixel, fill)
-    return padded
+def make_padder(
+    shape: tuple[int, ...],
+    padding: Pair,
+    fill: int,
+    source: str,
+    dtype: str,
+    target: il.Target,
+    engine: str,
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function that gives images a border of `fill`, in one flat array of `dtype`."""
+    (images, height, width, pixel), (top, left) = shape, padding
+    size = images * (height + 2 * top) * (width + 2 * left) * pixel + SLACK
+    kernel, wanted = _build_padding(source, dtype, target, engine), np.dtype(dtype)
+
+    def pad(x: np.ndarray) -> np.ndarray:
+        padded = np.empty(size, wanted)
+        kernel(x.reshape(images, height, width * pixel), padded, top, left * pixel, fill)
+        return padded
+
+    return pad

@@ -23,6 +23,14 @@ def pshufb(table, index):
     return np.where(index < 128, blocks.reshape(index.shape), 0)
 
 
+def packing(dtype):
+    def pack(a, b):
+        blocks = [x.reshape(-1, 8 // np.dtype(dtype).itemsize) for x in (a, b)]
+        return np.hstack(blocks).reshape(len(a), -1).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+    return pack
+
+
 def table_lookup(table, index):
     return np.take_along_axis(np.pad(table, [(0, 0), (0, 256)]), index.astype(int), 1)
 
@@ -57,6 +65,9 @@ REFERENCES = {
     "vpdpbusd|[su]dot": lambda acc, a, b: acc + sums_of(4, a * b),
     "vpdpwssd": lambda acc, a, b: acc + sums_of(2, a * b),
     "pshufb": pshufb,
+    "packssdw": packing(np.int16),
+    "packsswb": packing(np.int8),
+    "packuswb": packing(np.uint8),
     "v?tbl": table_lookup,
     "vpternlog": ternary_logic,
     "vfmadd": np.frompyfunc(fused_multiply_add, 3, 1),

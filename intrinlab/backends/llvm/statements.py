@@ -54,6 +54,8 @@ def write_module(
     # Without these widths, LLVM splits 512-bit vectors in two on most x86 CPUs.
     widths = '"min-legal-vector-width"="512" "prefer-vector-width"="512"'
     tuning = f'{widths} "tune-cpu"="{target.cpu}"' if target.arch == "x86" else ""
+    if target.vector_bits == 512:  # or else every spilled register straddles two cache lines
+        tuning += " alignstack=64"
     text += f"\n\nattributes #0 = {{ nounwind {tuning} }}\n"
     needs_half = target.arch == "x86" and any(
         node.dtype.scalar == "float16" for node in find(function.body, Expr)
