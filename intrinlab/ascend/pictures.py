@@ -126,7 +126,7 @@ def draw_merges(trace: Trace) -> Drawing:
                 start = f"M{middles[parent]:.1f} {tops[parent] + svg.BOX_HEIGHT}"
                 # A run that sat out some rounds drops past them, so as not to seem to join one.
                 start += f"V{tops[number] - _LEVEL_HEIGHT + svg.BOX_HEIGHT}"
-                style = f'stroke="{svg.FAINT}" stroke-width="0.7"'
+                style = f'fill="none" stroke="{svg.FAINT}" stroke-width="0.7"'
                 sheet.path(f"{start}L{middles[number]:.1f} {tops[number]}", style)
     for level, numbers in enumerate(levels):
         row, y = [runs[number] for number in numbers], tops[numbers[0]]

@@ -64,7 +64,9 @@ def test_the_merge_tree_of_a_full_sort():
         "level 3, mrg_sort: 1 × 1,184 records",
     ]
     assert "1184" in texts(drawing)
-    assert len(re.findall(r'd="M[\d. ]+V[\d.]+L', drawing.svg)) == 37 + 9 + 3  # each run feeds one merge
+    assert (
+        len(re.findall(r'd="M[\d. ]+V[\d.]+L[^>]*fill="none"', drawing.svg)) == 37 + 9 + 3
+    )  # each run feeds one merge
     last = ascend.draw_merges(core.trace.only("mrg_sort")[-1:])
     assert repr(last).startswith("level 0, given: 2 × 512 + 1 × 160 records")
 
