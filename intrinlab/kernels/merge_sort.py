@@ -12,7 +12,7 @@ from typing import Any
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.kernels.filtering import set_bits
-from intrinlab.kernels.records import Format, Record, key_of
+from intrinlab.kernels.records import Format, Record, key_of, score_of
 from intrinlab.kernels.sorting_network import Network
 from intrinlab.tir import Expr
 
@@ -70,14 +70,28 @@ class _Sorter:
                     with ib.for_range(0, self.k) as i:
                         self._store(0, i, self._load(side[0], i))
                     count[0] = self.k
-                    threshold[0] = key_of(
-                        self.scores[row, form.index_in(self._load(0, self.k - 1))]
-                    )
-            with ib.for_range(0, self.k) as i:
-                index = ib.let("index", form.index_in(self._load(side[0], i)))
-                ib.buffer_ptr(self.indices)[row, i] = index
-                ib.buffer_ptr(self.values)[row, i] = self.scores[row, index]
+                    threshold[0] = form.unpack(self._load(0, self.k - 1))[0].astype(key_dtype)
+            self._deliver(row, side[0])
         return ib.get()
+
+    def _deliver(self, row: Expr, side: Expr) -> None:
+        """Take the scores out of the keys, since fetching them by index would miss the cache."""
+        ib, dtype = self.ib, self.scores.dtype.with_lanes(_SCAN)
+
+        def fetch(place: Expr) -> None:
+            index = ib.let("index", self.form.unpack(self._load(side, place))[1])
+            ib.buffer_ptr(self.indices)[row, place] = index
+            ib.buffer_ptr(self.values)[row, place] = self.scores[row, index]
+
+        with ib.for_range(0, self.k // _SCAN, "vector") as vector:
+            keys, indices = self.form.unpack(self._load(side, vector * _SCAN, _SCAN))
+            scores = ib.let("scores", score_of(keys, dtype))
+            ib.emit(self.indices.vstore([row, vector * _SCAN], indices))
+            ib.emit(self.values.vstore([row, vector * _SCAN], scores))
+            with set_bits(ib, tir.mask_to_bits(~(abs(scores) > 0))) as lane:  # zeros and NaN
+                fetch(vector * _SCAN + lane)
+        with ib.for_range(self.k // _SCAN * _SCAN, self.k) as place:
+            fetch(place)
 
     def _collect(self, row: Expr, seen: Any, count: Any, threshold: Expr) -> None:
         """Append records until the scores end or the buffer is full. A later tie cannot win."""
@@ -121,9 +135,9 @@ class _Sorter:
                 side[0], run[0] = 1 - side[0], 2 * run[0]
 
     def _merge(self, side: Expr, first: Expr, middle: Expr, end: Expr) -> None:
-        """Each step merges what is held with the records that come next, and holds the larger half.
+        """Each step merges what is held with the next records, and holds the larger half.
 
-        Which run those come from is as good as random, so it is chosen without a branch.
+        So there is one choice between the runs for a whole step, not one for every record.
         """
         ib, form, step = self.ib, self.form, self.block // 2
         middle, half = ib.let("middle", middle), range(step // self.lanes)

@@ -17,8 +17,6 @@ from intrinlab.kernels.tiling import task_size
 Shape = tuple[int, ...]
 Settings = tuple[int, Variant | None, int, str | il.Target, str]  # see `settings`
 
-_INT32 = np.dtype(np.int32)
-
 
 class Plan(NamedTuple):
     kernel: il.Kernel
@@ -39,7 +37,7 @@ class Plan(NamedTuple):
         return common + requantize._for_channels(weights.shape[-1]) + requantize._scalars
 
     def _checked(self, bias: Any, columns: int) -> np.ndarray:
-        values, (low, high) = il.as_array("bias", bias, _INT32), self.room_for_bias
+        values, (low, high) = il.as_array("bias", bias, np.int32), self.room_for_bias
         if values.shape != (columns,):
             raise il.ArgumentValueError(f"bias must have shape {(columns,)}, not {values.shape}")
         if (

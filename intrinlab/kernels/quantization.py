@@ -13,7 +13,7 @@ import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_choice, check_integer
 from intrinlab.kernels import fixed_point
-from intrinlab.kernels.results import Result
+from intrinlab.kernels.results import map_elements
 
 _INT32 = (-(2**31), 2**31 - 1)
 _SHIFTS = (-31, 30)
@@ -119,10 +119,7 @@ class Requantize:
             settings = self._for_channels(channels, _repeats(channels))
         check_choice("engine", engine, il.ENGINES)
         kernel = _build(self._variant, self._is_per_channel, il.Target(target), engine)
-        result = Result(out, self._variant.dtype, values.shape, x=x)
-        if values.size:
-            kernel(values.ravel(), *settings, result.buffer.ravel(), *self._scalars)
-        return result.finish()
+        return map_elements(kernel, x, values, out, self._variant.dtype, *settings, *self._scalars)
 
     def __repr__(self) -> str:
         dtype, rounding, _ = self._variant
@@ -185,7 +182,7 @@ def _build(variant: Variant, per_channel: bool, target: il.Target, engine: str) 
     else:
         _, lanes = s[y].split(column, width, tail="peel")
     s[y].vectorize(lanes)
-    return il.build(s, [x, *settings, y, *scalars], target, "requantize", engine=engine)
+    return il.build(s, [x, y, *settings, *scalars], target, "requantize", engine=engine)
 
 
 def requantize(

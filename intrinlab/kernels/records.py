@@ -28,6 +28,12 @@ def key_of(score: Expr) -> Expr:
     return tir.select(magnitude > infinity, infinity + 1, key)
 
 
+def score_of(key: Expr, dtype: tir.DType) -> Expr:
+    """Undo `key_of`, but for the sign of a zero and the bits of a NaN."""
+    bits = key.astype(f"int{dtype.bits}")
+    return tir.reinterpret(dtype, tir.select(bits > 0, bits | bits.dtype.limits[0], -bits))
+
+
 class Format(NamedTuple):
     """A narrow record is one float64, whose `min` and `max` are single instructions on every CPU.
 
@@ -56,10 +62,11 @@ class Format(NamedTuple):
         unsigned = (key.astype("int32") + _KEY_BIAS).astype("uint32").astype("int64")
         return (tir.reinterpret(f"float64x{key.dtype.lanes}", unsigned << INDEX_BITS | index),)
 
-    def index_in(self, record: Record) -> Expr:
-        return (
-            record[1] if self.is_wide else tir.reinterpret("int64", record[0]) & 2**INDEX_BITS - 1
-        )
+    def unpack(self, record: Record) -> tuple[Expr, Expr]:
+        if self.is_wide:
+            return record[0], record[1]
+        bits = tir.reinterpret(f"int64x{record[0].dtype.lanes}", record[0])
+        return (bits >> INDEX_BITS).astype("int32") - _KEY_BIAS, bits & 2**INDEX_BITS - 1
 
     def precedes(self, a: Sequence[Expr], b: Sequence[Expr]) -> Expr:
         return (a[0] < b[0]) | (a[0] == b[0]) & (a[1] < b[1]) if self.is_wide else a[0] < b[0]

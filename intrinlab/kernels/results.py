@@ -24,3 +24,17 @@ class Result:
             return self.buffer
         self._out[...] = self.buffer
         return self._out
+
+
+def map_elements(
+    kernel: il.Kernel, x: Any, values: np.ndarray, out: Any, dtype: Any, *settings: Any
+) -> np.ndarray:
+    """Run `kernel(x, out, *settings)` on flat arrays. `values` is what `as_array` made of `x`."""
+    is_plain = type(out) is np.ndarray and out.shape == values.shape and out.flags.c_contiguous
+    if is_plain and values is x and values.size:
+        kernel(values.ravel(), out.ravel(), *settings)  # which checks the rest sooner than we can
+        return out
+    result = Result(out, dtype, values.shape, x=x)
+    if values.size:
+        kernel(values.ravel(), result.buffer.ravel(), *settings)
+    return result.finish()

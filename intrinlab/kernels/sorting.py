@@ -13,6 +13,7 @@ from intrinlab.kernels.records import INDEX_BITS, Format
 from intrinlab.kernels.scratch import scratch
 
 _FLOAT_NAMES = {2: "float16", 4: "float32", 8: "float64"}
+_NARROW, _WIDE = Format(is_wide=False), Format(is_wide=True)
 _LEAST_CAPACITY = 2048 - 32  # with one more scan, the records still fill a power of two
 
 
@@ -24,7 +25,7 @@ def sort_scores(
     The order is that of `np.argsort(-scores, kind="stable")`: ties keep their order; NaN is last.
     """
     values = as_scores(scores)
-    return _best(values, values.shape[-1], target, engine)
+    return best_scores(values, values.shape[-1], target, engine)
 
 
 def top_k(
@@ -32,7 +33,7 @@ def top_k(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the first `k` of what `sort_scores` gives, without sorting the rest."""
     values = as_scores(scores)
-    return _best(values, check_integer("k", k, 0, values.shape[-1]), target, engine)
+    return best_scores(values, check_integer("k", k, 0, values.shape[-1]), target, engine)
 
 
 def as_scores(scores: Any) -> np.ndarray:
@@ -48,12 +49,15 @@ def as_scores(scores: Any) -> np.ndarray:
     return values
 
 
-def _best(scores: np.ndarray, k: int, target: Any, engine: str) -> tuple[np.ndarray, np.ndarray]:
+def best_scores(
+    scores: np.ndarray, k: int, target: str | il.Target, engine: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """`top_k`, for scores and a `k` that have been checked."""
     check_choice("engine", engine, il.ENGINES)
-    (*batch, n), target = scores.shape, il.Target(target)
-    values, indices = np.empty((*batch, k), scores.dtype), np.empty((*batch, k), np.int64)
+    shape, n, target = (*scores.shape[:-1], k), scores.shape[-1], il.Target(target)
+    values, indices = np.empty(shape, scores.dtype), np.empty(shape, np.int64)
     if values.size:
-        form = Format(is_wide=scores.itemsize == 8 or n > 2**INDEX_BITS)
+        form = _WIDE if scores.itemsize == 8 or n > 2**INDEX_BITS else _NARROW
         capacity = min(n, max(4 * k, _LEAST_CAPACITY))
         size = -(-capacity // 8) * 8 + SPARE
         kernel = build_sort(_FLOAT_NAMES[scores.itemsize], form, target, engine)

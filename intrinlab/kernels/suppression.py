@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from typing import Any
 
@@ -11,38 +12,39 @@ import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_choice, check_integer, check_type
 from intrinlab.kernels.filtering import set_bits
-from intrinlab.kernels.sorting import as_scores, sort_scores
+from intrinlab.kernels.sorting import as_scores, best_scores
 from intrinlab.tir import Expr
 
 _GROUP = 64  # kept boxes tested at a time
 _NOWHERE = 2**15 - 1  # an outline that starts here is beyond every box
+_NUMBER = float | numbers.Real  # the first is far quicker to test
 _NAMES = {"e": "float16", "f": "float32", "d": "float64"}
 
 
-def _corners(box: list[Expr], box_format: str) -> list[Expr]:
-    """Return the low x and y, and then the high ones."""
+def _corners(box: Expr, box_format: str) -> Expr:
+    """A box is one vector of four. Return the low x and y, and then the high ones."""
+    first, second = box[[0, 1, 0, 1]], box[[2, 3, 2, 3]]
     if box_format == "center":
-        return [box[i] + sign * (box[i + 2] / 2) for sign in (-1, 1) for i in range(2)]
-    is_flipped = [box[i] >= box[i + 2] for i in range(2)]
-    return [tir.select(is_flipped[i % 2], box[(i + 2) % 4], box[i]) for i in range(4)]
+        return first + second * tir.const([-0.5, -0.5, 0.5, 0.5], box.dtype.scalar)
+    return tir.select(first >= second, box[[2, 3, 0, 1]], box)
 
 
-def _area(box: list[Expr]) -> Expr:
-    return (box[2] - box[0]) * (box[3] - box[1])
+def _area(low: Expr, high: Expr) -> Expr:
+    sides = high[2:] - low[:2]
+    return sides[0] * sides[1]
 
 
-def _overlaps_too_much(a: list[Expr], b: list[Expr], threshold: Expr) -> Expr:
+def _overlaps_too_much(a: Expr, b: Expr, threshold: Expr) -> Expr:
     """The intersection over the union, rounded step by step as ONNX Runtime rounds it."""
-    low = [tir.select(a[i] > b[i], a[i], b[i]) for i in (0, 1)]
-    high = [tir.select(a[i] < b[i], a[i], b[i]) for i in (2, 3)]
-    shared = _area(low + high)
-    union = _area(a) + _area(b) - shared
-    return (low[0] < high[0]) & (low[1] < high[1]) & (shared / union > threshold)
+    low, high = tir.select(a > b, a, b), tir.select(a < b, a, b)
+    shared = _area(low, high)
+    union = _area(a, a) + _area(b, b) - shared
+    return (tir.mask_to_bits(low[:2] < high[2:]) == 0b11) & (shared / union > threshold)
 
 
-def _coarse(coordinate: Expr) -> Expr:
-    """An int16 that never falls as the coordinate rises: the top half of its bits, put in order."""
-    top = (tir.reinterpret("int32", coordinate.astype("float32")) >> 16).astype("int16")
+def _coarse(coordinates: Expr) -> Expr:
+    """An int16 that never falls as a coordinate rises: the top half of its bits, put in order."""
+    top = (tir.reinterpret("int32x4", coordinates.astype("float32")) >> 16).astype("int16")
     return tir.min(tir.max(top ^ (top >> 15 & 0x7FFF), -_NOWHERE + 1), _NOWHERE - 1)
 
 
@@ -50,11 +52,8 @@ def _coarse(coordinate: Expr) -> Expr:
 def _build(
     dtype: str, box_format: str, has_classes: bool, target: il.Target, engine: str
 ) -> il.Kernel:
-    n, most, real = (
-        te.size_var("n"),
-        te.size_var("most"),
-        "float64" if dtype == "float64" else "float32",
-    )
+    n, most = te.size_var("n"), te.size_var("most")
+    real = "float64" if dtype == "float64" else "float32"
     boxes, threshold = tir.decl_buffer((n, 4), dtype, "boxes"), te.var("threshold", real)
     order, classes, result, count = (
         tir.decl_buffer((size,), "int64", name)
@@ -71,9 +70,10 @@ def _build(
     found, is_kept = ib.allocate("int64", (1,), "found"), ib.allocate("bool", (1,), "is_kept")
     found[0] = 0
 
-    def box_at(index: Expr) -> list[Expr]:
-        given = [boxes[index, i].astype(real) for i in range(4)]
-        return [ib.let("side", side) for side in _corners(given, box_format)]
+    def box_at(index: Expr | int) -> Expr:
+        return ib.let(
+            "box", _corners(boxes.vload([index, 0], f"{dtype}x4").astype(real), box_format)
+        )
 
     with ib.for_range(0, order.shape[0], "rank") as rank:
         with ib.if_scope(found[0] == most):
@@ -81,11 +81,8 @@ def _build(
         index, later = ib.let("index", order[rank]), order[tir.min(rank + 4, order.shape[0] - 1)]
         ib.emit(tir.prefetch(tir.address_of(boxes[later, 0])))
         # Measured from the first box, coordinates keep their detail wherever the image lies.
-        box, origin = (
-            box_at(index),
-            [tir.select(abs(x) < np.inf, x, 0) for x in box_at(tir.const(0))],
-        )
-        outline = [ib.let("coarse", _coarse(box[i] - origin[i % 2])) for i in range(4)]
+        box, origin = box_at(index), box_at(0)[[0, 1, 0, 1]]
+        outline = ib.let("outline", _coarse(box - tir.select(abs(origin) < np.inf, origin, 0)))
         is_kept[0] = True
         with ib.for_range(0, (found[0] + (_GROUP - 1)) // _GROUP, "group") as group:
             sides = [outlines.vload([group, i, 0], f"int16x{_GROUP}") for i in range(4)]
@@ -136,25 +133,27 @@ def nms(
     if values.shape != (n,):
         raise il.ArgumentValueError(f"scores must have shape {(n,)}, not {values.shape}")
     labels = np.empty(0, np.int64) if classes is None else _as_classes(classes, n)
-    check_type("iou_threshold", iou_threshold, numbers.Real, "a number")
+    check_type("iou_threshold", iou_threshold, _NUMBER, "a number")
     if not 0 <= iou_threshold <= 1:
         raise il.ArgumentValueError(f"iou_threshold must be between 0 and 1, not {iou_threshold}")
     most = n if max_output is None else min(n, check_integer("max_output", max_output, 0, 2**63))
     check_choice("box_format", box_format, ("corners", "center"))
-    check_type("score_threshold", score_threshold, numbers.Real | None, "a number")
+    if score_threshold is not None:
+        check_type("score_threshold", score_threshold, _NUMBER, "a number")
 
-    values, order = sort_scores(values, target=target, engine=engine)
+    target = il.Target(target)
+    values, order = best_scores(values, n, target, engine)
     if score_threshold is not None:
         wide = np.float64 if values.dtype == np.float64 else np.float32
         limit = il.as_array("score_threshold", [score_threshold], wide)
         order = order[: np.count_nonzero(values > limit)]
-    elif n and np.isnan(values[-1]):
+    elif n and math.isnan(values.item(-1)):
         order = order[: np.count_nonzero(values == values)]
     name = _NAMES[corners.dtype.char]
     result, count = np.empty(most, np.int64), np.empty(1, np.int64)
-    kernel = _build(name, box_format, classes is not None, il.Target(target), engine)
+    kernel = _build(name, box_format, classes is not None, target, engine)
     kernel(corners, order, labels, result, count, float(iou_threshold))
-    return result[: count[0]].copy()
+    return result[: count.item()].copy()
 
 
 def _as_boxes(boxes: Any) -> np.ndarray:

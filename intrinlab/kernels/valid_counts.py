@@ -16,32 +16,40 @@ from intrinlab.kernels.filtering import where
 from intrinlab.tir import Expr
 
 _SCAN_THREADS = 64
+_SHORT_ROW = 16  # fields
+_PART = 16  # fields loaded at a time
 
 
 class _Compactor:
-    def __init__(self, dtype: str, fields: int, has_id: bool) -> None:
-        self.ib, self.fields, self.has_id = tir.ir_builder.create(), fields, has_id
-        self.batch, self.n, self.id_index, self.score_index = map(
-            te.size_var, ["batch", "n", "id_index", "score_index"]
-        )
+    def __init__(self, dtype: str, fields: int, id_index: int, score_index: int) -> None:
+        self.ib, self.batch, self.n = tir.ir_builder.create(), *map(te.size_var, ["batch", "n"])
+        self.fields, self.id_index, self.score_index = fields, id_index, score_index
         shapes = {"data": (self.batch, self.n, fields), "threshold": (1,), "count": (self.batch,)}
         shapes |= {"boxes": shapes["data"], "indices": shapes["data"][:2]}
-        buffers = [
+        self.args = [
             tir.decl_buffer(shape, "int32" if name in ("count", "indices") else dtype, name)
             for name, shape in shapes.items()
         ]
-        self.args = [*buffers, self.id_index, self.score_index]
         self.data, self.threshold, self.count, self.boxes, self.indices = map(
-            self.ib.buffer_ptr, buffers
+            self.ib.buffer_ptr, self.args
         )
 
     def _is_valid(self, b: Expr, i: Expr) -> Expr:
-        is_valid = self.data[b, i, self.score_index] > self.threshold[0]
-        return is_valid & (self.data[b, i, self.id_index] >= 0) if self.has_id else is_valid
+        is_valid = self._field(b, i, self.score_index) > self.threshold[0]
+        return is_valid if self.id_index < 0 else is_valid & (self._field(b, i, self.id_index) >= 0)
+
+    def _field(self, b: Expr, i: Expr, field: int) -> Expr:
+        """Of a vector of short rows, it is quicker to load all and shuffle than to gather."""
+        if not isinstance(i, tir.Ramp) or self.fields > _SHORT_ROW:
+            return self.data[b, i, field]
+        start, one = (b * self.n + i.base) * self.fields, tir.const(1, "int64")
+        parts = range(0, i.lanes * self.fields, _PART)
+        everything = tuple(self.data[tir.Ramp(start + part, one, _PART)] for part in parts)
+        return tir.Shuffle(everything, tuple(range(field, i.lanes * self.fields, self.fields)))
 
     def _copy_row(self, b: Expr, to: Expr, source: Expr) -> None:
         with self.ib.for_range(
-            0, self.fields, "field", kind="unroll" if self.fields <= 16 else "serial"
+            0, self.fields, "field", kind="unroll" if self.fields <= _SHORT_ROW else "serial"
         ) as field:
             self.boxes[b, to, field] = self.data[b, source, field]
 
@@ -130,9 +138,10 @@ class _Compactor:
 
 @il.cached
 def _build(
-    dtype: str, fields: int, has_id: bool, method: str, target: il.Target, engine: str
+    dtype: str, row: tuple[int, int, int], method: str, target: il.Target, engine: str
 ) -> il.Kernel:
-    compactor = _Compactor(dtype, fields, has_id)
+    """`row` holds the number of fields, and which are the id and the score."""
+    compactor = _Compactor(dtype, *row)
     body = compactor.fused() if method == "fused" else compactor.scan(target.max_num_threads)
     # The wrapper has checked the two columns, and no count can pass n.
     return il.build(body, compactor.args, target, "get_valid_counts", engine=engine, checked=False)
@@ -174,6 +183,6 @@ def get_valid_counts(
     check_choice("engine", engine, il.ENGINES)
     threshold = il.as_array("score_threshold", [score_threshold], rows.dtype)
     results = np.empty(batch, np.int32), np.empty_like(rows), np.empty((batch, n), np.int32)
-    kernel = _build(rows.dtype.name, fields, id_index >= 0, method, target, engine)
-    kernel(rows, threshold, *results, max(id_index, 0), score_index)
+    kernel = _build(rows.dtype.name, (fields, id_index, score_index), method, target, engine)
+    kernel(rows, threshold, *results)
     return results

@@ -10,7 +10,7 @@ import numpy as np
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_choice
-from intrinlab.kernels.results import Result
+from intrinlab.kernels.results import map_elements
 
 # Several registers a step keep the CPU busy while each waits for its last multiply-add.
 _REGISTERS_PER_STEP = 4
@@ -20,7 +20,7 @@ _REGISTERS_PER_STEP = 4
 def _build(function: Callable[[Any], tir.Expr], target: il.Target, engine: str) -> il.Kernel:
     n = te.size_var("n")
     x = te.placeholder((n,), "float32", "x")
-    y = te.compute((n,), lambda i: function(x[i]), "y")
+    y = te.compute((n,), lambda i: function(x[i]), "out")
     s = te.create_schedule(y.op)
     _, lanes = s[y].split(y.op.axis[0], _REGISTERS_PER_STEP * target.vector_bits // 32)
     s[y].vectorize(lanes)
@@ -30,10 +30,7 @@ def _build(function: Callable[[Any], tir.Expr], target: il.Target, engine: str) 
 def _apply(function: Callable[[Any], tir.Expr], x: Any, out: Any, target: Any, engine: str) -> Any:
     values = il.as_array("x", x, np.float32)
     check_choice("engine", engine, il.ENGINES)
-    kernel = _build(function, il.Target(target), engine)
-    result = Result(out, np.float32, values.shape, x=x)
-    kernel(values.reshape(-1), result.buffer.reshape(-1))
-    return result.finish()
+    return map_elements(_build(function, il.Target(target), engine), x, values, out, np.float32)
 
 
 def exp(

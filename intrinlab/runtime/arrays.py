@@ -40,12 +40,16 @@ def as_array(name: str, value: Any, dtype: Any = None) -> np.ndarray:
     It is copied only if it has to be. An array must already have `dtype`, if one is given; a list
     is converted if its values fit. Errors call it `name`.
     """
-    array = _view(name, value)
+    array = value if type(value) is np.ndarray else _view(name, value)
     found = array.dtype
     if found.kind not in "biuf":
         held = f"an array of {found}" if array.ndim else type(value).__name__
         raise ArgumentTypeError(f"{name} must be an array of real numbers, not {held}")
-    if dtype is not None and not _same_type(found, wanted := np.dtype(dtype)):
+    if (
+        dtype is not None
+        and found.type is not dtype
+        and not _same_type(found, wanted := np.dtype(dtype))
+    ):
         if not _is_untyped(value):
             raise ArgumentTypeError(
                 f"{name} must have dtype {wanted}, not {found.name}: convert it with astype"
