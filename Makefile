@@ -2,8 +2,6 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 LESSONS := $(sort $(wildcard notebooks/*.ipynb))
-BENCHMARKS ?= matmul_int8 conv2d_int8 auto_tensorize bitserial elementwise sorting pixel_group \
-	logic boxes overhead
 # These pin OpenBLAS to slow kernels where they are set, which would flatter us beside NumPy.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
@@ -20,12 +18,20 @@ lint: $(VENV)/.dev  ## Check style and types
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+fuzz: $(VENV)/.dev  ## Try random programs at length, and print the smallest that fails
+	$(BIN)/pytest tests/fuzz --hypothesis-profile=long
+
+book: $(VENV)/.book  ## Build the lessons and the manual into site/
+	$(BIN)/sphinx-build -W -b html -c book . site
+
 notebooks: $(VENV)/.lab  ## Run the lessons again, and save their outputs
 	$(FAIR) $(BIN)/jupyter nbconvert --to notebook --inplace --execute \
 		--ExecutePreprocessor.record_timing=False $(LESSONS)
 
 bench: $(VENV)/.bench  ## Compare with NumPy and the vendor libraries
-	set -e; for name in $(BENCHMARKS); do $(FAIR) $(BIN)/python benchmarks/$$name.py; done
+	$(FAIR) $(BIN)/python benchmarks/run.py $(BENCH_FLAGS)
+	$(FAIR) $(BIN)/python benchmarks/scaling.py
+	$(FAIR) $(BIN)/python benchmarks/overhead.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
