@@ -2,17 +2,20 @@
 
 import contextlib
 import sys
-import threading
 from collections.abc import Iterator
+
+from intrinlab.locks import module_lock
 
 MAX_LANES = 1024
 MAX_UNROLLED_STATEMENTS = 4096
 MAX_EXPRESSION_DEPTH = 2500
 MAX_ALLOCATION_BYTES = 2**46
 MAX_THREADS = 256
+MAX_AXES = 64  # as many as a NumPy array can have
+MAX_ARGUMENTS = 1024  # as many as ctypes can pass
 
 _FRAMES_PER_LEVEL = 8
-_lock = threading.Lock()
+_lock = module_lock()
 _saved_limits: list[int] = []
 
 

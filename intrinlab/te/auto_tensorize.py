@@ -17,12 +17,12 @@ from intrinlab.errors import (
 from intrinlab.isa.pattern import MismatchError, pattern_of
 from intrinlab.limits import deep_recursion
 from intrinlab.target import Target
+from intrinlab.te.inlining import inlined_formulas
 from intrinlab.te.reduction import Axis, Reduce
 from intrinlab.te.schedule import Schedule
 from intrinlab.te.stage import Stage
 from intrinlab.te.tensor import ComputeOp, Tensor
 from intrinlab.te.tile_costs import Way, ways
-from intrinlab.te.to_loops import inlined_formulas
 from intrinlab.tir import Expr
 
 _LONGEST_UNROLLED_REDUCTION = 2
@@ -148,7 +148,7 @@ def _formula(stage: Stage) -> tuple[ComputeOp, Expr]:
     op, problem = stage.op, None
     if not isinstance(op, ComputeOp) or len(op.body) != 1 or op.body[0].dtype.lanes > 1:
         raise ScheduleError(f"auto_tensorize: {op.name} must be a te.compute of one scalar value")
-    (value,) = inlined_formulas(stage.schedule)[stage]
+    (value,) = op.body if stage.inlined else inlined_formulas(stage.schedule)[stage]
     if not op.axis:
         problem = "has no axis for the lanes to run along"
     elif stage.is_reshaped or stage.inlined:

@@ -207,6 +207,8 @@ class Stage:
         """Run the loop's turns as a GPU's blocks or threads, or as virtual threads."""
         check_type("thread", thread, ThreadAxis, "a te.thread_axis")
         self._mark("bind", axis, ForKind.THREAD_BINDING)
+        if (earlier := self.threads.get(axis, thread)).tag != thread.tag:
+            raise self._refuse("bind", f"{axis.name} is already bound to {earlier.tag}")
         self.threads[axis] = thread
 
     def prefetch(self, tensor: Tensor, axis: Axis, offset: Any) -> None:

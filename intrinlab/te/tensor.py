@@ -14,6 +14,7 @@ from intrinlab.te.reduction import Axis, Reduce
 from intrinlab.tir import Buffer, Expr, Stmt
 from intrinlab.tir.buffer import Access, as_shape
 from intrinlab.tir.dtype import INDEX
+from intrinlab.tir.indexable import Indexable
 from intrinlab.tir.node import Node
 from intrinlab.tir.operators import as_expr
 from intrinlab.tir.rewrite import find, written_buffers
@@ -36,21 +37,18 @@ class Tensor(Buffer):
 
 
 @dataclass(frozen=True, eq=False)
-class _Row:
+class _Row(Indexable):
     """What `T[i]` gives on the way to `T[i][j]`."""
 
     tensor: Tensor
     indices: tuple[Any, ...]
-    __iter__ = None
 
     def __getitem__(self, key: Any) -> Any:
         return self.tensor[self.indices + (key if isinstance(key, tuple) else (key,))]
 
-    def _as_expr(self, *_: Any) -> Expr:
-        return self.tensor(*self.indices)  # raises, naming the missing indices
-
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _as_expr
-    __lt__ = __gt__ = __le__ = __ge__ = astype = _as_expr
+    def _advice(self) -> str:
+        name, rank = self.tensor.name, len(self.tensor.shape)
+        return f"{name} has {rank} axes, but got {len(self.indices)} indices"
 
 
 class Operation:

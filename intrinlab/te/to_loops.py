@@ -11,6 +11,7 @@ from intrinlab.arith.scopes import function_scope, map_in_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.errors import ArgumentValueError, ScheduleError
 from intrinlab.te import sharing
+from intrinlab.te.inlining import inlined_formulas
 from intrinlab.te.loop_nest import LoopNest
 from intrinlab.te.reduction import Axis, Domain, Reduce
 from intrinlab.te.regions import box_read_by
@@ -28,28 +29,6 @@ _CACHE_LINE_BYTES = 64
 def schedule_to_loops(schedule: Schedule, signature: tir.Function) -> tir.Function:
     """Return `signature` with the body that `schedule` describes."""
     return signature.with_body(_Placer(schedule, signature).place_all())
-
-
-def inlined_formulas(schedule: Schedule) -> dict[Stage, list[Expr]]:
-    """Return each stage's formulas, with those of inlined stages in the place of their reads."""
-    formulas: dict[Stage, list[Expr]] = {}
-
-    def inline(node: Any) -> Expr | None:
-        if not (isinstance(node, Access) and isinstance(node.buffer, Tensor)):
-            return None
-        stage = schedule[node.buffer]
-        if not stage.inlined:
-            return None
-        indices = node.indices[: len(stage.op.axis)]
-        if any(index.dtype.lanes > 1 for index in indices) or node is not node.buffer(*indices):
-            raise ScheduleError(f"s[{stage.op.name}].compute_inline: `{node}` needs it in memory")
-        formula = formulas[stage][stage.op.outputs.index(node.buffer)]
-        return replace_variables(formula, dict(zip(stage.op.axis, indices, strict=True)))
-
-    for stage in schedule.stages:
-        if isinstance(stage.op, ComputeOp):
-            formulas[stage] = [rewrite(value, inline) for value in stage.op.body]
-    return formulas
 
 
 def unscheduled_reads(schedule: Schedule) -> Stmt:
@@ -141,6 +120,7 @@ class _Placer:
             readers = sharing.in_all_threads(program, var, body) if is_shared else body
             box = box_read_by(readers, tensors, scope, primitive)
             sizes, place = [side.extent for side in box], "shared" if is_shared else "local"
+            local: dict[Buffer, Buffer]
             local = {t: Buffer(sizes, t.dtype, t.name, scope=place) for t in tensors}
 
             def redirect(node: Any) -> Expr | None:

@@ -13,7 +13,6 @@ from intrinlab.tir.expr import (
     Add,
     And,
     Binary,
-    Broadcast,
     Call,
     Cast,
     Compare,
@@ -29,14 +28,11 @@ from intrinlab.tir.expr import (
     Mul,
     Not,
     Or,
-    Permute,
-    Ramp,
     Reinterpret,
     Require,
     Select,
     ShiftLeft,
     ShiftRight,
-    Shuffle,
     SizeVar,
     Sub,
     Var,
@@ -113,6 +109,7 @@ from intrinlab.tir.stmt import (
     Store,
     While,
 )  # fmt: skip
+from intrinlab.tir.vector import Broadcast, Permute, Ramp, Shuffle
 
 __all__ = [  # noqa: RUF022
     # Types, buffers and whole programs

@@ -12,10 +12,12 @@ import numpy as np
 
 from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_choice, check_type
-from intrinlab.limits import MAX_ALLOCATION_BYTES
+from intrinlab.limits import MAX_ALLOCATION_BYTES, MAX_AXES
 from intrinlab.tir.dtype import HANDLE, INDEX, as_dtype
-from intrinlab.tir.expr import IntImm, Ramp, as_index, expect
+from intrinlab.tir.expr import IntImm, as_index, expect
+from intrinlab.tir.indexable import Indexable
 from intrinlab.tir.node import Expr
+from intrinlab.tir.vector import Ramp
 
 if TYPE_CHECKING:
     from intrinlab.tir.stmt import Store
@@ -26,6 +28,8 @@ SCOPES = ("global", "local", "shared")
 def as_shape(name: str, shape: Any) -> tuple[Expr, ...]:
     """Return sizes as a tuple of int64 expressions. One size alone is a shape of rank 1."""
     sizes = shape if isinstance(shape, list | tuple | np.ndarray) else (shape,)
+    if len(sizes) > MAX_AXES:
+        raise ArgumentValueError(f"{name} has {len(sizes)} axes, and the limit is {MAX_AXES}")
     result = tuple(as_index(f"each size in {name}", size) for size in sizes)
     for size in result:
         expect(f"each size in {name}", size, lanes=1)
@@ -36,14 +40,12 @@ def as_shape(name: str, shape: Any) -> tuple[Expr, ...]:
     return result
 
 
-class Buffer:
+class Buffer(Indexable):
     """An array in memory, in row-major order.
 
     A vector dtype adds a last axis: `(n,)` of "uint8x4" is stored as `(n, 4)` of uint8, which is
     its `array_shape`, and indexing gives whole vectors.
     """
-
-    __iter__ = None
 
     def __init__(
         self, shape: Any, dtype: Any, name: str, strides: Any = None, scope: str = "global"
@@ -100,6 +102,13 @@ class Buffer:
 
     def __getitem__(self, key: Any) -> Expr:
         return Load(self, self.array_indices(key))
+
+    def _advice(self) -> str:
+        indices = ", ".join(f"i{axis}" for axis in range(len(self.shape))) or "()"
+        return (
+            f"{self.name} is a whole array, and formulas work on elements: write "
+            f"{self.name}[{indices}], inside te.compute or a loop"
+        )
 
     def _span(self, begin: Any, lanes: int) -> tuple[tuple[Expr, ...], bool]:
         """The indices of `lanes` elements in a row from `begin`, and whether they are flat."""

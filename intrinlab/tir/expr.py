@@ -1,4 +1,7 @@
-"""The expression nodes. They convert nothing; `operators.py` promotes types and folds constants."""
+"""The nodes that treat every lane alike; `vector.py` has those that make or move lanes.
+
+Nodes convert nothing: `operators.py` promotes types and folds constants.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
-from intrinlab.limits import MAX_LANES
 from intrinlab.tir.dtype import BOOL, INDEX, DType, as_dtype
 from intrinlab.tir.node import Expr, serials
 
@@ -41,7 +43,7 @@ def expect_same_dtype(name: str, a: Expr, b: Expr) -> None:
 def as_index(name: str, value: Any) -> Expr:
     """Return an integer or an integer expression as int64, the type of sizes and indices."""
     if isinstance(value, numbers.Integral):
-        return IntImm(INDEX, int(value))
+        return IntImm(INDEX, check_integer(name, int(value), *INDEX.limits))
     check_type(name, value, Expr, "an integer or an integer expression")
     expect(name, value, _INTEGERS)
     return value.astype(INDEX)
@@ -106,8 +108,11 @@ class FloatImm(Expr):
         if not dtype.is_float or dtype.lanes != 1:
             raise ArgumentTypeError(f"FloatImm needs a scalar float dtype, not {dtype}")
         check_type("value", self.value, numbers.Real, "a number")
-        with np.errstate(over="ignore"):
-            self._set(dtype=dtype, value=float(dtype.numpy.type(self.value)))
+        try:
+            with np.errstate(over="ignore"):
+                self._set(dtype=dtype, value=float(dtype.numpy.type(float(self.value))))
+        except OverflowError:
+            raise ArgumentValueError("a constant is too large for any float") from None
 
     def _identity(self) -> tuple[Any, ...]:
         # The text tells 0.0 from -0.0, and makes NaN equal itself.
@@ -289,70 +294,6 @@ class Conditional(Choice):
     def _check(self) -> None:
         super()._check()
         expect("condition", self.condition, ("bool",), 1)
-
-
-class Ramp(Expr):
-    """The vector `base, base + stride, base + 2 * stride, ...`."""
-
-    base: Expr
-    stride: Expr
-    lanes: int
-
-    def _check(self) -> None:
-        if not isinstance(self.base, Expr):
-            self._set(base=as_index("base", self.base))
-        expect("base", self.base, _INTEGERS, 1)
-        if not isinstance(self.stride, Expr):
-            self._set(stride=IntImm(self.base.dtype, self.stride))
-        expect_same_dtype("Ramp", self.base, self.stride)
-        lanes = check_integer("lanes", self.lanes, 2, MAX_LANES)
-        self._set(lanes=lanes, dtype=self.base.dtype.with_lanes(lanes))
-
-
-class Broadcast(Expr):
-    """One scalar in every lane."""
-
-    value: Expr
-    lanes: int
-
-    def _check(self) -> None:
-        expect("value", self.value, lanes=1)
-        lanes = check_integer("lanes", self.lanes, 2, MAX_LANES)
-        self._set(lanes=lanes, dtype=self.value.dtype.with_lanes(lanes))
-
-
-class Shuffle(Expr):
-    """Lanes at constant positions of `vectors` laid end to end. Scalars count as one lane."""
-
-    vectors: tuple[Expr, ...]
-    indices: tuple[int, ...]
-
-    def _check(self) -> None:
-        check_type("vectors", self.vectors, list | tuple, "a list of expressions")
-        check_type("indices", self.indices, list | tuple | range | np.ndarray, "a list of integers")
-        if not len(self.vectors) or not len(self.indices):
-            raise ArgumentValueError("Shuffle needs at least one vector and one index")
-        for vector in self.vectors:
-            expect("each of vectors", vector)
-        elements = sorted({vector.dtype.scalar for vector in self.vectors})
-        if len(elements) > 1:
-            raise ArgumentTypeError(f"Shuffle needs one element type, not {' and '.join(elements)}")
-        last = sum(vector.dtype.lanes for vector in self.vectors) - 1
-        indices = tuple(check_integer("a lane index", index, 0, last) for index in self.indices)
-        self._set(vectors=tuple(self.vectors), indices=indices)
-        self._set(dtype=elements[0].with_lanes(len(indices)))
-
-
-class Permute(Expr):
-    """Lanes of `vector` at positions known only at run time, taken modulo its lane count."""
-
-    vector: Expr
-    index: Expr
-
-    def _check(self) -> None:
-        expect("vector", self.vector)
-        expect("a lane index", self.index, _INTEGERS)
-        self._set(dtype=self.vector.dtype.with_lanes(self.index.dtype.lanes))
 
 
 class Let(Expr):

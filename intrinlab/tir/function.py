@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from functools import cached_property
 
 from intrinlab.errors import ArgumentValueError, CompileError, check_type
+from intrinlab.limits import MAX_ARGUMENTS
+from intrinlab.locks import cached_property
 from intrinlab.tir.buffer import Access, Buffer
 from intrinlab.tir.dtype import INDEX
 from intrinlab.tir.expr import Var
@@ -71,8 +72,19 @@ def verify(function: Function) -> None:
             raise ArgumentValueError(
                 f"args holds {param.name}, which has strides: only tensor intrinsics use those"
             )
-    used = function.body.variables.union(*(s.variables for b in function.buffers for s in b.shape))
-    for var in sorted(used - seen - set(function.sizes), key=lambda var: var.serial):
+    if (count := len(function.params) + len(function.sizes)) > MAX_ARGUMENTS:
+        raise ArgumentValueError(
+            f"args and their sizes make {count} arguments, and the limit is {MAX_ARGUMENTS}: "
+            "stack like arrays into one"
+        )
+    in_shapes = {var for b in function.buffers for size in b.shape for var in size.variables}
+    unknown = (function.body.variables | in_shapes) - seen - set(function.sizes)
+    for var in sorted(unknown, key=lambda var: var.serial):
+        if var.dtype != INDEX and var in in_shapes:
+            raise CompileError(
+                f"the size {var.name} is {var.dtype}, but only an int64 is read off an array's "
+                f'shape: declare it as te.var("{var.name}"), or add it to args'
+            )
         hint = ", or make it a whole axis of an argument's shape" * (var.dtype == INDEX)
         raise CompileError(
             f"the variable {var.name} has no value where it is used: it is outside its own loop, "

@@ -10,10 +10,11 @@ from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_intege
 from intrinlab.tir import operators
 from intrinlab.tir.buffer import AddressOf, Load
 from intrinlab.tir.dtype import as_dtype
-from intrinlab.tir.expr import Broadcast, Call, Let, Ramp, Reinterpret, Var, expect
+from intrinlab.tir.expr import Call, Let, Reinterpret, Var, expect
 from intrinlab.tir.node import Expr
 from intrinlab.tir.op import BUILT_INS, ExternFunction, LLVMIntrinsic, Op, as_op
 from intrinlab.tir.operators import adapt, as_expr, const, unify
+from intrinlab.tir.vector import Broadcast, Ramp
 
 
 def built_in(name: str, *args: Any) -> Expr:

@@ -12,6 +12,7 @@ from intrinlab.tir import stmt as stmts
 from intrinlab.tir.buffer import Buffer, Load
 from intrinlab.tir.dtype import INDEX
 from intrinlab.tir.expr import Var, as_index
+from intrinlab.tir.indexable import Indexable
 from intrinlab.tir.node import Expr, Stmt
 from intrinlab.tir.operators import adapt, as_condition, as_expr, broadcast
 from intrinlab.tir.stmt import ForKind, as_stmt, sequence
@@ -36,10 +37,8 @@ class ThreadAxis(Var):
     extent: Any = None
 
 
-class BufferPtr:
+class BufferPtr(Indexable):
     """A buffer that can be assigned to. One index into several axes counts elements flat."""
-
-    __iter__ = None
 
     def __init__(self, builder: IRBuilder, buffer: Buffer) -> None:
         self._builder, self.buffer = builder, buffer
@@ -57,6 +56,9 @@ class BufferPtr:
         if value.dtype.lanes == 1:
             value = broadcast(value, place.dtype.lanes)
         self._builder.emit(stmts.Store(self.buffer, value, place.indices, flat=place.flat))
+
+    def _advice(self) -> str:
+        return self.buffer._advice()
 
 
 class IRBuilder:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-import threading
 import weakref
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, dataclass_transform
 
 from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError
 from intrinlab.limits import MAX_EXPRESSION_DEPTH
+from intrinlab.locks import module_lock
 from intrinlab.tir.dtype import DType
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 serials = itertools.count()
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Node] = weakref.WeakValueDictionary()
-_intern_lock = threading.RLock()
+_intern_lock = module_lock()
 
 
 @dataclass_transform(eq_default=False, frozen_default=True)
@@ -143,6 +143,7 @@ class Expr(Node, _Typed):
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
     __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", True)
     __mod__, __rmod__ = _operator("floormod"), _operator("floormod", True)
+    __pow__, __rpow__ = _operator("power"), _operator("power", True)
     __and__, __rand__ = _operator("bitwise_and"), _operator("bitwise_and", True)
     __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", True)
     __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
@@ -160,6 +161,9 @@ class Expr(Node, _Typed):
     def astype(self, dtype: Any) -> Expr:
         """Convert each lane. A scalar converted to a vector dtype is broadcast."""
         return tir.operators.cast(self, dtype)
+
+    def __pos__(self) -> Expr:
+        return self
 
     def __neg__(self) -> Expr:
         return tir.operators.negate(self)

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
+from intrinlab.limits import MAX_LANES
 from intrinlab.tir import expr as nodes
 from intrinlab.tir import semantics
 from intrinlab.tir.dtype import BOOL, INDEX, DType, as_dtype
-from intrinlab.tir.expr import Binary, Broadcast, FloatImm, IntImm, Ramp, expect
+from intrinlab.tir.expr import Binary, FloatImm, IntImm, expect
+from intrinlab.tir.indexable import Indexable
 from intrinlab.tir.node import Expr
 from intrinlab.tir.op import BUILT_INS
+from intrinlab.tir.vector import Broadcast, Permute, Ramp, Shuffle
 
 
 def const(value: Any, dtype: Any = None) -> Expr:
@@ -28,20 +31,22 @@ def const(value: Any, dtype: Any = None) -> Expr:
     check_type("value", value, numbers.Real | np.bool_, "a number or a flat list of numbers")
     wanted = _literal_dtype(value) if dtype is None else as_dtype(dtype)
     if wanted.is_float:
-        return broadcast(FloatImm(wanted.scalar, float(value)), wanted.lanes)
+        number: Any = bool(value) if isinstance(value, np.bool_) else value
+        return broadcast(FloatImm(wanted.scalar, number), wanted.lanes)
     if not isinstance(value, numbers.Integral) and not float(value).is_integer():
         raise ArgumentValueError(f"value {value} is not a whole number, as {wanted} needs")
     return broadcast(IntImm(wanted.scalar, int(value)), wanted.lanes)
 
 
 def _constant_vector(values: Any, dtype: Any) -> Expr:
+    check_integer("the number of values", len(values), 1, MAX_LANES)
     if dtype is None:
-        dtype = _promote(*map(as_expr, values))[0].dtype if len(values) else "int32"
+        dtype = _promote(*map(as_expr, values))[0].dtype
     wanted = as_dtype(dtype)
     if wanted.lanes not in (1, len(values)):
         raise ArgumentValueError(f"value has {len(values)} lanes, but dtype is {wanted}")
     lanes = tuple(const(value, wanted.scalar) for value in values)
-    return nodes.Shuffle(lanes, tuple(range(len(lanes))))
+    return Shuffle(lanes, tuple(range(len(lanes))))
 
 
 def _literal_dtype(value: Any) -> DType:
@@ -64,8 +69,17 @@ def as_expr(value: Any) -> Expr:
 
 
 def adapt(value: Any, dtype: DType) -> Expr:
-    """Return an expression as it is, and a number as a constant of `dtype`."""
-    return value if isinstance(value, Expr) else const(value, dtype)
+    """Give `dtype` to a number, or to a choice between whole numbers. Others stay as they are."""
+    if isinstance(value, nodes.Choice) and value.dtype == "int32" and _is_of_literals(value):
+        yes, no = (adapt(getattr(arm, "value", arm), dtype.scalar) for arm in value.children[1:])
+        return type(value)(value.condition, yes, no)
+    return as_expr(value) if isinstance(value, Expr | Indexable) else const(value, dtype)
+
+
+def _is_of_literals(value: Any) -> bool:
+    if isinstance(value, nodes.Choice):
+        return _is_of_literals(value.true_value) and _is_of_literals(value.false_value)
+    return isinstance(value, IntImm)
 
 
 def broadcast(value: Expr, lanes: int) -> Expr:
@@ -241,6 +255,24 @@ def floormod(a: Any, b: Any) -> Expr:
     return _flooring(nodes.FloorMod, "tir.floormod", a, b)
 
 
+def power(a: Any, b: Any) -> Expr:
+    """`a ** b`. A square, and any power of an integer, is made of multiplications."""
+    a, b = unify(a, b)
+    exponent = constant_value(b)
+    if a.dtype.is_float and exponent != 2:
+        return nodes.Call(a.dtype, BUILT_INS["tir.pow"], (a, b))
+    if exponent is None or exponent < 0 or a.dtype.kind == "bool":
+        raise ArgumentTypeError(
+            f"`**` on {a.dtype} needs an exponent that is a constant from 0 up, not `{b}`: use "
+            'astype("float32") first, or `1 << n` for a power of two'
+        )
+    base = nodes.Var("base", a.dtype) if a.has_effects else a  # an effect must happen only once
+    result = base if exponent else const(1, a.dtype)
+    for bit in f"{int(exponent):b}"[1:]:
+        result = result * result * base if bit == "1" else result * result
+    return nodes.Let(base, a, result) if isinstance(base, nodes.Var) and base is not a else result
+
+
 def negate(a: Expr) -> Expr:
     return binary(nodes.Sub, -0.0 if a.dtype.is_float else 0, a)
 
@@ -312,7 +344,7 @@ def select_lanes(vector: Expr, key: Any) -> Expr:
     expect("what is indexed", vector)
     lanes = vector.dtype.lanes
     if isinstance(key, Expr) and not isinstance(key, IntImm):
-        return nodes.Permute(vector, key)
+        return Permute(vector, key)
     if isinstance(key, slice):
         key = range(lanes)[key]
     keys = key if isinstance(key, list | range | np.ndarray) else [key]
@@ -321,7 +353,7 @@ def select_lanes(vector: Expr, key: Any) -> Expr:
 
 
 def shuffle(vectors: list[Expr], indices: list[int]) -> Expr:
-    node = nodes.Shuffle(tuple(vectors), tuple(indices))
+    node = Shuffle(tuple(vectors), tuple(indices))
     if len(vectors) > 1:
         return node
     (vector,) = vectors
@@ -331,7 +363,7 @@ def shuffle(vectors: list[Expr], indices: list[int]) -> Expr:
         return broadcast(vector.value if isinstance(vector, Broadcast) else vector, len(indices))
     if isinstance(vector, Ramp) and len(indices) == 1 and vector.base.dtype == INDEX:
         return vector.base + vector.stride * indices[0]
-    if isinstance(vector, nodes.Shuffle) and len(indices) == 1 and not vector.has_effects:
+    if isinstance(vector, Shuffle) and len(indices) == 1 and not vector.has_effects:
         sources = [(part, lane) for part in vector.vectors for lane in range(part.dtype.lanes)]
         part, lane = sources[vector.indices[indices[0]]]
         return shuffle([part], [lane])

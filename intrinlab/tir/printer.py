@@ -14,6 +14,7 @@ from intrinlab.tir import stmt as stmts
 from intrinlab.tir.buffer import Access, AddressOf, Buffer, Load
 from intrinlab.tir.node import Expr, Node, Stmt
 from intrinlab.tir.op import ExternFunction, LLVMIntrinsic
+from intrinlab.tir.vector import Broadcast, Permute, Ramp, Shuffle
 
 if TYPE_CHECKING:
     from intrinlab.tir.function import Function
@@ -102,13 +103,13 @@ class _Printer:
                 return f"{dtype}({self.expr(value)})"
             case nodes.Reinterpret(dtype, value):
                 return f"reinterpret({dtype}, {self.expr(value)})"
-            case nodes.Broadcast(value, lanes):
+            case Broadcast(value, lanes):
                 return f"broadcast({self.expr(value)}, {lanes})"
-            case nodes.Ramp(base, stride, lanes):
+            case Ramp(base, stride, lanes):
                 return f"ramp({self._list([base, stride])}, {lanes})"
-            case nodes.Shuffle():
+            case Shuffle():
                 return self._shuffle(node)
-            case nodes.Permute(vector, index):
+            case Permute(vector, index):
                 return f"{self.expr(vector, _ATOM)}[{self.expr(index)}]"
             case nodes.Let(var, value, body):
                 return f"let({self.names[var]} := {self._list([value, body])})"
@@ -124,7 +125,7 @@ class _Printer:
                 return f"{Names(()).fresh(op.name.removeprefix('tir.'))}({self._list(args)})"
         return f"{type(node).__name__.lower()}({self._list(node.children)})"  # type: ignore[arg-type]
 
-    def _shuffle(self, node: nodes.Shuffle) -> str:
+    def _shuffle(self, node: Shuffle) -> str:
         first, count = node.indices[0], len(node.indices)
         in_order = node.indices == tuple(range(first, first + count))
         if len(node.vectors) == 1 and in_order:

@@ -13,6 +13,7 @@ from intrinlab.tir import operators
 from intrinlab.tir.buffer import Access, AddressOf, Buffer
 from intrinlab.tir.node import Expr, Node, Stmt, field_names
 from intrinlab.tir.stmt import Allocate, SeqStmt, Store, sequence
+from intrinlab.tir.vector import Permute, Ramp
 
 N = TypeVar("N", bound=Node)
 
@@ -27,13 +28,13 @@ def rebuild(node: Any, **changes: Any) -> Any:
             return operators.cast(value, dtype)
         case nodes.Not(a):
             return operators.invert(a)
-        case nodes.Ramp(base, stride, lanes):
+        case Ramp(base, stride, lanes):
             return operators.ramp(base, stride, lanes)
         case nodes.Conditional(condition, true_value, false_value):
             return operators.if_then_else(condition, true_value, false_value)
         case nodes.Select(condition, true_value, false_value):
             return operators.select(condition, true_value, false_value)
-        case nodes.Permute(vector, nodes.IntImm(_, lane)):
+        case Permute(vector, nodes.IntImm(_, lane)):
             return vector[lane % vector.dtype.lanes]
         case SeqStmt(seq):
             return sequence(seq)

@@ -143,3 +143,12 @@ def test_a_loop_cannot_move_outside_the_one_that_sets_its_extent():
     s[B].reorder(*B.op.reduce_axis, *B.op.axis)
     with pytest.raises(il.ScheduleError, match="extent of k depends on a loop"):
         il.lower(s, [B])
+
+
+def test_an_axis_is_bound_once():
+    B = te.compute((4,), lambda i: i, "B")
+    stage = te.create_schedule(B.op)[B]
+    for _ in range(2):  # a cell may be run again
+        stage.bind(B.op.axis[0], te.thread_axis("threadIdx.x"))
+    with pytest.raises(il.ScheduleError, match=r"i is already bound to threadIdx\.x"):
+        stage.bind(B.op.axis[0], te.thread_axis("cthread"))

@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 import pytest
-from support import assert_same, edge_values
+from support import assert_same, edge_values, elementwise
 
 import intrinlab as il
 from intrinlab import te, tir
@@ -55,6 +55,8 @@ def test_a_literal_keeps_the_precision_of_the_expression():
         (lambda: v.astype("int32x8"), "8 lanes"),
         (lambda: tir.const(1.5, "int32"), "not a whole number"),
         (lambda: tir.exp(i), "float"),
+        (lambda: i**-1, "constant from 0 up"),
+        (lambda: 2**i, "1 << n"),
     ],
 )
 def test_refused(make, reason):
@@ -106,3 +108,62 @@ def test_constants_fold_to_numpys_answer(dtype, name):
     constants = [tir.const(value, dtype) for value in values]
     folded = [[op(a, b).value for b in constants] for a in constants]
     assert_same(np.array(folded, expected.dtype), expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "exponents"), [("int8", [0, 1, 2, 7]), ("uint64", [3, 200]), ("float32", [2])]
+)
+def test_powers_by_multiplication_are_numpys(dtype, exponents):
+    values = edge_values(dtype)
+    results = elementwise(lambda x: [(+x) ** e for e in [1, *exponents]], values, lanes=4)
+    with np.errstate(over="ignore"):
+        for got, exponent in zip(results[1:], exponents, strict=True):
+            assert_same(got, values**exponent)
+
+
+def test_other_powers_of_floats_call_pow():
+    assert x**1.5 is tir.power(x, 1.5) and 2**x is tir.power(2, x)
+
+
+def test_a_power_has_the_effect_of_its_base_once():
+    A = tir.decl_buffer((2,), "int32", "A")
+    store = A.vstore(1, tir.atomic_add(tir.address_of(A[0]), 1) ** 3)
+    il.build(store, [A])(a := np.array([5, 0], "int32"))
+    assert a.tolist() == [6, 125]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda a: a + 1, lambda a: np.float32(2) * a, lambda a: x - a, lambda a: -a,
+        lambda a: a == 0, lambda a: 0 != a, lambda a: a // 2, lambda a: a < a, tir.exp,  # noqa: SIM300
+        lambda a: a.astype("int32"), lambda a: tir.decl_buffer((1,)).vstore(0, a),
+    ],
+)  # fmt: skip
+def test_an_array_in_place_of_an_element_is_explained(use):
+    A = te.placeholder((2, 3), name="A")
+    for whole in (A, tir.ir_builder.create().buffer_ptr(A)):
+        with pytest.raises(il.ArgumentTypeError, match=r"A is a whole array.*write A\[i0, i1\]"):
+            use(whole)
+    with pytest.raises(il.ArgumentTypeError, match="A has 2 axes, but got 1 indices"):
+        use(A[i])
+
+
+def test_a_choice_between_whole_numbers_is_stored_like_a_number():
+    choice = tir.if_then_else(i < 0, 255, tir.select(i > 0, 1, 0))
+    assert choice.dtype == "int32"
+    for dtype in ("uint8", "int64", "float32"):
+        A, a = tir.decl_buffer((3,), dtype), np.full(3, 9, dtype)
+        il.build(tir.For(i, -1, 3, tir.ForKind.SERIAL, A.vstore(i + 1, choice)), [A])(a)
+        assert a.tolist() == [255, 0, 1]
+    with pytest.raises(il.ArgumentValueError, match="between -128 and 127, not 255"):
+        tir.decl_buffer((1,), "int8").vstore(0, choice)
+
+
+def test_an_int32_size_must_be_passed():
+    n = te.var("n", "int32")
+    B = te.compute((n,), lambda i: i, "B")
+    with pytest.raises(il.CompileError, match=r'n is int32.*te.var\("n"\), or add it to args'):
+        il.build(te.create_schedule(B.op), [B])
+    il.build(te.create_schedule(B.op), [n, B])(3, b := np.empty(3, "int64"))
+    assert b.tolist() == [0, 1, 2]
