@@ -128,7 +128,7 @@ def _with_scalar(name: str) -> Callable[..., np.ndarray]:
     ) -> np.ndarray:
         check_type("value", value, numbers.Real | np.bool_, "a number")
         number = np.array(_as_float("value", value))  # every dtype meets float64 in float64
-        return _apply(name, il.as_array("a", a), number, out, target, engine)
+        return _apply(name, a, number, out, target, engine)
 
     function.__name__ = function.__qualname__ = f"{name}_scalar"
     function.__doc__ = f"What `np.{name}(a.astype(np.float64), value)` gives."

@@ -1,104 +1,138 @@
-"""The arithmetic kernels take arrays as users hold them, and write only where they are told."""
+"""Every kernel takes arrays as users hold them, and writes only where it is told."""
+
+import inspect
 
 import numpy as np
 import pytest
+from kernels.public_calls import public_calls, results_of
 from support import as_users_hold_it, assert_same
 
 import intrinlab as il
 from intrinlab import kernels
 
+CALLS = public_calls(3, 5, 17)
+WITH_OUT = [name for name, c in CALLS.items() if "out" in inspect.signature(c.function).parameters]
+# These take any shape, and these any real dtype.
+ELEMENTWISE = {"exp", "log", "less", "less_scalar", "Requantize", "quantize_multiplier"}
+ANY_DTYPE = {"less", "less_scalar", "quantize_multiplier", "nms", "pixel_group"}
 
-def draw(dtype, low, high, *shape):
-    return np.random.default_rng(0).integers(low, high, shape).astype(dtype)
-
-
-BITS, BIAS = {"a_bits": 1, "w_bits": 1}, draw("int32", -99, 99, 17)
-# Each kernel's arrays, and its other arguments.
-CALLS = {
-    "matmul_int8": (
-        {"a": draw("uint8", 0, 256, 3, 5), "b": draw("int8", -128, 128, 5, 17), "bias": BIAS},
-        {},
-    ),
-    "conv2d_int8": (
-        {
-            "x": draw("uint8", 0, 256, 2, 3, 4, 3),
-            "w": draw("int8", -128, 128, 2, 2, 3, 17),
-            "bias": BIAS,
-        },
-        {"padding": 1},
-    ),
-    "bitserial_matmul": ({"a": draw("int64", 0, 2, 3, 9), "w": draw("int64", 0, 2, 9, 4)}, BITS),
-    "bitserial_conv2d": (
-        {"x": draw("int64", 0, 2, 2, 3, 3, 9), "w": draw("int64", 0, 2, 2, 2, 9, 4)},
-        BITS,
-    ),
-    "requantize": (
-        {"x": draw("int32", -999, 999, 4, 17), "multiplier": BIAS * 2**24, "shift": BIAS % 3},
-        {},
-    ),
-    "exp": ({"x": draw("float32", -9, 9, 4, 17)}, {}),
-    "log": ({"x": draw("float32", 1, 99, 4, 17)}, {}),
-}
+every_kernel = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+with_out = pytest.mark.parametrize("call", [CALLS[name] for name in WITH_OUT], ids=WITH_OUT)
 
 
-@pytest.fixture(params=CALLS)
-def call(request):
-    """The kernel with its usual arguments as defaults, its arrays, and its result."""
-    arrays, options = CALLS[request.param]
-
-    def kernel(**changes):
-        return getattr(kernels, request.param)(**arrays | options | changes)
-
-    return kernel, arrays, kernel()
+def assert_same_results(got, expected, label, is_list=False):
+    for each, wanted in zip(results_of(got), results_of(expected), strict=True):
+        is_widened = is_list and each.dtype == "float64"  # Python's floats are float64
+        assert_same(each.astype(wanted.dtype) if is_widened else each, wanted, label)
 
 
+def test_no_public_kernel_is_left_out():
+    functions = {name for name in kernels.__all__ if inspect.isfunction(getattr(kernels, name))}
+    assert functions - set(CALLS) == {"q_multiply_shift_neon"}  # a lowering rule
+
+
+@every_kernel
 def test_inputs_in_any_form_give_the_same_and_are_not_changed(call):
-    kernel, arrays, expected = call
-    for name, array in arrays.items():
+    expected = call()
+    for name, array in call.arrays.items():
         for label, held in as_users_hold_it(array).items():
-            assert_same(kernel(**{name: held}), expected, f"{name} {label}")
+            assert_same_results(call(**{name: held}), expected, f"{name} {label}", label == "list")
             np.testing.assert_array_equal(np.asarray(held), array)
 
 
-def test_wrong_dtypes_are_refused_by_name(call):
-    kernel, arrays, _ = call
-    for name, array in arrays.items():
-        for wrong in (
-            array.astype("float64"),
-            array.astype("complex64"),
-            "text",
-            np.ma.array(array),
-        ):
+@every_kernel
+def test_tensors_of_pytorch(call):
+    torch = pytest.importorskip("torch")
+    expected = call()
+    for name, array in call.arrays.items():
+        tensor = torch.from_numpy(array.copy())
+        for held in (tensor, tensor.repeat_interleave(2, -1)[..., ::2]):
+            assert_same_results(call(**{name: held}), expected, name)
+        unreadable = [tensor.bfloat16(), tensor.float().clone().requires_grad_(), tensor.to("meta")]
+        for held in unreadable:
+            with pytest.raises(il.ArgumentTypeError, match=f"^{name} cannot be read"):
+                call(**{name: held})
+    if "out" in inspect.signature(call.function).parameters:
+        call(out=(out := torch.from_numpy(np.zeros_like(expected))))
+        assert_same(out.numpy(), expected)
+
+
+@pytest.mark.parametrize("sizes", [(0, 5, 17), (3, 0, 17), (3, 5, 0), (0, 0, 0)], ids=str)
+@pytest.mark.parametrize("name", CALLS)
+def test_empty_arrays(name, sizes):
+    call = public_calls(*sizes)[name]
+    (m, k, n), results = sizes, results_of(call())
+    assert [r.dtype for r in results] == [r.dtype for r in results_of(CALLS[name]())]
+    shapes = {
+        "conv2d_int8": (m, 4, 5, n), "bitserial_conv2d": (m, 4, 5, n), "bitpack": (k, k),
+        "quantize_multiplier": (min(m, 1) * n,), "top_k": (m, min(n, 3)), "get_valid_counts": (m,),
+        "nms": (len(results[0]) if m * n else 0,),
+    }  # fmt: skip
+    assert results[0].shape == shapes.get(name, (m, n))
+    if k == 0 and ("matmul" in name or "conv2d" in name):  # a sum of no terms
+        assert (results[0] == call.arrays.get("bias", 0)).all()
+    if name == "get_valid_counts" and n == 0:
+        assert not results[0].any()
+
+
+@pytest.mark.parametrize("kernel", CALLS)
+def test_wrong_dtypes_are_refused_by_name(kernel):
+    for name, array in CALLS[kernel].arrays.items():
+        wrong = [array.astype(dtype) for dtype in ("complex64", "object", "U3")]
+        wrong += ["text", {1: 2}, np.ma.array(array), [[1, 2], [3]]]
+        if kernel not in ANY_DTYPE:
+            wrong += [array.astype("int32" if array.dtype.kind == "f" else "float64")]
+        for value in wrong:
             with pytest.raises(il.ArgumentTypeError, match=f"^{name} "):
-                kernel(**{name: wrong})
+                CALLS[kernel](**{name: value})
 
 
+@pytest.mark.parametrize("kernel", [name for name in CALLS if name not in ELEMENTWISE])
+def test_wrong_ranks_are_refused_by_name(kernel):
+    for name, array in CALLS[kernel].arrays.items():
+        has_batches = kernel in ("sort_scores", "top_k") or name == "a"
+        wrong = [] if has_batches else [array[None]]
+        wrong += [] if kernel == "requantize" else [array.flat[0]]
+        if (kernel, name) in [("requantize", "x"), ("bitpack", "x")]:
+            wrong = [array.flat[0]]  # any other rank will do
+        for value in wrong:
+            with pytest.raises(il.ArgumentValueError, match=rf"\b({name}|channels) "):
+                CALLS[kernel](**{name: value})
+
+
+@with_out
 def test_out_in_any_writable_form(call):
-    kernel, _, expected = call
-    assert kernel(out=(out := np.zeros_like(expected))) is out
+    expected = call()
+    assert call(out=(out := np.zeros_like(expected))) is out
     for label, held in as_users_hold_it(np.zeros_like(expected)).items():
         if label not in ("list", "read-only"):
-            returned = kernel(out=held)
+            returned = call(out=held)
             np.testing.assert_array_equal(np.asarray(held), expected, label)
             assert np.shares_memory(returned, np.asarray(held))
 
 
+@with_out
 def test_a_wrong_out_is_refused(call):
-    kernel, _, expected = call
+    expected = call()
     forms, repeated = as_users_hold_it(expected), np.broadcast_to(expected[0], expected.shape)
     wrong = [expected.astype("float64"), expected[1:], expected.ravel(), expected[None], repeated]
     for out in (forms["list"], forms["read-only"], *wrong):
         with pytest.raises(il.Error, match=r"^out "):
-            kernel(out=out)
+            call(out=out)
 
 
-def test_an_out_that_overlaps_any_input_is_refused(call):
-    kernel, arrays, expected = call
-    for name, array in arrays.items():
+@pytest.mark.parametrize("columns", [17, 150])  # long rows take shortcuts
+@pytest.mark.parametrize("kernel", WITH_OUT)
+def test_an_out_that_overlaps_any_input_is_refused_and_not_written(kernel, columns):
+    call = public_calls(3, 5, columns)[kernel]
+    expected = call()
+    for name, array in call.arrays.items():
         memory = np.zeros(expected.nbytes + 2 * array.nbytes, "uint8")
         out = memory[: expected.nbytes].view(expected.dtype).reshape(expected.shape)
         for step in (1, 2):
             held = memory[: step * array.nbytes].view(array.dtype)[::step].reshape(array.shape)
             held[...] = array
+            before = memory.copy()
             with pytest.raises(il.ArgumentValueError, match=f"out overlaps {name} "):
-                kernel(out=out, **{name: held})
+                call(out=out, **{name: held})
+            assert_same(memory, before)

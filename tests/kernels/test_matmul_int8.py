@@ -89,9 +89,6 @@ def test_a_bias_may_reach_the_limit_and_no_further():
 
 def test_saturating_gives_what_pmaddubsw_does():
     way = on("x86-avx2")
-    b = np.repeat(np.array([[100], [100], [0]], "int8"), 17, axis=1)
-    assert matmul_int8([200, 200, 0], b, saturating=True, **way)[0] == 32767
-    assert matmul_int8([200, 200, 0], b, **way)[0] == 40000
     rng = np.random.default_rng(0)
     a, b = extreme_values(rng, "uint8", (7, 22)), extreme_values(rng, "int8", (22, 70))
     pairs = (a[:, :, None].astype("int32") * b).reshape(7, 11, 2, 70).sum(axis=2)

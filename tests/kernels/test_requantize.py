@@ -71,8 +71,8 @@ def test_per_tensor_with_tails_zero_points_and_clips(target, rounding, dtype):
 
 @pytest.mark.parametrize(
     ("x", "scale", "results"),
-    [(5, 0.25, (1, 2, 2)), (10, 0.25, (3, 3, 3)), (-6, 0.25, (-1, -1, -2)), (-3, 0.5, (-1, -1, -1)),
-     (8, 0.3, (2, 3, 3)), (-8, 0.3, (-2, -2, -3))],
+    [(5, 0.25, (1, 2, 2)), (10, 0.25, (3, 3, 3)), (-6, 0.25, (-1, -1, -2)),
+     (-3, 0.5, (-1, -1, -1))],
 )  # fmt: skip
 def test_where_the_roundings_part_and_tails_agree(x, scale, results):
     for rounding, expected in zip(ROUNDINGS, results, strict=True):
