@@ -60,8 +60,8 @@ def _size(
     def inches(labels: list[str]) -> float:
         return _CHARACTER_INCHES * max(len(line) for x in labels for line in x.split("\n"))
 
-    width = 1.8 + inches(rows) + len(columns) * max(0.95, inches(columns) + 0.15)
-    height = 1.1 + max(1.7, 0.45 * len(rows)) + 0.3 * bool(title)
+    width = 1.95 + inches(rows) + len(columns) * max(0.95, inches(columns) + 0.15)
+    height = 1.2 + max(1.7, 0.45 * len(rows)) + 0.3 * bool(title)
     return max(width, 0.85 * inches([caption]), 1.3 * inches([title or ""])), height
 
 

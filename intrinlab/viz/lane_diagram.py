@@ -38,7 +38,9 @@ def run_once(instruction: Any, arrays: Sequence[Any], lane: int | None) -> tuple
     check_type("instruction", instruction, isa.Instruction, "an instruction, as from isa.lookup")
     last = instruction.result_dtype.lanes - 1
     lane = min(1, last) if lane is None else check_integer("lane", lane, 0, last)
-    return LaneFlow(instruction, _checked(instruction, arrays or _examples(instruction))), lane
+    if not arrays:
+        return _example(instruction), lane
+    return LaneFlow(instruction, _checked(instruction, arrays)), lane
 
 
 def draw_lanes(flow: LaneFlow, lane: int) -> Drawing:
@@ -52,7 +54,7 @@ def draw_lanes(flow: LaneFlow, lane: int) -> Drawing:
         working += textwrap.wrap(
             step, _COLUMNS, initial_indent=start, subsequent_indent=" " * len(start), max_lines=4
         )
-    about = textwrap.wrap(instruction.doc.partition("\n\n")[0], _COLUMNS)
+    about = textwrap.wrap(instruction.doc.partition("\n\n")[0].replace("`", ""), _COLUMNS)
     about += [f"{var.name} = {value} ({value:#b})" for var, value in flow.immediates.items()]
 
     named = [*((var.name, x) for var, x in flow.values.items()), ("result", flow.result)]
@@ -61,20 +63,30 @@ def draw_lanes(flow: LaneFlow, lane: int) -> Drawing:
     return Drawing(text, _draw(flow, lane, about, working))
 
 
-def _examples(instruction: isa.Instruction) -> list[Any]:
-    """Small numbers, so that the reader can check the arithmetic."""
+def _example(instruction: isa.Instruction) -> LaneFlow:
+    """Small numbers, so that the reader can check the arithmetic, unless the result is dull."""
+    flows = []
+    for kind in ("small", "positive", "large"):
+        flows.append(LaneFlow(instruction, _checked(instruction, _operands(instruction, kind))))
+        if np.mean(abs(flows[-1].result) > 1) >= 0.5:
+            return flows[-1]
+    return flows[0]
+
+
+def _operands(instruction: isa.Instruction, kind: str) -> list[Any]:
     random = np.random.default_rng(0)
-    examples: list[Any] = []
+    operands: list[Any] = []
     for position, dtype in enumerate(instruction.operand_dtypes):
         if immediate := instruction.immediates.get(position):
-            examples.append(immediate.low + (immediate.high - immediate.low + 1) * 3 // 8)
+            operands.append(immediate.low + (immediate.high - immediate.low + 1) * 3 // 8)
             continue
-        choices = {"bool": [0, 1], "uint": range(1, 16)}.get(
-            dtype.kind, [-4, -3, -2, *range(1, 10)]
-        )
+        small = range(1, 16) if dtype.kind == "uint" else [-4, -3, -2, *range(1, 10)]
+        choices = [0, 1] if dtype.kind == "bool" else small if kind == "small" else range(2, 8)
         values = random.choice(choices, dtype.lanes) / (2 if dtype.is_float else 1)
-        examples.append(values.astype(dtype.numpy))
-    return examples
+        if kind == "large" and dtype.kind in ("int", "uint"):
+            values *= (dtype.limits[1] + 1) // 8
+        operands.append(values.astype(dtype.numpy))
+    return operands
 
 
 def _checked(instruction: isa.Instruction, arrays: Any) -> list[Any]:

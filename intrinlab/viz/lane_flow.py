@@ -15,6 +15,7 @@ from intrinlab.viz.svg import format_value
 # Maps an operand and one of its lanes to whether that lane only steers, as an index or a condition.
 Sources = dict[tuple[tir.Var, int], bool]
 _PROBES = 6
+_BRACKETED_ARGUMENT = re.compile(r"(\(|, )\((-[\w.+-]+)\)(?=[,)])")  # as in f((-4))
 
 
 class LaneFlow:
@@ -88,7 +89,8 @@ class LaneFlow:
             return tir.Var(f"_number{len(numbers) - 1}", node.dtype)
 
         text = repr(tir.ir_transform(self.formula(lane), stand_in, None))
-        return re.sub(r"\b_number(\d+)\b", lambda match: numbers[int(match[1])], text)
+        text = re.sub(r"\b_number(\d+)\b", lambda match: numbers[int(match[1])], text)
+        return _BRACKETED_ARGUMENT.sub(r"\1\2", text)
 
     def _read(self, node: Any) -> tuple[tir.Var, int] | None:
         """The operand and the lane, if `node` is one fixed lane of an operand."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,11 +18,13 @@ from intrinlab.extras import require
 _BASELINE, _FASTER, _SLOWER, INK = "#9aa3ad", "#3b8bdc", "#e08a3c", "#1f2328"
 _LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _WIDEST_LINEAR_RANGE = 30
+_WIDEST_FINE_RANGE = 1000  # up to here, a log scale has room for ticks at 2 and 5 too
 # A plot has its own white ground, whatever the theme, and names are never read as mathematics.
 _STYLE = {
     "font.size": 10, "text.parse_math": False, "axes.spines.top": False,
     "axes.spines.right": False, "axes.axisbelow": True, "grid.color": "#e6e8eb",
-    "axes.titlelocation": "left",
+    "axes.titlelocation": "left", "figure.constrained_layout.w_pad": 0.1,
+    "figure.constrained_layout.h_pad": 0.07,
 }  # fmt: skip
 
 
@@ -67,7 +70,7 @@ def speedups(result: Comparison | Mapping[Any, Comparison], title: str | None = 
         figure = require("matplotlib.figure").Figure(dpi=100, layout="constrained")
         axes = figure.subplots()
         if isinstance(result, Comparison):
-            figure.set_size_inches(8, 1 + 0.38 * len(result.timings) + 0.3 * bool(title))
+            figure.set_size_inches(8, 1.1 + 0.38 * len(result.timings) + 0.3 * bool(title))
             _draw_bars(axes, result, label)
         else:
             figure.set_size_inches(8, 3.8)
@@ -137,10 +140,10 @@ def _draw_bars(axes: Any, result: Comparison, label: str) -> None:
 def _draw_lines(axes: Any, results: dict[Any, Comparison], label: str) -> None:
     ordered = list(results.values())
     names = list(dict.fromkeys(name for result in ordered for name in result.timings))
-    for number, name in enumerate(names):
+    colours = itertools.cycle(_LINE_COLOURS)
+    for name in names:
         having = {x: result for x, result in enumerate(ordered) if name in result.timings}
-        is_baseline = name == ordered[0].baseline
-        colour = _BASELINE if is_baseline else _LINE_COLOURS[(number - 1) % len(_LINE_COLOURS)]
+        colour = _BASELINE if name == ordered[0].baseline else next(colours)
         style = "o:" if any(name in result.emulated for result in ordered) else "o-"
         legend = max((result.label(name) for result in having.values()), key=len)
         heights = [result.speedup(name) for result in having.values()]
@@ -151,12 +154,15 @@ def _draw_lines(axes: Any, results: dict[Any, Comparison], label: str) -> None:
         legend = ordered[min(ceilings)].ceiling_name
         axes.plot(list(ceilings), list(ceilings.values()), "_--", color=INK, lw=1, label=legend)
 
-    is_logarithmic = bool(axes.dataLim.ymax / axes.dataLim.ymin > _WIDEST_LINEAR_RANGE)
+    span = float(axes.dataLim.ymax / axes.dataLim.ymin)
+    is_logarithmic = span > _WIDEST_LINEAR_RANGE
     if is_logarithmic:
         axes.set_yscale("log")
+        if span < _WIDEST_FINE_RANGE:
+            axes.yaxis.set_major_locator(require("matplotlib.ticker").LogLocator(subs=(1, 2, 5)))
     else:
         axes.set_ylim(bottom=0)
-    axes.set_ylabel(label.replace(", ", ",\n") + " (log scale)" * is_logarithmic)
+    axes.set_ylabel(",\n".join(label.rsplit(", ", 1)) + " (log scale)" * is_logarithmic)
     _label_ticks(axes.yaxis, is_logarithmic)
     ticks = [str(x) for x in results]
     slant = {"rotation": 25, "ha": "right"} if sum(map(len, ticks)) > 50 else {}

@@ -27,7 +27,7 @@ def vectors(rows: Mapping[str, Any], mask: Any = None) -> Drawing:
     narrowest = max(svg.box_width(arrays[label]) / size for label, size in sizes.items())
     # A row that is too long goes on below, after a power of two of bytes.
     per_line = min(total, 2 ** int(np.log2(svg.LANES_WIDTH / narrowest)))
-    scale = min(svg.LANES_WIDTH / per_line, max(narrowest, 72 / min(sizes.values())))
+    scale = min(svg.LANES_WIDTH / per_line, max(1.2 * narrowest, 72 / min(sizes.values())))
     left = 24 + max(10, *map(len, arrays)) * svg.CHARACTER_WIDTH
 
     sheet, y = svg.Sheet(), 22

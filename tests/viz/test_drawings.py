@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import urllib.request
@@ -32,6 +33,17 @@ def test_the_chosen_lane_is_worked_out():
     text = repr(viz.lanes(isa.lookup("pmaddubsw_512"), [255] * 64, [-128] * 64, lane=30))
     assert "a[60]" in text and "255 * (-128) + 255 * (-128)" in text
     assert text.endswith("= -32768")
+
+
+@pytest.mark.parametrize("name", ["sqrdmulh_s32_128", "srshl_s32_128", "vtbl_64"])
+def test_example_values_give_more_than_zeros(name):
+    result = re.search("result: (.*)", repr(viz.lanes(isa.lookup(name))))[1].split()
+    assert len(set(result)) > 2
+
+
+def test_a_negative_argument_has_no_brackets_of_its_own():
+    text = repr(viz.lanes(isa.lookup("vfmaddps_128"), [-1] * 4, [-2] * 4, [3] * 4))
+    assert "= fma(-2, 3, -1)" in text
 
 
 def test_sources_follow_run_time_indices():
@@ -90,6 +102,15 @@ def test_speedup_lines():
     axes = viz.speedups({64: comparison(2.0), 128: comparison(4.0)}).figure.axes[0]
     heights = {line.get_label(): list(line.get_ydata()) for line in axes.lines}
     assert heights["arm (emulated)"] == [0.5, 0.25] and heights["ceiling"] == [8, 8]
+
+
+def test_lines_keep_their_colours_apart_and_a_short_log_scale_has_ticks():
+    names = ["a", "b", "NumPy, in place", "c", "d", "e", "f"]
+    timings = {name: bench.Timing((2.0**number,)) for number, name in enumerate(names)}
+    axes = viz.speedups({1: bench.Comparison(timings, names[2])}).figure.axes[0]
+    assert len({line.get_color() for line in axes.lines}) == len(names)
+    assert "NumPy, in place" in axes.get_ylabel()
+    assert {"0.2×", "0.5×", "2×"} <= {label.get_text() for label in axes.get_yticklabels()}
 
 
 @pytest.mark.parametrize(
