@@ -1,0 +1,31 @@
+"""Makes README.md the front page, and hangs the navigation from it."""
+
+import shutil
+
+from sphinx.application import Sphinx
+
+# The manual starts with the pages in this order, and any others follow by name.
+_FIRST_PAGES = ["installing", "language", "from-tvm", "instructions", "kernels"]
+
+
+def _toctree(caption: str, entries: list[str], options: str = "") -> str:
+    lines = "\n".join(entries)
+    return f"\n```{{toctree}}\n:caption: {caption}\n:hidden:\n:glob:\n{options}\n{lines}\n```\n"
+
+
+def _add_navigation(app: Sphinx, docname: str, source: list[str]) -> None:
+    if docname == app.config.root_doc:
+        manual = [f"docs/{name}" for name in [*_FIRST_PAGES, "*"]]
+        source[0] += _toctree("Lessons", ["notebooks/*"], ":numbered: 1\n")
+        source[0] += _toctree("Manual", manual)
+        source[0] += _toctree("Reference", ["book/*"])
+
+
+def _copy_to_index(app: Sphinx, error: Exception | None) -> None:
+    if error is None:
+        shutil.copyfile(app.outdir / f"{app.config.root_doc}.html", app.outdir / "index.html")
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("source-read", _add_navigation)
+    app.connect("build-finished", _copy_to_index)
