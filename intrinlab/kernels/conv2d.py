@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 import intrinlab as il
+from intrinlab.kernels.borders import tiles_of
 from intrinlab.kernels.packing import PackedWeights, as_bytes
 from intrinlab.kernels.planning import Plan, Settings, Shape, make_plan, settings
 from intrinlab.kernels.quantization import Requantize
 from intrinlab.kernels.results import Result
 from intrinlab.kernels.routes import Summary
-from intrinlab.kernels.windows import Pair, Windows, as_pair, make_padder
+from intrinlab.kernels.windows import Pair, Windows, as_pair, make_padder, runs_by_pixel
 
 
 def conv2d_int8(
@@ -61,14 +62,14 @@ def _plan(
     how: Settings,
 ) -> tuple[Plan, Callable[[np.ndarray], tuple[np.ndarray, ...]], Shape, Shape]:
     """Also return what makes the kernel's rows of an image, and the result's two shapes."""
-    windows = Windows.of(x, w, stride, padding, dilation)
+    windows = Windows.of(x, w, stride, padding, dilation)._replace(by_pixel=runs_by_pixel(x[3]))
     rows = math.prod(windows.positions)
     shapes = (*windows.positions, w[3]), (rows, w[3])
     if windows.size == stride == (1, 1) and padding == (0, 0):
         plan = make_plan(rows, None, dtype.name, weights, False, how)
         return plan, lambda image: (image.reshape(rows, x[3]),), *shapes
-    plan = make_plan(rows, windows.runs, dtype.name, weights, False, how)
+    plan = make_plan(rows, windows, dtype.name, weights, False, how)
     zero_point, _, _, target, engine = how
     dtypes = dtype.name, plan.route.data_dtype(weights.dtype)
     pad = make_padder(x, padding, zero_point, *dtypes, il.Target(target), engine)
-    return plan, lambda image: (pad(image), *windows.tables()), *shapes
+    return plan, lambda image: (pad(image), *tiles_of(windows, plan.route.rows)), *shapes

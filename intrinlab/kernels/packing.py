@@ -10,8 +10,10 @@ import numpy as np
 import intrinlab as il
 from intrinlab.errors import check_choice
 from intrinlab.kernels.routes import Summary, choose_route
+from intrinlab.kernels.windows import runs_by_pixel
 
 Layout = tuple[int, int, int]  # the runs, depth and columns of `to_panels`
+Visible = tuple[bytes, ...]  # `Tiles.visible`, in a form that can be a key
 
 _BYTES = np.dtype(np.uint8), np.dtype(np.int8)
 RANGES = {"int8": (-128, 127), "uint8": (0, 255)}
@@ -50,8 +52,8 @@ class PackedWeights:
         matrix = weights.reshape(depth, columns)
         self._layouts: dict[Layout, np.ndarray] = {}
         self._unpacked: np.ndarray | None = matrix
-        self._column_sums = matrix.sum(axis=0, dtype=np.int32)
-        self._no_bias = np.zeros_like(self._column_sums)
+        self._sums: dict[Visible, np.ndarray] = {}
+        self._no_bias = np.zeros(columns, np.int32)
         # Pairs start afresh in each run, so with odd channels any two neighbours may be one.
         every = 1 if weights.ndim == 4 and self.shape[2] % 2 else 2
         self._summary = Summary(depth, columns, self.dtype.name, _pairs_fit(matrix, every))
@@ -62,6 +64,14 @@ class PackedWeights:
             panels = self._layouts[layout] = to_panels(self._matrix(), *layout)
             self._unpacked = None  # it may be the caller's array, which could change
         return panels
+
+    def _column_sums(self, visible: Visible) -> np.ndarray:
+        """For each row of `visible`, the sums over the runs for which it has a 1."""
+        if (sums := self._sums.get(visible)) is None:
+            mask, (rows, columns, *_) = np.array([list(row) for row in visible]), self._summary
+            runs = self._matrix().reshape(mask.shape[1], rows // mask.shape[1], columns)
+            sums = self._sums[visible] = mask.astype(np.int32) @ runs.sum(axis=1, dtype=np.int32)
+        return sums
 
     def _matrix(self) -> np.ndarray:
         if (unpacked := self._unpacked) is not None:
@@ -113,7 +123,8 @@ def pack_weights(
         check_choice("layout", layout, _LAYOUTS)
     check_choice("engine", engine, il.ENGINES)
     packed = PackedWeights("w", w, layout)
-    runs = max(packed.shape[0], 1) if len(packed.shape) == 4 else 1
+    *window, channels, _ = packed.shape
+    runs = max(1, math.prod(window if runs_by_pixel(channels) else window[:1]))
     route = choose_route(il.Target(target), packed._summary, saturating=False)
     packed._panels((runs, route.depth, route.columns))
     return packed

@@ -8,11 +8,13 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab.errors import check_choice, check_integer, check_type
-from intrinlab.kernels.packing import RANGES, Layout, PackedWeights
+from intrinlab.kernels.borders import visible_runs
+from intrinlab.kernels.packing import RANGES, Layout, PackedWeights, Visible
 from intrinlab.kernels.product import build_product
 from intrinlab.kernels.quantization import Requantize, Variant
 from intrinlab.kernels.routes import Route, Summary, choose_route
 from intrinlab.kernels.tiling import task_size
+from intrinlab.kernels.windows import Windows
 
 Shape = tuple[int, ...]
 Settings = tuple[int, Variant | None, int, str | il.Target, str]  # see `settings`
@@ -22,6 +24,7 @@ class Plan(NamedTuple):
     kernel: il.Kernel
     route: Route
     layout: Layout
+    visible: Visible
     scalars: tuple[int, ...]
     room_for_bias: tuple[int, int]
     dtype: np.dtype[Any]  # of the result
@@ -31,7 +34,8 @@ class Plan(NamedTuple):
     ) -> tuple[Any, ...]:
         """The kernel's arguments after its output and its rows."""
         added = weights._no_bias if bias is None else self._checked(bias, weights.shape[-1])
-        common = weights._panels(self.layout), added, weights._column_sums, *self.scalars
+        sums = weights._column_sums(self.visible)
+        common = weights._panels(self.layout), added, sums, *self.scalars
         if requantize is None:
             return common
         return common + requantize._for_channels(weights.shape[-1]) + requantize._scalars
@@ -40,10 +44,7 @@ class Plan(NamedTuple):
         values, (low, high) = il.as_array("bias", bias, np.int32), self.room_for_bias
         if values.shape != (columns,):
             raise il.ArgumentValueError(f"bias must have shape {(columns,)}, not {values.shape}")
-        if (
-            columns
-            and not low <= values.item(values.argmin()) <= values.item(values.argmax()) <= high
-        ):
+        if columns and (values.item(values.argmin()) < low or values.item(values.argmax()) > high):
             raise il.ArgumentValueError(
                 f"bias could overflow int32 when it is added to the products: for this K it must "
                 f"lie between {low} and {high}"
@@ -64,9 +65,14 @@ def settings(zero_point: Any, requantize: Any, target: Any, engine: Any) -> Sett
 
 
 def make_plan(
-    rows: int, runs: int | None, a_dtype: str, weights: Summary, saturating: bool, how: Settings
+    rows: int,
+    windows: Windows | None,
+    a_dtype: str,
+    weights: Summary,
+    saturating: bool,
+    how: Settings,
 ) -> Plan:
-    """`runs` is how many a window has, or None for the rows of a matrix."""
+    """Without `windows`, the rows are those of a matrix."""
     zero_point, requantize, threads, target, engine = how
     check_integer("input_zero_point", zero_point, *RANGES[a_dtype])
     check_choice("engine", engine, il.ENGINES)
@@ -82,16 +88,17 @@ def make_plan(
     if data_dtype not in (a_dtype, "int16"):  # the data is moved by 128
         zero_point += 128 if a_dtype == "int8" else -128
     reading = "staged" if data_dtype != a_dtype or depth % route.depth else "direct"
-    if runs is not None:  # padding converts the image
-        a_dtype, reading = data_dtype, "windows"
+    runs, visible = 1, np.ones((1, 1), bool)
+    if windows is not None:  # padding converts the image
+        a_dtype, reading, runs, visible = data_dtype, "windows", windows.runs, visible_runs(windows)
     kernel = build_product(a_dtype, b_dtype, reading, route, requantize, target, engine)
-    tile_bytes = route.rows * depth * np.dtype(data_dtype).itemsize // (runs or 1)
+    row_bytes = depth * np.dtype(data_dtype).itemsize
+    tile_bytes = route.rows * row_bytes // (windows.size[0] if windows else 1)  # windows overlap
     counts = -(-rows // route.rows), -(-columns // route.columns)
     task = task_size(*counts, tile_bytes, max(rows, 16) * depth * columns, threads)
     dtype = np.dtype(requantize.dtype if requantize else "int32")
-    return Plan(
-        kernel, route, (runs or 1, route.depth, route.columns), (zero_point, *task), room, dtype
-    )
+    layout = runs, route.depth, route.columns
+    return Plan(kernel, route, layout, tuple(map(bytes, visible)), (zero_point, *task), room, dtype)
 
 
 def _room_for_bias(depth: int, a_dtype: str, b_dtype: str, zero_point: int) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import intrinlab as il
 from intrinlab import te, tir
+from intrinlab.kernels.borders import SIDES, border_pass
 from intrinlab.kernels.quantization import Variant, scalar_parameters
 from intrinlab.kernels.routes import Route
 from intrinlab.kernels.windows import move_sign
@@ -38,7 +39,10 @@ def build_product(
         image = te.placeholder((te.size_var("size"),), a_dtype, "image")
         starts = te.placeholder((M,), "uint32", "starts")
         offsets = te.placeholder((runs,), "uint32", "offsets")
-        inputs = [image, starts, offsets]
+        places = te.placeholder((M,), "uint32", "places")
+        sides = te.placeholder(((M + (route.rows - 1)) // route.rows,), "uint8", "sides")
+        visible = te.placeholder((len(SIDES), runs), "bool", "visible")
+        inputs = [image, starts, offsets, places, sides, visible]
     else:
         runs, steps = 1, (K + (depth - 1)) // depth
         data = A = te.placeholder((M, K), a_dtype, "a")
@@ -50,6 +54,9 @@ def build_product(
             lambda m, k: te.if_then_else(k < K, move_sign(A[m, k], dtype), 0),
             "data",
         )
+
+    def side(m: tir.Expr) -> Any:
+        return sides[m // route.rows].astype("int64") if reading == "windows" else 0
 
     def read(m: tir.Expr, k: tir.Expr) -> tir.Expr:
         if reading != "windows":
@@ -65,23 +72,24 @@ def build_product(
             read(m, step * depth + j).astype("int32")
             * W[n // columns, run, step, n % columns, j].astype("int32"),
             axis=[run, step, j],
+            where=visible[side(m), run] if reading == "windows" else None,
         ),
         "totals",
     )
-    bias, column_sums, multipliers, shifts = (
-        te.placeholder((N,), "int32", name)
-        for name in ("bias", "column_sums", "multipliers", "shifts")
+    bias, multipliers, shifts = (
+        te.placeholder((N,), "int32", name) for name in ("bias", "multipliers", "shifts")
     )
+    column_sums = te.placeholder((te.size_var(), N), "int32", "column_sums")
     zero_point, scalars = te.var("zero_point", "int32"), scalar_parameters()
 
     def finish(m: tir.Expr, n: tir.Expr) -> tir.Expr:
-        # (a - z) @ b is a @ b - z * (the column sums of b).
-        value = totals[m, n] + (bias[n] - zero_point * column_sums[n])
+        # (a - z) @ b is a @ b - z * (the column sums of b, over the runs that were visible).
+        value = totals[m, n] + (bias[n] - zero_point * column_sums[side(m), n])
         return requantize.apply(value, multipliers[n], shifts[n], *scalars) if requantize else value
 
     C = te.compute((M, N), finish, "out")
     task_size = te.size_var("tiles"), te.size_var("panels")
-    s, task = _schedule(C, totals, route, *task_size)
+    s, task = _schedule(C, totals, route, b_dtype, *task_size)
     s[totals].prefetch(W, step, _PREFETCH_BYTES // (depth * columns))
     if reading == "staged":
         s[data].compute_at(s[C], task)
@@ -90,12 +98,13 @@ def build_product(
     args: list[Any] = [C, *inputs, W, bias, column_sums, zero_point, *task_size]
     args += [multipliers, shifts, *scalars] if requantize else []
     name = "conv2d_int8" if reading == "windows" else "matmul_int8"
+    passes = [border_pass(C, places, visible, run)] if reading == "windows" else []
     # The wrapper has checked all that the indices depend on.
-    return il.build(s, args, target, name, engine=engine, checked=False)
+    return il.build(s, args, target, name, engine=engine, passes=passes, checked=False)
 
 
 def _schedule(
-    C: te.Tensor, totals: te.Tensor, route: Route, tiles: tir.Var, panels: tir.Var
+    C: te.Tensor, totals: te.Tensor, route: Route, b_dtype: str, tiles: tir.Var, panels: tir.Var
 ) -> tuple[te.Schedule, te.Axis]:
     """A task is a block of `tiles` row tiles times a group of `panels` panels."""
     s = te.create_schedule(C.op)
@@ -112,7 +121,7 @@ def _schedule(
     # One tile of totals stays in registers for the whole reduction.
     s[totals].compute_at(s[C], tile)
     (row, column), (run, step, j) = totals.op.axis, totals.op.reduce_axis
-    microkernel = route.microkernel(totals.op.input_tensors[-1].dtype)
+    microkernel = route.microkernel(b_dtype)
     lanes = route.columns if microkernel is None else microkernel.op.axis[0].extent
     vector, lane = s[totals].split(column, lanes, names=("vector", "lane"))
     s[totals].reorder(run, step, row, vector, lane, j)

@@ -20,6 +20,7 @@ from intrinlab.errors import check_integer
 Pair = tuple[int, int]
 
 SLACK = 64  # elements after the last pixel, since a run is read in whole steps
+_LONG_PIXEL = 64
 _MOST_PADDED_ELEMENTS = 2**32  # the tables are uint32
 
 
@@ -35,6 +36,11 @@ def as_pair(name: str, value: Any, least: int) -> Pair:
     return check_integer(name, values[0], least, most), check_integer(name, values[1], least, most)
 
 
+def runs_by_pixel(channels: int) -> bool:
+    """Whether a pixel is long enough to be a run of its own, which can then be skipped."""
+    return channels >= _LONG_PIXEL and channels % 4 == 0
+
+
 class Windows(NamedTuple):
     """`image` is the shape of an NHWC array, and `size` the filter's height and width."""
 
@@ -43,6 +49,7 @@ class Windows(NamedTuple):
     stride: Pair
     padding: Pair
     dilation: Pair
+    by_pixel: bool = False
 
     @staticmethod
     def of(
@@ -82,8 +89,8 @@ class Windows(NamedTuple):
 
     @property
     def runs(self) -> int:
-        """A filter's row is one run, unless dilation parts its pixels."""
-        return self.size[0] * (1 if self.dilation[1] == 1 else self.size[1])
+        """A filter's row is one run, unless it is cut into its pixels."""
+        return self.size[0] * (self.size[1] if self.by_pixel or self.dilation[1] > 1 else 1)
 
     @functools.lru_cache(32)  # noqa: B019
     def tables(self) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,8 @@ from support import assert_same
 
 import intrinlab as il
 from intrinlab.kernels import Requantize, conv2d_int8, pack_weights, quantize_multiplier
+from intrinlab.kernels.borders import tiles_of
+from intrinlab.kernels.windows import Windows
 
 # The image, the filter's height, width and outputs, and the stride, padding and dilation.
 LAYERS = [
@@ -18,6 +20,8 @@ LAYERS = [
     ((1, 4, 5, 7), (1, 1, 33), 2, 0, 1),
     ((2, 3, 4, 70), (1, 3, 18), 1, (0, 1), 1),
     ((1, 1, 1, 2), (3, 2, 19), 4, (5, 40), [1, 7]),
+    ((1, 7, 7, 64), (3, 3, 17), 1, 1, 1),
+    ((7, 1, 2, 68), (3, 3, 17), 1, (2, 1), 1),
     ((0, 4, 4, 3), (3, 3, 17), 1, 1, 1),
     ((2, 0, 3, 3), (2, 2, 17), 1, 1, 1),
 ]
@@ -40,14 +44,14 @@ def random_layers(count):
     for _ in range(count):
         size, stride, dilation = rng.integers(1, 4, (3, 2))
         padding = rng.integers(0, 4, 2)
-        sides = np.maximum((size - 1) * dilation + 1 - 2 * padding, 1) + rng.integers(0, 6, 2)
-        image = (rng.integers(1, 3), *sides, rng.choice([1, 2, 3, 8, 33]))
+        sides = np.maximum((size - 1) * dilation + 1 - 2 * padding, 1) + rng.integers(0, 12, 2)
+        image = (rng.integers(1, 4), *sides, rng.choice([1, 2, 3, 8, 33, 64, 64]))
         yield image, (*size, rng.integers(17, 80)), stride, padding, dilation
 
 
 @pytest.mark.parametrize(("x_dtype", "w_dtype"), SIGNS)
 def test_every_geometry_and_pair_of_signs(x_dtype, w_dtype):
-    check([*LAYERS, *random_layers(30)], x_dtype, w_dtype)
+    check([*LAYERS, *random_layers(60)], x_dtype, w_dtype)
 
 
 @on_each("generic", "x86-avxvnni", "arm64-dot", "armv7-neon")
@@ -62,6 +66,13 @@ def test_pointwise_narrow_and_channelless_layers():
 
 def test_the_interpreter_finds_no_stray_access():
     check([((1, 2, 3, 3), (2, 2, 3), 1, (0, 1), 1)], engine="interpreter")
+
+
+def test_each_side_of_a_small_image_skips_its_padding():
+    windows = Windows.of((1, 7, 7, 64), (3, 3, 64, 64), 1, 1, 1)._replace(by_pixel=True)
+    tiles = tiles_of(windows, 6)
+    assert sorted(tiles.places) == list(range(49))
+    assert tiles.visible[tiles.sides].sum(axis=1).tolist() == [6, 6, 6, 6, 9, 9, 9, 9, 9]
 
 
 @pytest.mark.parametrize(("size", "dilation"), [((2, 3), 1), ((2, 2), 2)])
