@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from intrinlab import tir
-from intrinlab.arith.linear import linear_form
 from intrinlab.arith.scopes import function_scope, map_in_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.errors import ArgumentValueError, CompileError
+from intrinlab.passes.independence import check_independent
 from intrinlab.passes.simplify import simplify_in
 from intrinlab.tir import Buffer, Expr, ForKind, IntImm, Stmt, Var
 from intrinlab.tir.buffer import Access
@@ -74,7 +74,7 @@ def _visit(node: Any, scope: Simplifier) -> Any:
     if lanes < 2 or any(var in guard.condition.variables for guard in guards):
         return rebuild(node, kind=ForKind.SERIAL)
     try:
-        _check_independent(node, scope.in_loop(var, node.min, node.extent))
+        check_independent(node, scope.in_loop(var, node.min, node.extent))
         start = node.min if scope.is_index(node.min) else Var("start")
         body = _Statements(node, scope).widen(node.body, Widener(var, start, lanes))
     except (NotVectorizableError, ArgumentValueError) as error:
@@ -83,51 +83,6 @@ def _visit(node: Any, scope: Simplifier) -> Any:
             "Vectorize another loop, or leave this one as it is."
         ) from None
     return body if start is node.min else tir.LetStmt(start, node.min, body)  # type: ignore[arg-type]
-
-
-def _check_independent(loop: tir.For, scope: Simplifier) -> None:
-    """Refuse a loop in which one turn plainly uses an element that another turn writes."""
-    accesses = [a for a in find(loop.body, tir.Load | tir.Store) if a.offset.dtype.lanes == 1]
-    for store in (access for access in accesses if isinstance(access, tir.Store)):
-        form = linear_form(store.offset, [loop.loop_var], scope)
-        _check_lanes_apart(loop, store, accesses, scope)
-        if form is None or not isinstance(form[0], IntImm) or not form[0].value:
-            continue
-        for other in (access for access in accesses if access.buffer is store.buffer):
-            gap = (scope.polynomial(other.offset) - scope.polynomial(store.offset)).constant
-            turns, remainder = divmod(gap or 0, form[0].value)
-            if remainder == 0 and 0 < abs(turns) < int(loop.extent):
-                raise NotVectorizableError(
-                    f"`{store}` writes an element that a turn {abs(turns)} away also uses"
-                )
-
-
-def _check_lanes_apart(
-    loop: tir.For, store: tir.Store, accesses: list[Any], scope: Simplifier
-) -> None:
-    """Try each turn of a store whose buffer is also read, unless the two move in step."""
-    var = loop.loop_var
-    own = {allocation.buffer for allocation in find(loop.body, tir.Allocate)}
-    if store.buffer in own or var not in store.offset.variables:
-        return
-    branches = find(loop.body, tir.IfThenElse | tir.Conditional)
-    guarded = any(var in branch.condition.variables for branch in branches)
-
-    def turns(access: Any) -> list[Expr]:
-        values = ({var: loop.min + turn} for turn in range(loop.extent))
-        return [scope.simplify(replace_variables(access.offset, value)) for value in values]
-
-    for load in accesses:
-        if not isinstance(load, tir.Load) or load.buffer is not store.buffer:
-            continue
-        if store.offset.reads_memory:
-            raise NotVectorizableError(f"`{store}` may write an element that another turn reads")
-        in_step = load.offset is store.offset and linear_form(load.offset, [var], scope)
-        if guarded or in_step:
-            continue
-        writer = {place: turn for turn, place in enumerate(turns(store))}
-        if any(writer.get(place, turn) != turn for turn, place in enumerate(turns(load))):
-            raise NotVectorizableError(f"`{store}` writes an element that another turn reads")
 
 
 class _Statements:

@@ -173,6 +173,50 @@ def test_turns_that_use_what_another_writes_are_refused(places):
         il.lower(*by_hand(write))
 
 
+def mirror_in_a_branch(ib, A, B, i):
+    with ib.if_scope(i != 3):
+        B[i] = B[7 - i] + 1
+
+
+def mirror_in_a_choice(ib, A, B, i):
+    B[i] = tir.if_then_else(i > 5, B[7 - i], 0) + 1
+
+
+def two_stores(ib, A, B, i):
+    B[i] = 1
+    B[7 - i] = 2
+
+
+def gather_from_what_is_written(ib, A, B, i):
+    B[i] = B[A[i]] + 1
+
+
+def histogram_through_a_name(ib, A, B, i):
+    B[ib.let("place", A[i])] += 1
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        mirror_in_a_branch, mirror_in_a_choice, two_stores, gather_from_what_is_written,
+        histogram_through_a_name,
+    ],
+)  # fmt: skip
+def test_branches_and_names_do_not_hide_a_shared_element(write):
+    with pytest.raises(il.CompileError, match=r"cannot vectorize i: .* another turn"):
+        il.lower(*by_hand(write))
+
+
+def test_a_branch_that_keeps_turns_apart_is_vectorized():
+    def write(ib, A, B, i):
+        with ib.if_scope(i % 2 == 0):
+            B[i] = B[7 - i] + 1
+
+    b = np.arange(8, dtype="int32") * 10
+    il.build(*by_hand(write))(b.copy(), b)
+    assert b.tolist() == [71, 10, 51, 30, 31, 50, 11, 70]
+
+
 @pytest.mark.parametrize("count", [-3, 0, 5, 64, 70])
 def test_a_range_that_comes_from_data_has_whole_vectors_without_masks(count):
     ib = tir.ir_builder.create()
