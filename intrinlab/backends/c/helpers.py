@@ -36,9 +36,11 @@ def literal(dtype: DType, number: float) -> str:
     if dtype.kind == "bool":
         return "true" if number else "false"
     if dtype.is_integer:
-        if number == -(2**63):
-            return "INT64_MIN"
-        return f"{number}u" if dtype.kind == "uint" and dtype.bits >= 32 else str(number)
+        if number == -(2**63):  # its digits alone overflow, and GPU compilers lack INT64_MIN
+            return f"({number + 1} - 1)"
+        if dtype.scalar == "uint64":  # a small one would have 32 bits, and so would its `~`
+            return f"(uint64_t){number}u"
+        return f"{number}u" if dtype.scalar == "uint32" else str(number)
     if not math.isfinite(number):
         special = (
             '__builtin_nan("")' if number != number else "-" * (number < 0) + "__builtin_inf()"
