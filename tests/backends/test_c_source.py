@@ -9,9 +9,8 @@ import subprocess
 
 import numpy as np
 import pytest
-from random_programs import COMPUTATIONS
+from fuzz import computations
 from support import assert_same, edge_values, needs_c_compiler, on_vectors, vector_add
-from test_random_vectors import check_seed
 
 import intrinlab as il
 from intrinlab import te, tir
@@ -75,7 +74,19 @@ def test_values_and_buffers_that_are_never_read_draw_no_warning():
 
 
 def test_a_program_whose_last_stores_gcc_12_dropped():
-    check_seed(1041, {"c": {"target": "c"}})
+    def program(x, y, z):
+        picked = y[x.astype("int32")].astype("uint64")
+        swapped = tir.reinterpret("uint64x16", tir.reinterpret("uint8x128", picked)[::-1])
+        top = tir.reduce_max(x.astype("uint32")) + tir.popcount(tir.const(3, "uint32x16"))
+        mask = y[x.astype("int32")] >= (tir.reduce_max(z) + tir.popcount(z)).astype("int64")
+        limit = tir.bits_to_mask(tir.mask_to_bits(mask) >> 1, 16).astype("int64")
+        top = top.astype("float32")
+        parts = [swapped, tir.max(7, y[y.astype("int32")]), top, tir.compress(top, top < limit)]
+        return tir.vectorcombine("float64x64", *(part.astype("float64") for part in parts))
+
+    arrays = [np.arange(5, 21).astype(dtype) for dtype in ("float32", "int64", "uint8")]
+    expected = on_vectors(program, *arrays, engine="interpreter")
+    assert_same(on_vectors(program, *arrays, target="c"), expected)
 
 
 @functools.cache
@@ -154,9 +165,37 @@ def test_converting_floats_is_defined_for_every_input(tmp_path, dtype):
     assert got.tolist() == [*expected, list(map(bool, products))]
 
 
-@pytest.mark.parametrize("computation", COMPUTATIONS)
-def test_whole_programs_with_vector_tails_pass_the_sanitizer(tmp_path, computation):
-    tensors, arrays, expected = computation(np.random.default_rng(2))
+DEFINITIONS = {
+    "product with bias": """
+T0 = te.compute((n, p), lambda i, j: B[i, j] * 2, "T0")
+k = te.reduce_axis((0, n), "k")
+T1 = te.compute((m, p), lambda i, j: te.sum(A[i, k] * T0[k, j], axis=[k]), "T1")
+T2 = te.compute((m, p), lambda i, j: te.max(T1[i, j], 0) + j.astype("int32"), "T2")
+""",
+    "padded pooling": """
+def padded(y, x):
+    return te.if_then_else(te.all(y >= 1, y <= m, x >= 1, x <= n), A[y - 1, x - 1], -7)
+T0 = te.compute((m + 2, n + 2), padded, "T0")
+r, k = te.reduce_axis((0, 3), "r"), te.reduce_axis((-1, 2), "k")
+T1 = te.compute((m, n), lambda y, x: te.max(T0[y + r, x + 1 + k], axis=[r, k]), "T1")
+""",
+    "shared and flipped": """
+T0 = te.compute((m, n), lambda i, j: A[i, j] // 3, "T0")
+T1 = te.compute((n, m), lambda j, i: T0[m - 1 - i, j] - T0[i, j // 2], "T1")
+T2 = te.compute((n, m), lambda j, i: te.if_then_else(T1[j, i] > 0, T0[i, j], T1[j, i] % 5), "T2")
+""",
+    "strided sum with a condition": """
+T0 = te.compute((m * n,), lambda i: A[i // n, i % n] + 1, "T0")
+k = te.reduce_axis((0, m), "k")
+T1 = te.compute((n, 2), lambda j, i: te.sum(T0[k * n + j], axis=[k], where=k % 2 == i), "T1")
+""",
+}
+
+
+@pytest.mark.parametrize("definition", DEFINITIONS.values(), ids=DEFINITIONS)
+def test_whole_programs_with_vector_tails_pass_the_sanitizer(tmp_path, definition):
+    sizes = {"m": 7, "n": 5, "p": 3}
+    _, tensors, arrays, expected = computations.prepare(definition, ["int32"] * 2, sizes, ["n"])
     s = te.create_schedule(tensors[-1].op)
     for stage in (stage for stage in s.stages if stage.op.axis):
         stage.vectorize(stage.split(stage.op.axis[-1], 4, tail="guard")[1])

@@ -1,0 +1,115 @@
+"""No schedule may change a result: random definitions under random schedules, against NumPy."""
+
+import re
+
+import numpy as np
+from fuzz import definitions, numpy_te, schedules
+from fuzz.harness import Refused
+
+import intrinlab as il
+from intrinlab import te, tir
+
+DTYPES = ["int32", "int32", "int32", "int8", "uint16", "int64", "float32", "float64"]
+SIZES = [2, 1, 3, 4, 5, 7, 8, 9]
+# What is documented to be refused. Any other error is a fault.
+REFUSALS = re.compile(
+    r"cannot unroll|virtual threads .* must be a positive constant"
+    r"|cannot vectorize \w+: .*(differs from lane to lane|has an effect|lanes must be|`any_lane)"
+    r"|compute_at.*(read outside that loop|nothing inside|not depend on that|cannot tell which)"
+    r"|prefetch.*(nothing inside|cannot tell which)|depends on a loop that is not outside it"
+    r"|needs a constant size inside a launch"
+)
+MARGIN, UNTOUCHED = 64, 99
+# Stages nested by compute_at can repeat their work millions of times.
+MOST_STATEMENTS = {"interpreter": 4000, "emulator": 10**6, "compiled": 10**7}
+
+
+def _scope(dtypes, sizes, symbolic):
+    scope = {name: te.var(name) if name in symbolic else size for name, size in sizes.items()}
+    for (name, shape), dtype in zip(definitions.INPUTS.items(), dtypes, strict=True):
+        scope[name] = te.placeholder([scope[size] for size in shape], dtype, name)
+    return scope | {"te": te}
+
+
+def _output(definition):
+    return re.findall(r"^T\d", definition, re.MULTILINE)[-1]
+
+
+def _sizes(choices, values):
+    sizes = {name: choices.pick(values) for name in "mnp"}
+    symbolic = [name for name in sizes if choices.chance(35)]
+    if symbolic and choices.chance(10):
+        sizes[choices.pick(symbolic)] = 0
+    return sizes, symbolic
+
+
+def generate(choices, ways, on_gpu=False):
+    """`ways` holds one list for each engine that is to run the program."""
+    dtype, (sizes, symbolic) = choices.pick(DTYPES), _sizes(choices, SIZES)
+    stages = definitions.Definition(dtype, 0 in sizes.values())
+    definition = "\n".join(choices.repeat(stages.stage, 1, 3))
+    scope = _scope([dtype] * 2, sizes, symbolic)
+    exec(definition, scope)
+    schedule = schedules.schedule(choices, scope, _output(definition), on_gpu)
+    return {
+        "definition": definition, "schedule": schedule, "dtypes": [dtype] * 2, "sizes": sizes,
+        "symbolic": symbolic, "ways": [choices.pick(each) for each in ways],
+    }  # fmt: skip
+
+
+def generate_tensorized(choices, ways):
+    way, (sizes, symbolic) = choices.pick(ways), _sizes(choices, [*SIZES, 16, 17, 33])
+    dtypes = ["uint8" if way["target"].startswith("x86") else "int8", "int8"]
+    tile = choices.pick([1, 2, 3]), choices.pick([1, 2])
+    schedule = "s = te.create_schedule(T0.op)\n"
+    schedule += f'te.auto_tensorize(s, T0, "{way["target"]}", tile={tile})'
+    return {
+        "definition": definitions.product(choices), "schedule": schedule, "dtypes": dtypes,
+        "sizes": sizes, "symbolic": symbolic, "ways": [way],
+    }  # fmt: skip
+
+
+def prepare(definition, dtypes, sizes, symbolic):
+    """Return the names that a schedule can use, the kernel's arguments, inputs, and the answer."""
+    rng, shapes = np.random.default_rng(0), definitions.INPUTS.values()
+    arrays = [
+        rng.integers(-128, 128, [sizes[size] for size in shape]).astype(dtype)
+        for shape, dtype in zip(shapes, dtypes, strict=True)
+    ]
+    reference = dict(zip("AB", map(numpy_te.Tensor, arrays), strict=True), te=numpy_te, **sizes)
+    with np.errstate(all="ignore"):
+        exec(definition, reference)
+    scope, output = _scope(dtypes, sizes, symbolic), _output(definition)
+    exec(definition, scope)
+    return scope, [scope[name] for name in ("A", "B", output)], arrays, reference[output].array
+
+
+def _statements_run(stmt, values):
+    """A rough count, which takes each loop's variable at its last value."""
+    if not isinstance(stmt, tir.For):
+        inside = [child for child in stmt.children if isinstance(child, tir.Stmt)]
+        return sum(_statements_run(child, values) for child in inside) or 1
+    start, turns = (getattr(tir.substitute(x, values), "value", 9) for x in (stmt.min, stmt.extent))
+    return max(turns, 1) * _statements_run(stmt.body, values | {stmt.loop_var: start + turns - 1})
+
+
+def check(definition, schedule, dtypes, sizes, symbolic, ways):
+    scope, tensors, arrays, expected = prepare(definition, dtypes, sizes, symbolic)
+    exec(schedule, scope)
+    for way in ways:
+        try:
+            kernel = il.build(scope["s"], tensors, **way)
+        except (il.ScheduleError, il.CompileError) as error:
+            if REFUSALS.search(str(error)):
+                raise Refused(error) from None
+            raise
+        work = _statements_run(
+            kernel.lowered["unroll"].body, {scope[x]: sizes[x] for x in symbolic}
+        )
+        if work > MOST_STATEMENTS.get(kernel.engine, MOST_STATEMENTS["compiled"]):
+            raise Refused(f"it would run about {work} statements")
+        memory = np.full(expected.size + 2 * MARGIN, UNTOUCHED, expected.dtype)
+        out = memory[MARGIN:-MARGIN].reshape(expected.shape)
+        kernel(*arrays, out)
+        np.testing.assert_array_equal(out, expected, str(way))
+        assert (memory[:MARGIN] == UNTOUCHED).all() and (memory[-MARGIN:] == UNTOUCHED).all(), way

@@ -1,0 +1,116 @@
+"""Random `te` definitions, as source: stages that pad, flip, flatten, gather and reduce.
+
+The inputs are `A`, of shape (m, n), and `B`, of shape (n, p). An extent is a formula of the sizes.
+"""
+
+import itertools
+import re
+
+INPUTS = {"A": ("m", "n"), "B": ("n", "p")}
+EXTENTS = ["m", "n", "p"] * 4 + ["m + 2", "n + 2", "(n + 1) // 2", "2", "m * n"]
+# A reduction's start and stop, and the extent that its values lie within.
+REDUCTIONS = [("0", x, x) for x in ("n", "m", "p", "n", "3", "3")]
+REDUCTIONS += [("-1", "2", None), ("1", "n", "n"), ("0", "i + 1", "i")]
+
+
+def _indices_within(variables):
+    """Yield the indices that these variables make, each with the extent that it stays inside."""
+    for name, extent in variables.items():
+        yield name, extent
+        if extent:
+            for form in ("{0}", "{1} - 1 - {0}", "{0} // 2", "({0} + 1) % ({1})"):
+                yield form.format(name, extent), extent
+            yield f"{name} + 1", f"{extent} + 2"
+        if extent == "m * n":
+            yield from [(f"{name} // n", "m"), (f"{name} % n", "n")] * 3
+        if extent == "(n + 1) // 2":
+            yield from [(f"{name} * 2", "n")] * 3
+    for (a, first), (b, second) in itertools.permutations(variables.items(), 2):
+        if (first, second) == ("m", "n"):
+            yield f"{a} * n + {b}", "m * n"
+        if second in ("3", None):  # a window over a padded tensor
+            yield from [(f"{a} + {b}{' + 1' * (second is None)}", f"{first} + 2")] * 3
+
+
+class Definition:
+    def __init__(self, dtype, has_empty_size):
+        self.dtype, self.has_empty_size = dtype, has_empty_size
+        self.shapes = dict(INPUTS)
+
+    def stage(self, choices):
+        """Write one more stage, which reads the one before it."""
+        name, previous = f"T{len(self.shapes) - 2}", list(self.shapes)[-1]
+        rank = choices.pick([2, 2, 2, 2, 1, 1, 3])
+        shape = [choices.pick(EXTENTS if rank < 3 else "mnp2") for _ in range(rank)]
+        if choices.chance(35):
+            shape = list(self.shapes[previous])
+        variables = dict(zip("ijh", shape, strict=False))
+        lines = [f"def {name}({', '.join(variables)}):"]
+        axes = choices.pick(["", "", "", "k", "k", "kr"])
+        for axis in axes:
+            start, stop, extent = choices.pick(REDUCTIONS)
+            variables[axis] = variables.get(extent, extent)
+            lines.append(f'    {axis} = te.reduce_axis(({start}, {stop}), "{axis}")')
+        value = self._read(choices, previous, variables)
+        for form in choices.repeat(lambda choices: self._operation(choices, variables), 0, 2):
+            value = form.format(value)
+        if axes:
+            # float32 would round a long sum, and so show its order.
+            reducer = choices.pick(["sum", "sum", "max", "min"][2 * (self.dtype == "float32") :])
+            where = f", where={self._condition(choices, variables)}" if choices.chance(20) else ""
+            value = f"te.{reducer}({value}, axis=[{', '.join(axes)}]{where})"
+        self.shapes[name] = tuple(shape)
+        lines.append(f"    return {value}")
+        lines.append(f'{name} = te.compute(({", ".join(shape)},), {name}, "{name}")')
+        return "\n".join(lines)
+
+    def _operation(self, choices, variables):
+        def other():
+            if choices.chance(15):
+                return f'{choices.pick(list(variables))}.astype("{self.dtype}")'
+            return self._read(choices, choices.pick(list(self.shapes)), variables)
+
+        forms = ["({} + other)", "({} - other)", "te.max({}, other)", "te.max({}, 0)"]
+        forms += ["te.if_then_else(test, {}, other)", "te.if_then_else(other > 3, other, {})"]
+        forms += ["({} * other)", "({} * other)", "({} // 3)", "({} % 5)"] * ("int" in self.dtype)
+        holes = {"other": other, "test": lambda: self._condition(choices, variables)}
+        return re.sub("other|test", lambda hole: holes[hole[0]](), choices.pick(forms))
+
+    def _condition(self, choices, variables):
+        a, b = choices.pick(list(variables)), choices.pick([*variables, "1", "2", "n - 1"])
+        return choices.pick(["{} < {}", "{} >= {}", "{} == {}", "{} % 2 == {}"]).format(a, b)
+
+    def _read(self, choices, tensor, variables):
+        indices, guards, candidates = [], [], list(_indices_within(variables))
+        for extent in self.shapes[tensor]:
+            fitting = [index for index, within in candidates if within == extent]
+            if fitting and not choices.chance(15):
+                indices.append(choices.pick(fitting))
+                continue
+            form = choices.pick(["{}", "{} - 1", "{} + {}", "{} * 2 + {} - 1", "{} - {}"])
+            index = form.format(*(choices.pick(list(variables)) for _ in range(form.count("{"))))
+            edge = "pad" if self.has_empty_size else choices.pick(["pad", "pad", "clamp", "wrap"])
+            if edge == "pad":
+                guards += [f"{index} >= 0", f"{index} < {extent}"]
+            elif edge == "clamp":
+                index = f"te.min(te.max({index}, 0), {extent} - 1)"
+            else:
+                if choices.chance(30):
+                    index = f'A[({index}) % m, 0].astype("int64")'
+                index = f"({index}) % ({extent})"
+            indices.append(index)
+        read = f"{tensor}[{', '.join(indices)}]"
+        return f"te.if_then_else(te.all({', '.join(guards)}), {read}, 7)" if guards else read
+
+
+def product(choices):
+    """A matrix product of bytes, which `auto_tensorize` has an instruction for, and its reader."""
+    a = choices.pick(["A[i, k]", "A[m - 1 - i, k]", "A[i, n - 1 - k]"])
+    b = choices.pick(["B[k, j]", "B[k, p - 1 - j]", "B[k, j // 2]"])
+    lines = [
+        "def T0(i, j):",
+        '    k = te.reduce_axis((0, n), "k")',
+        f'    return te.sum({a}.astype("int32") * {b}.astype("int32"), axis=[k])',
+        'T0 = te.compute((m, p), T0, "T0")',
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,35 @@
+"""Cases that once went wrong, in the form that a failing run prints."""
+
+import pytest
+from fuzz import expressions
+from fuzz.harness import ENGINES
+from support import needs_c_compiler, needs_opencl
+
+source_engines = pytest.mark.parametrize(
+    "engine",
+    [pytest.param("c", marks=needs_c_compiler), pytest.param("opencl", marks=needs_opencl)],
+)
+
+
+def check(source, inputs, engine, lanes=1):
+    expressions.check(source, inputs, lanes, factor=0, seed=0, ways=ENGINES[engine])
+
+
+@source_engines
+def test_the_lowest_int64_needs_no_header(engine):
+    check('v0 = cast(x0, "int64")', ["float32"], engine)
+
+
+@source_engines
+def test_a_literal_is_as_wide_as_its_dtype(engine):
+    source = """
+v0 = ~select(x0, const("1", "uint64"), const("2", "uint64"))
+v1 = popcount(select(x0, const("-1", "int64"), const("2", "int64")))
+v2 = popcount(const("-2147483648", "int32"))
+"""
+    check(source, ["bool"], engine)
+
+
+def test_positions_of_64_bits_in_a_run_time_permute():
+    source = 'v0 = cast(permute(cast(shift_mask(x0 != x0 << 2), "int32"), x0), "float64")'
+    check(source, ["int32"], "llvm", lanes=4)
