@@ -1,11 +1,9 @@
 """Makes README.md the front page, and hangs the navigation from it."""
 
+import re
 import shutil
 
 from sphinx.application import Sphinx
-
-# The manual starts with the pages in this order, and any others follow by name.
-_FIRST_PAGES = ["installing", "language", "from-tvm", "instructions", "kernels"]
 
 
 def _toctree(caption: str, entries: list[str], options: str = "") -> str:
@@ -15,7 +13,10 @@ def _toctree(caption: str, entries: list[str], options: str = "") -> str:
 
 def _add_navigation(app: Sphinx, docname: str, source: list[str]) -> None:
     if docname == app.config.root_doc:
-        manual = [f"docs/{name}" for name in [*_FIRST_PAGES, "*"]]
+        # The manual has the order of the README's table, and any other pages follow.
+        listed = re.findall(r"^\| \[.*?\]\((docs/[\w-]+)\.md\)", source[0], re.MULTILINE)
+        found = sorted(name for name in app.env.found_docs if name.startswith("docs/"))
+        manual = list(dict.fromkeys([*listed, *found]))
         source[0] += _toctree("Lessons", ["notebooks/*"], ":numbered: 1\n")
         source[0] += _toctree("Manual", manual)
         source[0] += _toctree("Reference", ["book/*"])

@@ -23,6 +23,7 @@ _SHARED = "#d8dde3"  # for a lane that feeds several outputs
 _BOLD_LINE = f'fill="none" stroke="{_ACCENT}" stroke-width="1.6"'
 _THIN_LINE = 'fill="none" stroke="#aab2bb"'
 _DASHED = ' stroke-dasharray="4 3"'
+_SMALL = {"bool": [0, 1], "uint": [*range(1, 16)], "int": [-4, -3, -2, *range(1, 10)]}
 
 
 def lanes(instruction: isa.Instruction, *arrays: Any, lane: int | None = None) -> Drawing:
@@ -80,9 +81,11 @@ def _operands(instruction: isa.Instruction, kind: str) -> list[Any]:
         if immediate := instruction.immediates.get(position):
             operands.append(immediate.low + (immediate.high - immediate.low + 1) * 3 // 8)
             continue
-        small = range(1, 16) if dtype.kind == "uint" else [-4, -3, -2, *range(1, 10)]
-        choices = [0, 1] if dtype.kind == "bool" else small if kind == "small" else range(2, 8)
-        values = random.choice(choices, dtype.lanes) / (2 if dtype.is_float else 1)
+        if kind == "small" or dtype.kind == "bool":
+            values = random.choice(_SMALL.get(dtype.kind, _SMALL["int"]), dtype.lanes)
+        else:
+            values = np.resize(1 + random.permutation(7), dtype.lanes)
+        values = values / (2 if dtype.is_float else 1)
         if kind == "large" and dtype.kind in ("int", "uint"):
             values *= (dtype.limits[1] + 1) // 8
         operands.append(values.astype(dtype.numpy))
