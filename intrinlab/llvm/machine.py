@@ -57,6 +57,10 @@ class Machine(NamedTuple):
     cpu: str
     features: str  # such as "+avx2,-fma"
 
+    @property
+    def is_windows(self) -> bool:
+        return "windows" in self.triple
+
 
 @functools.cache
 @_undisturbed()
@@ -86,8 +90,9 @@ class Module(NamedTuple):
     @_undisturbed()
     def _optimized(self, use: Callable[[Any, Any], T]) -> T:
         triple, cpu, features = self.machine
+        reloc, model = ("static", "large") if self.machine.is_windows else ("pic", "small")
         target = llvm.Target.from_triple(triple).create_target_machine(
-            cpu, features, opt=3, reloc="pic", codemodel="small"
+            cpu, features, opt=3, reloc=reloc, codemodel=model
         )
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         # The schedule decides what is vectorized and unrolled, so that "scalar" means scalar.
@@ -98,6 +103,9 @@ class Module(NamedTuple):
         with llvm.create_context() as context, llvm.parse_assembly(self.source, context) as module:
             module.triple, module.data_layout = triple, str(target.target_data)
             module.verify()
+            for function in module.functions:
+                if not function.is_declaration:  # Windows's JIT can abort on tables for unwinding
+                    function.add_function_attribute("nounwind")
             with llvm.create_pass_builder(target, options) as builder:
                 passes = builder.getModulePassManager()
                 passes.run(module, builder)
@@ -128,7 +136,9 @@ def features_present(machine: Machine, candidates: Iterable[str]) -> set[str]:
 
 @functools.cache
 def _jit() -> Any:
-    return llvm.create_lljit_compiler(suppress_errors=True)
+    # JITLink keeps code and its constants together. LLVM's older linker can put them too far apart
+    # for a 32-bit offset, and aborts. Windows has only that one, so there code uses full addresses.
+    return llvm.create_lljit_compiler(use_jit_link=not host().is_windows, suppress_errors=True)
 
 
 @_undisturbed()

@@ -53,7 +53,7 @@ def set_num_threads(n: int) -> None:
 def pool_source(target: machine.Machine) -> str:
     pause, spins = _SPINNING.get(architecture_of(target.triple), ("", 100_000))
     template = string.Template(resources.files(__package__).joinpath("pool.ll").read_text("utf-8"))
-    long = "i32" if "windows" in target.triple else "i64"
+    long = "i32" if target.is_windows else "i64"
     return template.safe_substitute(max_threads=MAX_THREADS, long=long, pause=pause, spins=spins)
 
 
