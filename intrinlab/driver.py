@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import itertools
+import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -56,14 +59,22 @@ def _lowering(
     return finish
 
 
+def _warn(message: str) -> None:
+    """Warn at the user's own line, however many of our functions lie between."""
+    here = inspect.currentframe()
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(here))
+    ours = itertools.takewhile(lambda name: name.startswith(("intrinlab.", "contextlib")), modules)
+    warnings.warn(message, stacklevel=1 + len(list(ours)))
+
+
 def _engine_for(target: Target, engine: str) -> str:
     check_choice("engine", engine, ENGINES)
     is_absent = engine in ("auto", "native") and not target.runs_here
     if is_absent and target.is_gpu:
-        problem = f'there is no {target} device here (its extra is `pip install ".[{target}]"`)'
+        problem = f"there is no {target} device here (it takes a driver and the [{target}] extra)"
         if engine == "native":
             raise CompileError(f'{problem}: use engine="interpreter"')
-        warnings.warn(f"{problem}, so the kernel runs in the interpreter", stacklevel=4)
+        _warn(f"{problem}, so the kernel runs in the interpreter")
         return "interpreter"
     if is_absent and engine == "native":
         raise CompileError(

@@ -12,4 +12,7 @@ def require(module: str, extra: str = "viz") -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         missing = (error.name or module).partition(".")[0]
-        raise Error(f'this needs {missing}: run `pip install ".[{extra}]"` in the clone') from None
+        raise Error(
+            f'this needs {missing}: run `pip install ".[{extra}]"` in the clone, or install the '
+            f"wheel or the git URL again with [{extra}]"
+        ) from None
