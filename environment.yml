@@ -10,8 +10,9 @@ dependencies:
   - pygments>=2.18
   - threadpoolctl>=3.5
   - tqdm>=4.66
-  - pyopencl
+  - pyopencl>=2025.1
   - pocl
+  - ipywidgets>=8.1
   - jupyterlab>=4.2
   - papermill>=2.6
   - pip

@@ -10,6 +10,7 @@ from pathlib import Path
 import nbformat
 import papermill
 import pytest
+from support import run_in_child
 
 LESSONS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 MACHINE_PATH = re.compile(
@@ -17,6 +18,9 @@ MACHINE_PATH = re.compile(
     r"|\b[A-Z]:\\(?:Users|Windows|Program Files)\S*"
     r"|site-packages"
 )
+TOOL = re.compile(r"opencl|cuda|export_library|(build|target)\b.*\"c\"")
+# Running each cell twice doubles a lesson's time, so without this only the first two lessons do.
+REPEAT_ALL = bool(os.environ.get("INTRINLAB_REPEAT_CELLS"))
 
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 
@@ -35,6 +39,10 @@ def tagged(notebook, tag):
 
 def outputs(notebook):
     return [output for cell in code_cells(notebook) for output in cell.outputs]
+
+
+def uses_tools(path):
+    return any(TOOL.search(cell.source) for cell in code_cells(read(path)))
 
 
 def readable_text(notebook):
@@ -64,18 +72,58 @@ def test_there_are_lessons():
     assert LESSONS
 
 
-@each_lesson
-def test_lesson_runs(path, kernel_name, tmp_path):
-    papermill.execute_notebook(
-        path,
-        tmp_path / path.name,
+def run(notebook, kernel_name, folder):
+    return papermill.execute_notebook(
+        notebook,
+        folder / "executed.ipynb",
         parameters={"quick": True},
         kernel_name=kernel_name,
-        cwd=tmp_path,
+        cwd=folder,
         progress_bar=False,
         request_save_on_cell_execute=False,
         execution_timeout=600,
     )
+
+
+def with_each_cell_twice(notebook):
+    cells = []
+    for cell in notebook.cells:
+        cells.append(cell)
+        if cell.cell_type == "code" and cell not in tagged(notebook, "parameters"):
+            cells.append(nbformat.v4.new_code_cell(cell.source))
+    notebook.cells = cells
+    return notebook
+
+
+@pytest.fixture
+def classroom(tmp_path, monkeypatch):
+    """No make, C compiler, OpenCL driver or GPU can be found."""
+    (nothing := tmp_path / "nothing").mkdir()
+    monkeypatch.setenv("PATH", str(nothing))
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(nothing))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.delenv("CC", raising=False)
+
+
+def test_the_classroom_has_no_tools(classroom):
+    code = """
+    import shutil
+    print(shutil.which("cc"), shutil.which("make"), il.Target("opencl").runs_here)
+    """
+    assert run_in_child(code) == "None None False\n"
+
+
+@each_lesson
+def test_lesson_runs_in_a_classroom(path, classroom, kernel_name, tmp_path):
+    notebook = read(path)
+    is_repeated = REPEAT_ALL or path in LESSONS[:2]
+    run(with_each_cell_twice(notebook) if is_repeated else notebook, kernel_name, tmp_path)
+
+
+@pytest.mark.parametrize("path", [*filter(uses_tools, LESSONS)], ids=lambda path: path.stem)
+def test_lesson_runs_with_this_machines_tools(path, kernel_name, tmp_path):
+    notebook = read(path)
+    run(with_each_cell_twice(notebook) if REPEAT_ALL else notebook, kernel_name, tmp_path)
 
 
 @each_lesson
