@@ -215,7 +215,7 @@ def instruction(
     def declare(function: Callable[..., Any]) -> Instruction:
         check_type("the decorated object", function, Callable, "a function")
         own_name = name or function.__name__
-        built_in = function.__module__.startswith("intrinlab.isa.")
+        built_in = (function.__module__ or "").startswith("intrinlab.isa.")
         if arch and not built_in:
             _check_features({feature for each in features for feature in each}, arch)
         variables, lane, meaning = _trace(own_name, function, operands, tir.as_dtype(result))
