@@ -131,8 +131,29 @@ class _Sorter:
             is_due = (end & 2 * run[0] - 1 == 0) | (end == total)
             with ib.while_loop((run[0] < total) & is_due):
                 first = ib.let("first", start & -2 * run[0])
-                self._merge(ib.let("side", side[0]), first, tir.min(first + run[0], end), end)
+                middle = ib.let("middle", tir.min(first + run[0], end))
+                self._join(ib.let("side", side[0]), first, middle, end)
                 side[0], run[0] = 1 - side[0], 2 * run[0]
+
+    def _join(self, side: Expr, first: Expr, middle: Expr, end: Expr) -> None:
+        """Make one run of two, on the other side. If they do not interleave, a copy will do."""
+        ib = self.ib
+
+        def precedes(a: Expr, b: Expr) -> Expr:
+            return self.form.precedes(self._load(side, a), self._load(side, b))
+
+        def copy(start: Expr, stop: Expr, to: Expr) -> None:
+            with ib.for_range(0, (stop - start) // self.block) as i:
+                registers = self._registers(side, start + i * self.block, self.block)
+                self._store(1 - side, to + i * self.block, *registers)
+
+        are_swapped = ib.let("are_swapped", precedes(end - 1, first))
+        with ib.if_scope((middle == end) | precedes(middle - 1, middle) | are_swapped):
+            cut = ib.let("cut", tir.select(are_swapped, middle, first))
+            copy(cut, end, first)
+            copy(first, cut, first + end - cut)
+        with ib.else_scope():
+            self._merge(side, first, middle, end)
 
     def _merge(self, side: Expr, first: Expr, middle: Expr, end: Expr) -> None:
         """Each step merges what is held with the next records, and holds the larger half.
@@ -140,7 +161,7 @@ class _Sorter:
         So there is one choice between the runs for a whole step, not one for every record.
         """
         ib, form, step = self.ib, self.form, self.block // 2
-        middle, half = ib.let("middle", middle), range(step // self.lanes)
+        half = range(step // self.lanes)
         held = ib.allocate(f"{form.dtype}x{self.lanes}", (len(half), form.fields), "held")
 
         def hold(registers: list[Record]) -> None:
