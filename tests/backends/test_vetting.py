@@ -122,7 +122,7 @@ MISTAKES = {
         f'"int32x8", "llvm.x86.avx2.pmadd.wd", {COUNT}, "int16x16", "int16x16"',
         r"expects \(int16x16, int16x16\) -> int32x8.* count that TVM once",
     ),
-    "run on another cpu": (FOREIGN, "^built\nthis kernel is for another CPU, .* but not run"),
+    "run on another cpu": (FOREIGN, "^built\nthis kernel is for another processor, .* but not run"),
     "native on another cpu": (f'{FOREIGN}, engine="native"', "^this CPU .* cannot run code for"),
 }
 
