@@ -90,7 +90,7 @@ class Explorer:
         self._drawing = draw_lanes(flow, lane)
         # The drawing leaves out some lanes of a wide result.
         result = note(f"result: {' '.join(map(format_value, flow.result))}")
-        self._message.value, self._picture.value = _HINT, self._drawing.svg + result
+        self._message.value, self._picture.value = _HINT, self._drawing.html + result
 
     def __repr__(self) -> str:
         return repr(self._drawing)

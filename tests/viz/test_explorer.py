@@ -21,7 +21,7 @@ def test_static_readers_get_the_diagram_of_the_current_values():
     bundle = explorer._repr_mimebundle_()
     assert bundle.pop("application/vnd.jupyter.widget-view+json")["model_id"]
     assert bundle == expected._repr_mimebundle_()
-    assert expected.svg in explorer._picture.value
+    assert expected.html in explorer._picture.value
     assert repr(explorer).endswith("= 32767")
 
 
