@@ -21,10 +21,13 @@ SPARE = 256  # records after the buffer's capacity, for the last scores and for 
 
 
 @il.cached
-def build_sort(dtype: str, form: Format, target: il.Target, engine: str) -> il.Kernel:
-    sorter = _Sorter(dtype, form, target)
+def build_sort(
+    dtype: str, is_wide: bool, target: il.Target, engine: str
+) -> tuple[il.Kernel, Format]:
+    sorter = _Sorter(dtype, Format.of(is_wide, target), target)
     # The wrapper has checked that k is from 1 to n, and that the buffer has room.
-    return il.build(sorter.write(), sorter.args, target, "top_k", engine=engine, checked=False)
+    kernel = il.build(sorter.write(), sorter.args, target, "top_k", engine=engine, checked=False)
+    return kernel, sorter.form
 
 
 class _Sorter:

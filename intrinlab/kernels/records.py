@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import intrinlab as il
 from intrinlab import tir
 from intrinlab.tir import Expr
 
@@ -35,17 +36,21 @@ def score_of(key: Expr, dtype: tir.DType) -> Expr:
 
 
 class Format(NamedTuple):
-    """A narrow record is one float64, whose `min` and `max` are single instructions on every CPU.
+    """A narrow record is 64 bits: the key, and then the index. A wide one, for float64 scores or
+    very many, is a key and an index in two int64s.
 
-    Its bits hold the key and then the index: positive floats are in the order of their bits. A wide
-    one, for float64 scores or very many, is a key and an index in two int64s.
+    Positive floats are in the order of their bits, so a narrow record can pass for a float64, whose
+    `min` and `max` are single instructions on every CPU.
     """
 
     is_wide: bool
+    dtype: str
 
-    @property
-    def dtype(self) -> str:
-        return "int64" if self.is_wide else "float64"
+    @staticmethod
+    def of(is_wide: bool, target: il.Target) -> Format:
+        # AVX-512 can compare int64s too, which on AMD's CPUs is quicker.
+        prefers_integers = target.vector_bits == 512 and target.cpu.startswith("znver")
+        return Format(is_wide, "int64" if is_wide or prefers_integers else "float64")
 
     @property
     def fields(self) -> int:
@@ -54,13 +59,13 @@ class Format(NamedTuple):
     @property
     def last(self) -> tuple[float, ...]:
         """Pads the records to whole blocks."""
-        return (2**63 - 1, 0) if self.is_wide else (math.inf,)
+        return (math.inf if self.dtype == "float64" else 2**63 - 1, 0)[: self.fields]
 
     def pack(self, key: Expr, index: Expr) -> Record:
         if self.is_wide:
             return key.astype("int64"), index
         unsigned = (key.astype("int32") + _KEY_BIAS).astype("uint32").astype("int64")
-        return (tir.reinterpret(f"float64x{key.dtype.lanes}", unsigned << INDEX_BITS | index),)
+        return (tir.reinterpret(f"{self.dtype}x{key.dtype.lanes}", unsigned << INDEX_BITS | index),)
 
     def unpack(self, record: Record) -> tuple[Expr, Expr]:
         if self.is_wide:

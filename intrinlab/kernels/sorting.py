@@ -9,11 +9,10 @@ import numpy as np
 import intrinlab as il
 from intrinlab.errors import check_choice, check_integer
 from intrinlab.kernels.merge_sort import SPARE, build_sort
-from intrinlab.kernels.records import INDEX_BITS, Format
+from intrinlab.kernels.records import INDEX_BITS
 from intrinlab.kernels.scratch import scratch
 
 _FLOAT_NAMES = {2: "float16", 4: "float32", 8: "float64"}
-_NARROW, _WIDE = Format(is_wide=False), Format(is_wide=True)
 _LEAST_CAPACITY = 2048 - 32  # with one more scan, the records still fill a power of two
 
 
@@ -57,10 +56,10 @@ def best_scores(
     shape, n, target = (*scores.shape[:-1], k), scores.shape[-1], il.Target(target)
     values, indices = np.empty(shape, scores.dtype), np.empty(shape, np.int64)
     if values.size:
-        form = _WIDE if scores.itemsize == 8 or n > 2**INDEX_BITS else _NARROW
+        is_wide = scores.itemsize == 8 or n > 2**INDEX_BITS
         capacity = min(n, max(4 * k, _LEAST_CAPACITY))
         size = -(-capacity // 8) * 8 + SPARE
-        kernel = build_sort(_FLOAT_NAMES[scores.itemsize], form, target, engine)
+        kernel, form = build_sort(_FLOAT_NAMES[scores.itemsize], is_wide, target, engine)
         records = scratch((2, form.fields, size), form.dtype)
         kernel(scores.reshape(-1, n), values.reshape(-1, k), indices.reshape(-1, k), records)
     return values, indices

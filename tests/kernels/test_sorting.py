@@ -22,6 +22,7 @@ def check(scores, ks=(), **options):
     [
         ("float32", "native", "auto"), ("float64", "native", "auto"), ("float16", "native", "auto"),
         ("float32", "generic", "auto"), ("float32", "x86-avx512", "auto"),
+        ("float32", "llvm -mcpu=znver4", "auto"),
         ("float32", "arm64-neon", "emulator"), ("float64", "armv7-neon", "emulator"),
     ],
 )  # fmt: skip
