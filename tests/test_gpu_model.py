@@ -1,5 +1,8 @@
 """Blocks, threads, shared memory and barriers, on every engine that can run them."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support import FLOATS, assert_same, edge_values, gpu_ways, needs_nvrtc, needs_opencl
@@ -189,6 +192,15 @@ def test_without_a_device_auto_interprets_and_says_so(monkeypatch):
         assert il.build(*two_launches(), "cuda").engine == "interpreter"
     with pytest.raises(il.CompileError, match="no cuda device"):
         il.build(*two_launches(), "cuda", engine="native")
+
+
+@needs_opencl
+def test_the_manuals_examples(capsys):
+    page = (Path(__file__).parents[1] / "docs" / "gpu.md").read_text(encoding="utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    printed = capsys.readouterr().out
+    assert "expf(" in printed
+    assert "[[11 12 13]\n [21 22 23]]" in printed
 
 
 def race_in(program, args, *arrays):
