@@ -6,7 +6,7 @@ A program is Python source with a few settings, so that a failure can be read, a
 import functools
 from collections import defaultdict
 
-from hypothesis import assume, given, note, reject, settings
+from hypothesis import assume, given, note, reject, seed, settings
 from hypothesis import strategies as st
 
 # The keywords for `build` that each engine is tried with.
@@ -66,8 +66,11 @@ def reproducer(check, program):
     return f"{imports}check(\n{arguments})"
 
 
-def fuzz(generate, check, count):
-    """Run `check(**generate(choices))` on `count` programs, or as many more as the profile says."""
+def fuzz(generate, check, count, label=""):
+    """Run `check(**generate(choices))` on `count` programs, or as many more as the profile says.
+
+    `label` seeds the default profile, so that two tests of one family try different programs.
+    """
     family, passed = check.__module__.removeprefix("fuzz."), set()
     wanted = count * settings().max_examples // 100
 
@@ -87,5 +90,5 @@ def fuzz(generate, check, count):
             engine = next((name for name, ways in ENGINES.items() if way in ways), "")
             programs_run[family, engine].add(hash(text))
 
-    run()
+    (seed(f"{family} {label}")(run) if settings().derandomize else run)()
     assert len(passed) > wanted // 2, "nearly every program was refused"
