@@ -17,7 +17,7 @@ from intrinlab.tir.expr import as_index, expect
 from intrinlab.tir.ir_builder import ThreadAxis
 from intrinlab.tir.launch import GPU_TAGS
 from intrinlab.tir.operators import adapt, as_condition, as_expr
-from intrinlab.tir.rewrite import replace_variables
+from intrinlab.tir.rewrite import find, replace_variables
 
 VIRTUAL_THREAD_TAGS = ("vthread", "vthread.x", "vthread.y", "vthread.z", "cthread")
 
@@ -133,8 +133,12 @@ def comm_reducer(
 
     def reducer(expr: Any, axis: Any, where: Any = None) -> Any:
         if isinstance(axis, Expr | numbers.Real) and not getattr(axis, "is_reduction", False):
-            if where is None and not isinstance(axis, Axis):
-                return fcombine(expr, axis)  # te.max(x, 0) is the larger of two values
+            # te.max(x, 0) and te.max(0, i) compare two values, but te.max(A[i], i) is a slip.
+            is_slip = isinstance(axis, Axis) and any(
+                find(as_expr(value), tir.Load) for value in _as_tuple(expr)
+            )
+            if name in ("min", "max") and where is None and not is_slip:
+                return fcombine(expr, axis)
             raise ArgumentValueError(f"axis must come from te.reduce_axis, but `{axis}` does not")
         axes = _as_tuple(axis)
         if not axes or not all(isinstance(a, Axis) and a.is_reduction for a in axes):

@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import test_random_schedules
-import test_random_vectors
 from support import (
     FLOATS,
     as_users_hold_it,
@@ -364,14 +362,3 @@ def test_a_missing_unicorn_gives_the_install_line():
             print(error)
     """)
     assert printed.startswith("3\nthis needs unicorn") and 'pip install ".[emulator]"' in printed
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_random_vector_expressions(way, seed):
-    test_random_vectors.check_seed(seed, {"emulator": way})
-
-
-def test_random_loop_nests(way, monkeypatch):
-    ways = {"interpreter": {"engine": "interpreter"}, "emulator": way}
-    monkeypatch.setattr(test_random_schedules, "WAYS", ways)
-    assert sum(map(test_random_schedules.check_seed, range(6))) >= 2

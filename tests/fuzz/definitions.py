@@ -67,7 +67,7 @@ class Definition:
     def _operation(self, choices, variables):
         def other():
             if choices.chance(15):
-                return f'{choices.pick(list(variables))}.astype("{self.dtype}")'
+                return f'({choices.pick(list(variables))} + 1).astype("{self.dtype}")'
             return self._read(choices, choices.pick(list(self.shapes)), variables)
 
         forms = ["({} + other)", "({} - other)", "te.max({}, other)", "te.max({}, 0)"]

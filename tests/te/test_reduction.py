@@ -99,3 +99,18 @@ def test_ranges_read_from_memory_as_in_a_sparse_matrix(way):
 def test_max_of_two_values_is_no_reduction(zero):
     x = te.var("x", "float32")
     assert te.max(x, zero) is tir.max(x, 0)
+
+
+def test_an_index_can_be_clamped_with_the_axis_second():
+    A = te.placeholder((5,), "int64", "A")
+    B = te.compute((8,), lambda i: A[te.min(4, i)], "B")
+    out = np.empty(8, "int64")
+    il.build(te.create_schedule(B.op), [A, B])(np.arange(5), out)
+    assert out.tolist() == [0, 1, 2, 3, 4, 4, 4, 4]
+    with pytest.raises(il.ArgumentValueError, match=r"must come from te\.reduce_axis"):
+        te.compute((5,), lambda i: te.max(A[i], i))
+
+
+def test_numpys_numbered_axis_is_refused():
+    with pytest.raises(il.ArgumentValueError, match=r"te\.reduce_axis, but `1` does not"):
+        te.sum(te.var("x"), axis=1)
