@@ -18,7 +18,8 @@ from intrinlab.extras import require
 _BASELINE, _FASTER, _SLOWER, INK = "#9aa3ad", "#3b8bdc", "#e08a3c", "#1f2328"
 _LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _WIDEST_LINEAR_RANGE = 30
-_WIDEST_FINE_RANGE = 1000  # up to here, a log scale has room for ticks at 2 and 5 too
+# Up to these ranges, a log scale has room for ticks at 2 and 5 too. Labels are wider than tall.
+_WIDEST_FINE_RANGE = {"x": 120, "y": 1500}
 # A plot has its own white ground, whatever the theme, and names are never read as mathematics.
 _STYLE = {
     "font.size": 10, "text.parse_math": False, "axes.spines.top": False,
@@ -95,6 +96,9 @@ def _ceiling(result: Comparison) -> float | None:
 def _label_ticks(axis: Any, is_logarithmic: bool) -> None:
     axis.set_major_formatter(lambda value, _: f"{value:,g}×")
     if is_logarithmic:
+        low, high = axis.get_view_interval()
+        if high / low < _WIDEST_FINE_RANGE[axis.axis_name]:
+            axis.set_major_locator(require("matplotlib.ticker").LogLocator(subs=(1, 2, 5)))
         axis.set_minor_formatter("")
     axis.grid(True)
 
@@ -104,14 +108,14 @@ def _draw_bars(axes: Any, result: Comparison, label: str) -> None:
     ends = [end for name in names for end in _spread(result, name)] + [ceiling or 1]
     is_logarithmic = bool(max(ends) / min(ends) > _WIDEST_LINEAR_RANGE)
     origin = min(ends) / 2 if is_logarithmic else 0
-    details = []
+    details, width = [], max(len(format_number(result.speedup(name))) for name in names)
     for row, name in enumerate(names):
         speedup = result.speedup(name)
         colour = _BASELINE if name == result.baseline else _FASTER if speedup >= 1 else _SLOWER
         hatch = "///" if name in result.emulated else None
         axes.barh(row, speedup - origin, 0.62, origin, color=colour, hatch=hatch, edgecolor="white")
         axes.plot(_spread(result, name), [row, row], "|-", color=INK, linewidth=1, markersize=5)
-        detail = f"{format_number(speedup):>6}× {format_seconds(result[name].median):>8}"
+        detail = f"{format_number(speedup):>{width}}× {format_seconds(result[name].median):>8}"
         rate = result.rate(name)
         details.append(f"{detail} {format_number(rate / 1e9):>6} GOP/s" if rate else detail)
 
@@ -154,12 +158,9 @@ def _draw_lines(axes: Any, results: dict[Any, Comparison], label: str) -> None:
         legend = ordered[min(ceilings)].ceiling_name
         axes.plot(list(ceilings), list(ceilings.values()), "_--", color=INK, lw=1, label=legend)
 
-    span = float(axes.dataLim.ymax / axes.dataLim.ymin)
-    is_logarithmic = span > _WIDEST_LINEAR_RANGE
+    is_logarithmic = bool(axes.dataLim.ymax / axes.dataLim.ymin > _WIDEST_LINEAR_RANGE)
     if is_logarithmic:
         axes.set_yscale("log")
-        if span < _WIDEST_FINE_RANGE:
-            axes.yaxis.set_major_locator(require("matplotlib.ticker").LogLocator(subs=(1, 2, 5)))
     else:
         axes.set_ylim(bottom=0)
     axes.set_ylabel(",\n".join(label.rsplit(", ", 1)) + " (log scale)" * is_logarithmic)

@@ -1,3 +1,4 @@
+import itertools
 import re
 import subprocess
 import sys
@@ -96,6 +97,16 @@ def test_speedup_bars():
     assert "2 threads" in axes.get_xlabel()
     assert plot._repr_png_().startswith(b"\x89PNG")
     assert viz.speedups(comparison(300.0)).figure.axes[0].get_xscale() == "log"
+
+
+@pytest.mark.parametrize("slowest", [8.0, 9.5, 30.0, 3000.0])
+def test_a_log_scale_of_bars_has_several_labels_that_do_not_touch(slowest):
+    figure = viz.speedups(comparison(slowest)).figure
+    figure.draw_without_rendering()
+    low, high = figure.axes[0].get_xlim()
+    shown = [x for x in figure.axes[0].get_xticklabels() if low <= x.get_position()[0] <= high]
+    boxes = [label.get_window_extent() for label in shown]
+    assert len(boxes) >= 3 and all(a.x1 < b.x0 for a, b in itertools.pairwise(boxes))
 
 
 def test_speedup_lines():
