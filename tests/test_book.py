@@ -1,12 +1,14 @@
 """The site builds without a warning, holds what it should, and works in a browser."""
 
 import importlib
+import itertools
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from sphinx.util.inventory import InventoryFile
@@ -46,6 +48,9 @@ def check_the_pages(site):
     for lesson in LESSONS:
         page = (site / "notebooks" / f"{lesson.stem}.html").read_text("utf-8")
         assert page.count("Show the solution") == lesson.read_text("utf-8").count('"solution"')
+        assert page.count("Show the code that draws") == lesson.read_text("utf-8").count(
+            '"drawing"'
+        )
     for path in site.rglob("*.html"):
         fetched = re.findall(r'<(?:script|img) [^>]*src="(http[^"]*)', path.read_text("utf-8"))
         assert not fetched, path
@@ -69,7 +74,7 @@ def read_the_first_lesson_without_javascript(browser, site):
     widths = page.locator("article img").evaluate_all("all => all.map(x => x.naturalWidth)")
     assert min(widths) > 100
 
-    solution = page.locator("details").first
+    solution = page.locator("details", has_text="Show the solution").first
     expect(solution.locator("pre")).to_be_hidden()
     solution.locator("summary").click()
     expect(solution.locator("pre")).to_be_visible()
@@ -87,6 +92,20 @@ def search(browser, site):
     page.keyboard.press("Enter")
     page.locator("#search-results").get_by_role("link", name="kernels.matmul_int8").click()
     expect(page.locator("dt:target")).to_contain_text("input_zero_point")
+
+
+def test_each_lesson_ends_with_a_link_to_the_next():
+    for lesson, following in itertools.pairwise(LESSONS):
+        assert f"]({following.name})" in nbformat.read(lesson, as_version=4).cells[-1].source
+
+
+def test_a_folded_solution_gives_nothing_away():
+    """JupyterLab shows a folded cell's first line."""
+    for lesson in LESSONS:
+        cells = nbformat.read(lesson, as_version=4).cells
+        solutions = [cell for cell in cells if "solution" in cell.metadata.get("tags", [])]
+        for number, cell in enumerate(solutions, 1):
+            assert cell.source.startswith(f"# Solution {number}\n"), lesson.name
 
 
 def test_the_site(tmp_path):
