@@ -36,8 +36,7 @@ class _Plan(NamedTuple):
     """All that depends only on dtypes and shapes, so that a repeated call need not work it out."""
 
     kernel: Kernel
-    shape: tuple[int, ...]
-    dtype: Any
+    result: tuple[Any, tuple[int, ...]]  # its dtype and shape
     strides: list[int]
 
 
@@ -107,12 +106,17 @@ class Operator:
     def __call__(
         self, *args: Any, out: Any = None, target: str | Target = "native", engine: str = "auto"
     ) -> np.ndarray:
-        check_choice("engine", engine, ENGINES)
-        is_plain = [type(x) is np.ndarray and x.flags.c_contiguous for x in (*args, out)]
-        if args and all(is_plain):
-            plan = self._plan(tuple([(x.dtype, x.shape) for x in args]), Target(target), engine)
+        if not type(target) is type(engine) is str:  # fit to be a cache's key
+            target = Target(target)
+            check_choice("engine", engine, ENGINES)
+        forms: tuple[Any, ...] = ()
+        for x in (*args, out):
+            if type(x) is not np.ndarray or not x.flags.c_contiguous:
+                break
+            forms += ((x.dtype, x.shape),)
+        else:
             # The kernel checks the rest sooner than we can.
-            if plan.shape == out.shape and plan.dtype == out.dtype:
+            if args and (plan := self._plan(forms[:-1], target, engine)).result == forms[-1]:
                 return self._run(plan, args, out)
         held = {f"input {number}": arg for number, arg in enumerate(args, 1)}
         if not held:
@@ -121,34 +125,36 @@ class Operator:
         typed = (as_array(x, arg).dtype for x, arg in held.items() if hasattr(arg, "dtype"))
         common = None if self._mixes else next(typed, None)
         arrays = [as_array(name, arg, common) for name, arg in held.items()]
-        plan = self._plan(tuple([(x.dtype, x.shape) for x in arrays]), Target(target), engine)
+        plan = self._plan(tuple([(x.dtype, x.shape) for x in arrays]), target, engine)
+        dtype, shape = plan.result
         if out is None:
-            result = np.empty(plan.shape, plan.dtype)
+            result = np.empty(shape, dtype)
         else:
-            result = as_output("out", out, plan.dtype, plan.shape, **held)
+            result = as_output("out", out, dtype, shape, **held)
         return self._run(plan, arrays, result)
 
     def _run(self, plan: _Plan, arrays: Sequence[np.ndarray], result: np.ndarray) -> np.ndarray:
         if self._broadcasts:
-            flat = [array.ravel() for array in arrays]
-            plan.kernel(*flat, *plan.strides, result if plan.shape else result[None])
+            flat = map(np.ndarray.ravel, arrays)
+            plan.kernel(*flat, *plan.strides, result if result.ndim else result[None])
         else:
             plan.kernel(*arrays, result)
         return result
 
-    def _make_plan(self, arrays: tuple[Any, ...], target: Target, engine: str) -> _Plan:
+    def _make_plan(self, arrays: tuple[Any, ...], target: str | Target, engine: str) -> _Plan:
+        check_choice("engine", engine, ENGINES)
         dtypes, shapes = zip(*arrays, strict=True)
         self._check_listed("rank", ndim := max(map(len, shapes)), self.ranks)
         if self._broadcasts:
             ndim = max(ndim, 1)  # a GPU needs an axis to bind
-        kernel, inputs, output = self._specialize(dtypes, ndim, target, engine)
+        kernel, inputs, output = self._specialize(dtypes, ndim, Target(target), engine)
         if not self._broadcasts:
-            return _Plan(kernel, _output_shape(inputs, shapes, output), output.dtype.numpy, [])
+            return _Plan(kernel, (output.dtype.numpy, _output_shape(inputs, shapes, output)), [])
         shape = broadcast_shape({f"input {n}": x for n, x in enumerate(shapes, 1)})
         if _output_shape([output], [shape or (1,)], output) != (shape or (1,)):
             raise ArgumentValueError(f"the inputs broadcast to {shape}, which `{output}` cannot be")
         strides = [stride for each in shapes for stride in _strides(each, ndim)]
-        return _Plan(kernel, shape, output.dtype.numpy, strides)
+        return _Plan(kernel, (output.dtype.numpy, shape), strides)
 
     def _check_listed(self, label: str, value: Any, listed: tuple[Any, ...] | None) -> None:
         if listed is not None and value not in listed:

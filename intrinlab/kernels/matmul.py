@@ -11,6 +11,7 @@ import intrinlab as il
 from intrinlab.kernels.packing import PackedWeights, as_bytes
 from intrinlab.kernels.planning import Plan, Settings, Shape, make_plan, settings
 from intrinlab.kernels.quantization import Requantize
+from intrinlab.kernels.repeats import Run
 from intrinlab.kernels.results import Result
 from intrinlab.kernels.routes import Summary
 
@@ -33,20 +34,36 @@ def matmul_int8(
     is int32 of shape `(N,)`. `saturating=True`, for uint8 times int8 on x86 targets, gives what
     `pmaddubsw` does instead: each pair of products along K saturates at 16 bits.
     """
+    options = requantize, input_zero_point, saturating, target, engine
+    if type(b) is PackedWeights and (repeat := b._repeats.find(a, bias, out, options)):
+        return repeat(a, bias, out)
     data = as_bytes("a", a, prefer="uint8")
     weights = b if type(b) is PackedWeights else PackedWeights("b", b, "KN")
     plan, shape, flat = _plan(
         data.shape, data.dtype, weights.shape, weights._summary, bool(saturating),
         settings(input_zero_point, requantize, target, engine),
     )  # fmt: skip
-    operands = plan.operands(weights, bias, requantize)
-    uncopied = data is a and weights is b and (bias is None or operands[1] is bias)
-    if uncopied and type(out) is np.ndarray and out.shape == shape == flat:
-        plan.kernel(out, data, *operands)  # which checks the rest of `out` sooner than we can
-        return out
+    added = plan.checked_bias(bias, shape[-1])
     result = Result(out, plan.dtype, shape, a=a, b=None if weights is b else b, bias=bias)
-    plan.kernel(result.buffer.reshape(flat), data.reshape(flat[0], data.shape[-1]), *operands)
+    run = _runner(plan, plan.operands(weights, requantize), shape, flat)
+    run(data, added, result.buffer)
+    weights._repeats.add(a, bias, out, options, run)
     return result.finish()
+
+
+def _runner(plan: Plan, operands: tuple[Any, ...], shape: Shape, flat: Shape) -> Run:
+    kernel, no_bias, is_matrix = plan.kernel, np.zeros(shape[-1], np.int32), len(shape) == 2
+
+    def run(a: Any, bias: Any, out: Any) -> np.ndarray:
+        out = np.empty(shape, plan.dtype) if out is None else out
+        bias = no_bias if bias is None else bias
+        if is_matrix:
+            kernel(out, a, bias, *operands)
+        else:
+            kernel(out.reshape(flat), a.reshape(flat[0], a.shape[-1]), bias, *operands)
+        return out
+
+    return run
 
 
 @il.cached

@@ -9,6 +9,7 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab.errors import check_choice
+from intrinlab.kernels.repeats import Repeats
 from intrinlab.kernels.routes import Summary, choose_route
 from intrinlab.kernels.windows import runs_by_pixel
 
@@ -53,7 +54,7 @@ class PackedWeights:
         self._layouts: dict[Layout, np.ndarray] = {}
         self._unpacked: np.ndarray | None = matrix
         self._sums: dict[Visible, np.ndarray] = {}
-        self._no_bias = np.zeros(columns, np.int32)
+        self._repeats = Repeats()
         # Pairs start afresh in each run, so with odd channels any two neighbours may be one.
         every = 1 if weights.ndim == 4 and self.shape[2] % 2 else 2
         self._summary = Summary(depth, columns, self.dtype.name, _pairs_fit(matrix, every))

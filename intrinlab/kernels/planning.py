@@ -29,18 +29,16 @@ class Plan(NamedTuple):
     room_for_bias: tuple[int, int]
     dtype: np.dtype[Any]  # of the result
 
-    def operands(
-        self, weights: PackedWeights, bias: Any, requantize: Requantize | None
-    ) -> tuple[Any, ...]:
-        """The kernel's arguments after its output and its rows."""
-        added = weights._no_bias if bias is None else self._checked(bias, weights.shape[-1])
-        sums = weights._column_sums(self.visible)
-        common = weights._panels(self.layout), added, sums, *self.scalars
+    def operands(self, weights: PackedWeights, requantize: Requantize | None) -> tuple[Any, ...]:
+        """The kernel's arguments after its output, its rows and the bias."""
+        common = weights._panels(self.layout), weights._column_sums(self.visible), *self.scalars
         if requantize is None:
             return common
         return common + requantize._for_channels(weights.shape[-1]) + requantize._scalars
 
-    def _checked(self, bias: Any, columns: int) -> np.ndarray:
+    def checked_bias(self, bias: Any, columns: int) -> np.ndarray | None:
+        if bias is None:
+            return None
         values, (low, high) = il.as_array("bias", bias, np.int32), self.room_for_bias
         if values.shape != (columns,):
             raise il.ArgumentValueError(f"bias must have shape {(columns,)}, not {values.shape}")

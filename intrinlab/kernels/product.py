@@ -95,7 +95,7 @@ def build_product(
         s[data].compute_at(s[C], task)
         s[data].vectorize(s[data].op.axis[1])
 
-    args: list[Any] = [C, *inputs, W, bias, column_sums, zero_point, *task_size]
+    args: list[Any] = [C, *inputs, bias, W, column_sums, zero_point, *task_size]
     args += [multipliers, shifts, *scalars] if requantize else []
     name = "conv2d_int8" if reading == "windows" else "matmul_int8"
     passes = [border_pass(C, places, visible, run)] if reading == "windows" else []
