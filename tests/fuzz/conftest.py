@@ -16,7 +16,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.filter_too_much],
 )
 settings.register_profile(
-    "long", settings.get_profile("seeded"), max_examples=1400, derandomize=False
+    "long", settings.get_profile("seeded"), max_examples=1800, derandomize=False
 )
 settings.load_profile("seeded")  # --hypothesis-profile is read after this
 

@@ -6,7 +6,7 @@ A program is Python source with a few settings, so that a failure can be read, a
 import functools
 from collections import defaultdict
 
-from hypothesis import assume, given, note, reject, seed, settings
+from hypothesis import given, note, reject, seed, settings
 from hypothesis import strategies as st
 
 # The keywords for `build` that each engine is tried with.
@@ -80,7 +80,8 @@ def fuzz(generate, check, count, label=""):
         program = generate(Choices(data.conjecture_data.draw))
         text = reproducer(check, program)
         note(f"To see it again, paste this into Python in the repository's root:\n\n{text}\n")
-        assume(hash(text) not in passed)
+        if hash(text) in passed:
+            return
         try:
             check(**program)
         except Refused:
