@@ -76,9 +76,10 @@ class Target:
     _features: dict[str, bool]
 
     def __new__(cls, name: str | Target = "native") -> Target:
-        if isinstance(name, Target):
-            return name
-        check_type("target", name, str, "a name such as 'native', or an il.Target")
+        if type(name) is not str:
+            if isinstance(name, Target):
+                return name
+            check_type("target", name, str, "a name such as 'native', or an il.Target")
         return _parse(name)
 
     def __getnewargs__(self) -> tuple[str]:

@@ -16,7 +16,7 @@ from intrinlab.kernels.sorting import as_scores, best_scores
 from intrinlab.tir import Expr
 
 _GROUP = 64  # kept boxes tested at a time
-_NOWHERE = 2**15 - 1  # an outline that starts here is beyond every box
+_NOWHERE = 2**14 - 1  # an outline that starts here is beyond every box
 _NUMBER = float | numbers.Real  # the first is far quicker to test
 _NAMES = {"e": "float16", "f": "float32", "d": "float64"}
 
@@ -43,9 +43,13 @@ def _overlaps_too_much(a: Expr, b: Expr, threshold: Expr) -> Expr:
 
 
 def _coarse(coordinates: Expr) -> Expr:
-    """An int16 that never falls as a coordinate rises: the top half of its bits, put in order."""
-    top = (tir.reinterpret("int32x4", coordinates.astype("float32")) >> 16).astype("int16")
-    return tir.min(tir.max(top ^ (top >> 15 & 0x7FFF), -_NOWHERE + 1), _NOWHERE - 1)
+    """An int16 that never falls as a coordinate rises, and small enough to subtract another from.
+
+    It is a float's own bits: nine of the fraction, and exponents from -12 to 19.
+    """
+    bits = tir.reinterpret("int32x4", coordinates.astype("float32"))
+    size = tir.min(tir.max(((bits & 0x7FFFFFFF) >> 14) - ((127 - 12) << 9), 0), _NOWHERE - 1)
+    return tir.select(bits < 0, -size, size).astype("int16")
 
 
 @il.cached
@@ -86,8 +90,9 @@ def _build(
         is_kept[0] = True
         with ib.for_range(0, (found[0] + (_GROUP - 1)) // _GROUP, "group") as group:
             sides = [outlines.vload([group, i, 0], f"int16x{_GROUP}") for i in range(4)]
-            apart = [(sides[i] > outline[i + 2]) | (sides[i + 2] < outline[i]) for i in (0, 1)]
-            with set_bits(ib, tir.mask_to_bits(~(apart[0] | apart[1]))) as lane:
+            # Any negative gap sets the sign bit, so one comparison serves for four.
+            x, y = ((outline[i + 2] - sides[i]) | (sides[i + 2] - outline[i]) for i in (0, 1))
+            with set_bits(ib, tir.mask_to_bits((x | y) >= 0)) as lane:
                 other = ib.let("other", result[group * _GROUP + lane])
                 loses = _overlaps_too_much(box_at(other), box, threshold)
                 is_kept[0] &= ~(
