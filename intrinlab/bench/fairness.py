@@ -16,8 +16,7 @@ from intrinlab.bench.timing import Sampler, warm_estimate
 from intrinlab.extras import require
 
 ROUNDS = 10
-# A library's idle workers spin for a while, which would take cores from the next entry.
-_SETTLING_SECONDS = 0.04
+_NAP_SECONDS, _MOST_NAPS = 0.02, 15
 
 
 class WrongResultError(il.Error):
@@ -108,5 +107,14 @@ def take_turn(sampler: Sampler, round_number: int, threads: int) -> None:
     """Time one of `ROUNDS`, so that a change in the machine's speed falls on every entry alike."""
     if sampler.is_behind(round_number / ROUNDS):
         if threads > 1:
-            time.sleep(_SETTLING_SECONDS)
+            _wait_for_spinning_threads()
         sampler.sample_until(round_number / ROUNDS)
+
+
+def _wait_for_spinning_threads() -> None:
+    """A library's idle workers spin for a while, which would take cores from the next entry."""
+    for _ in range(_MOST_NAPS):
+        before = time.process_time()
+        time.sleep(_NAP_SECONDS)
+        if time.process_time() - before < _NAP_SECONDS / 10:
+            return
