@@ -5,6 +5,7 @@ A program is Python source with a few settings, so that a failure can be read, a
 
 import functools
 from collections import defaultdict
+from pathlib import Path
 
 from hypothesis import given, note, reject, seed, settings
 from hypothesis import strategies as st
@@ -18,6 +19,8 @@ ENGINES = {
     "emulator": [{"target": x, "engine": "emulator"} for x in ("arm64-dot", "armv7-neon")],
     "opencl": [{"target": "opencl", "engine": "native"}],
 }
+
+LATEST = Path("build/latest_random_program.py")  # a crash prints no reproducer
 
 programs_run = defaultdict(set)
 
@@ -82,6 +85,9 @@ def fuzz(generate, check, count, label=""):
         note(f"To see it again, paste this into Python in the repository's root:\n\n{text}\n")
         if hash(text) in passed:
             return
+        if not settings().derandomize:
+            LATEST.parent.mkdir(exist_ok=True)
+            LATEST.write_text(text, "utf-8")
         try:
             check(**program)
         except Refused:
