@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -10,6 +11,7 @@ from urllib.parse import quote
 
 # Text keeps the page's own colour, and tints are translucent, so both follow the theme.
 GREEN, RED, AMBER, GREY = "#2ea04338", "#f8514938", "#e3a00848", "#8888881c"
+_SHORT_LINE, _CHARACTER_EMS = 80, 0.6
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,8 +52,20 @@ class Drawing:
 
 
 def code_block(markup: str) -> str:
-    style = "margin:4px 0;padding:8px;line-height:1.35;white-space:pre;overflow-x:auto"
-    return f'<pre style="{style};background:{GREY};color:inherit">{markup}</pre>'
+    """Long lines wrap, since the call that matters is often last. No tag may span two lines."""
+    style = "margin:4px 0;padding:8px;line-height:1.35;white-space:pre-wrap;overflow-x:auto"
+    lines = "\n".join(map(_hanging, markup.split("\n")))
+    return f'<pre style="{style};background:{GREY};color:inherit">{lines}</pre>'
+
+
+def _hanging(line: str) -> str:
+    """Indent what wraps further than the line's start, so that the nesting still shows."""
+    text = re.sub("<[^>]*>", "", line)
+    if len(text) <= _SHORT_LINE:
+        return line
+    indent = f"{(len(text) - len(text.lstrip('+- ')) + 4) * _CHARACTER_EMS:.1f}em"
+    style = f"display:inline-block;padding-left:{indent};text-indent:-{indent};word-break:normal"
+    return f'<span style="{style}">{line}</span>'
 
 
 def tinted(markup: str, colour: str) -> str:

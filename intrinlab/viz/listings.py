@@ -34,8 +34,9 @@ def source(thing: il.Lowered | il.Kernel | tir.Function | tir.Stmt | tir.Expr) -
         return View(text, code_block(escape(text)) + note(f"For colours, {missing}."))
     spans = []
     for colour, run in itertools.groupby(lexer.get_tokens(text), lambda pair: _colour(pair[0])):
-        markup = escape("".join(word for _, word in run), quote=False)
-        spans.append(f'<span style="color:{colour}">{markup}</span>' if colour else markup)
+        lines = escape("".join(word for _, word in run), quote=False).split("\n")
+        coloured = (f'<span style="color:{colour}">{x}</span>' if x else x for x in lines)
+        spans.append("\n".join(coloured if colour else lines))
     return View(text, code_block("".join(spans).rstrip()))
 
 
@@ -79,9 +80,9 @@ def _changes(title: str, old: str, new: str) -> View:
     # The first three lines are headers; a later "@@" stands for lines left out.
     lines = ["  ..." if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in hunks[3:]]
     markup = []
-    for sign, run in itertools.groupby(lines, lambda line: line[0]):
-        block = escape("\n".join(run), quote=False)
-        markup.append(block if sign == " " else tinted(block, GREEN if sign == "+" else RED))
+    for line in lines:
+        sign, shown = line[0], escape(line, quote=False)
+        markup.append(shown if sign == " " else tinted(shown, GREEN if sign == "+" else RED))
     heading = f"<div><b>{escape(title)}</b></div>"
     return View("\n".join([f"== {title} ==", *lines]), heading + code_block("\n".join(markup)))
 
