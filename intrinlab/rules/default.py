@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -169,15 +168,30 @@ def sum_of_lane_bits(call: Call) -> Expr:
 
 
 @built_in_rule("default", "compress")
-def compress_by_selects(call: Call) -> Expr:
-    def place_each_lane(values: Expr, mask: Expr) -> Expr:
-        lanes = range(call.dtype.lanes)
-        slots = tir.const(list(lanes), "int32")
-        before = [0, *itertools.accumulate(mask[i].astype("int32") for i in lanes)]
-        return functools.reduce(
-            lambda result, i: tir.select((slots == before[i]) & mask[i], values[i], result),
-            lanes,
-            tir.const(0, call.dtype),
-        )
+def compress_by_shifts(call: Call) -> Expr:
+    """A kept lane moves down by the number of gaps below it, one bit of that number at a time."""
+    lanes = call.dtype.lanes
+    steps = [2**bit for bit in range((lanes - 1).bit_length())]
 
-    return with_arguments(call, place_each_lane)
+    def shifted(x: Expr, by: int) -> Expr:
+        sources = (i + by if 0 <= i + by < lanes else lanes for i in range(lanes))
+        return tir.Shuffle((x, tir.const(0, x.dtype)), tuple(sources))
+
+    def move(steps: list[int], values: Expr, gaps: Expr) -> Expr:
+        leaves, arrives = ((x & steps[0]) != 0 for x in (gaps, shifted(gaps, steps[0])))
+        values, gaps = (
+            tir.select(arrives, shifted(x, steps[0]), tir.select(leaves, 0, x))
+            for x in (values, gaps)
+        )
+        if len(steps) == 1:
+            return values
+        return tir.let(values, lambda v: tir.let(gaps, lambda g: move(steps[1:], v, g)))
+
+    def count_and_move(values: Expr, mask: Expr) -> Expr:
+        gaps = (~mask).astype("int16")
+        for step in steps:
+            gaps = tir.let(gaps, functools.partial(lambda by, x: x + shifted(x, by), -step))
+        kept = tir.select(mask, values, 0)
+        return tir.let(tir.select(mask, gaps, 0), lambda g: move(steps, kept, g))
+
+    return with_arguments(call, count_and_move)

@@ -7,6 +7,7 @@ from typing import Any
 from intrinlab import tir
 from intrinlab.rules.default import short_name
 from intrinlab.rules.registry import built_in_rule
+from intrinlab.target import Target
 from intrinlab.tir import Call, Expr
 from intrinlab.tir.op import LLVMIntrinsic, Primitive
 from intrinlab.tir.operators import as_expr
@@ -55,9 +56,10 @@ def llvm_integer_reduction(call: Call) -> Expr | None:
 
 @built_in_rule("llvm", "compress")
 def llvm_compress(call: Call) -> Expr | None:
-    # LLVM 22 aborts on floats, and on vectors that do not fill whole registers.
-    dtype, (values, mask) = call.dtype, call.args
-    if _is_padded(call) or dtype.total_bits < 128:
+    # LLVM 22 aborts on floats and on short vectors, and miscompiles one that it has to split.
+    dtype, (values, mask), target = call.dtype, call.args, Target.current()
+    widest = target.vector_bits if target.has("avx512bw") else min(target.vector_bits, 256)
+    if _is_padded(call) or not 128 <= dtype.total_bits <= widest:
         return None
     if dtype.is_float:
         bits = tir.reinterpret(f"int{dtype.bits}x{dtype.lanes}", values)

@@ -1,5 +1,6 @@
 """Cases that once went wrong, in the form that a failing run prints."""
 
+import numpy as np
 import pytest
 from fuzz import expressions
 from fuzz.harness import ENGINES
@@ -33,3 +34,10 @@ v2 = popcount(const("-2147483648", "int32"))
 def test_positions_of_64_bits_in_a_run_time_permute():
     source = 'v0 = cast(permute(cast(shift_mask(x0 != x0 << 2), "int32"), x0), "float64")'
     check(source, ["int32"], "llvm", lanes=4)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "float32", "int64"])
+@pytest.mark.parametrize("registers", [0.25, 0.5, 1, 2])
+def test_compress_in_parts_of_a_register_and_in_several(dtype, registers):
+    lanes = int(registers * 64) // np.dtype(dtype).itemsize
+    check("v0 = compress(x0, x0 < x1)", [dtype] * 2, "llvm", lanes)
