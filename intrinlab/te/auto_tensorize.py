@@ -51,7 +51,8 @@ class TensorizeReport:
         lines = [f"Chose {self.instruction.name}, with its {lanes} lanes along {self.lane_axis}"]
         lines[0] += f" and its sums along {self.reduce_axis}." if self.reduce_axis else "."
         along = f" along {self.row_axis}" if self.row_axis else ""
-        lines.append(f"    register tile: {rows} rows{along} × {vectors} vectors")
+        height, width = f"{rows} row{'s' * (rows > 1)}", f"{vectors} vector{'s' * (vectors > 1)}"
+        lines.append(f"    register tile: {height}{along} × {width}")
         lines += [f"    {name}: {layout}" for name, layout in self.layouts.items()]
         return "\n".join([*lines, *["Not chosen:"] * bool(self.rejected), *_list(self.rejected)])
 

@@ -21,6 +21,7 @@ from intrinlab.tir import Expr, Var
 from intrinlab.tir.rewrite import find, replace_variables
 
 _LOAD = 0.5  # loads have ports of their own
+_STRIDED_VALUE = 7  # its address is taken out of a vector, and it is inserted lane by lane
 _LEAST_STEP = 10  # a smaller step waits for the totals of the step before
 _PARTIAL_TILE = 1.5  # how many times as much a partial tile costs
 _UNKNOWN_EXTENT = 1200
@@ -132,7 +133,7 @@ def _work(
             converts = node.dtype.bits < bits and node.buffer not in widened
             cost = (
                 costs[layout]
-                + pattern.depth * strided
+                + _STRIDED_VALUE * pattern.depth * strided
                 + converts * (1 + (layout is Layout.BROADCAST))
             )
             work.append((node.variables, cost))
