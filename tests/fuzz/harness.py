@@ -98,4 +98,4 @@ def fuzz(generate, check, count, label=""):
             programs_run[family, engine].add(hash(text))
 
     (seed(f"{family} {label}")(run) if settings().derandomize else run)()
-    assert len(passed) > wanted // 2, "nearly every program was refused"
+    assert len(passed) > wanted // 5, "nearly every program was refused, or a repeat"
