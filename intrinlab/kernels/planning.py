@@ -13,7 +13,7 @@ from intrinlab.kernels.packing import RANGES, Layout, PackedWeights, Visible
 from intrinlab.kernels.product import build_product
 from intrinlab.kernels.quantization import Requantize, Variant
 from intrinlab.kernels.routes import Route, Summary, choose_route
-from intrinlab.kernels.tiling import task_size
+from intrinlab.kernels.tiling import prefetch_bytes, task_size
 from intrinlab.kernels.windows import Windows
 
 Shape = tuple[int, ...]
@@ -96,7 +96,8 @@ def make_plan(
     task = task_size(*counts, tile_bytes, max(rows, 16) * depth * columns, threads)
     dtype = np.dtype(requantize.dtype if requantize else "int32")
     layout = runs, route.depth, route.columns
-    return Plan(kernel, route, layout, tuple(map(bytes, visible)), (zero_point, *task), room, dtype)
+    scalars = zero_point, *task, prefetch_bytes(rows) // (route.depth * route.columns)
+    return Plan(kernel, route, layout, tuple(map(bytes, visible)), scalars, room, dtype)
 
 
 def _room_for_bias(depth: int, a_dtype: str, b_dtype: str, zero_point: int) -> tuple[int, int]:

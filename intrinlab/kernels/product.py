@@ -11,8 +11,6 @@ from intrinlab.kernels.quantization import Variant, scalar_parameters
 from intrinlab.kernels.routes import Route
 from intrinlab.kernels.windows import move_sign
 
-_PREFETCH_BYTES = 8192  # with few rows, the weights come from memory as fast as they are used
-
 
 @il.cached
 def build_product(
@@ -90,12 +88,12 @@ def build_product(
     C = te.compute((M, N), finish, "out")
     task_size = te.size_var("tiles"), te.size_var("panels")
     s, task = _schedule(C, totals, route, b_dtype, *task_size)
-    s[totals].prefetch(W, step, _PREFETCH_BYTES // (depth * columns))
+    s[totals].prefetch(W, step, steps_ahead := te.size_var("steps_ahead"))
     if reading == "staged":
         s[data].compute_at(s[C], task)
         s[data].vectorize(s[data].op.axis[1])
 
-    args: list[Any] = [C, *inputs, bias, W, column_sums, zero_point, *task_size]
+    args: list[Any] = [C, *inputs, bias, W, column_sums, zero_point, *task_size, steps_ahead]
     args += [multipliers, shifts, *scalars] if requantize else []
     name = "conv2d_int8" if reading == "windows" else "matmul_int8"
     passes = [border_pass(C, places, visible, run)] if reading == "windows" else []

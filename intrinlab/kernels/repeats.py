@@ -51,8 +51,10 @@ def _describe(data: Any, bias: Any, out: Any, options: tuple[Any, ...]) -> tuple
         and (out is None or (type(out) is np.ndarray and out.flags.c_contiguous))
     ):  # fmt: skip
         return ()
-    arrays = data.shape, data.dtype, bias is None, out is None or out.shape
-    return arrays, options, il.get_num_threads(), _rules_in_force()
+    return (
+        data.shape, data.dtype, bias is None, out is None or out.shape,
+        options, il.get_num_threads(), _rules_in_force(),
+    )  # fmt: skip
 
 
 def _is_immutable(value: Any) -> bool:

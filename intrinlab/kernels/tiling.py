@@ -4,7 +4,7 @@ from __future__ import annotations
 
 _BLOCK_BYTES = 256 * 1024  # of rows; they stay in the L2 cache while every panel passes over them
 _LEAST_WORK_TO_SHARE = 2**20  # multiply-adds; on less, waking a thread costs more than it saves
-_TASKS_PER_THREAD = 4
+_TASKS_PER_THREAD = 8
 
 
 def task_size(tiles: int, panels: int, tile_bytes: int, work: int, threads: int) -> tuple[int, int]:
@@ -17,3 +17,12 @@ def task_size(tiles: int, panels: int, tile_bytes: int, work: int, threads: int)
     groups = min(panels, -(-threads * _TASKS_PER_THREAD // blocks))
     blocks = max(blocks, -(-threads * _TASKS_PER_THREAD // groups))
     return -(-tiles // blocks), -(-panels // groups)
+
+
+def prefetch_bytes(rows: int) -> int:
+    """How far ahead to ask for weights.
+
+    Few rows use them up as fast as memory delivers. Many rows read one panel again and again, and
+    a prefetch would push it out of the L1 cache.
+    """
+    return 8192 if rows <= 32 else 0
