@@ -17,9 +17,9 @@ from report import number, print_table
 import intrinlab as il
 from intrinlab import bench, kernels
 
-ROUNDS = 15
+ROUNDS = 30
 SHAPES = [  # M, N, K
-    (2048, 2048, 2048), (1024, 1024, 1024), (128, 3072, 768), (128, 128, 128), (96, 96, 96),
+    (2048, 2048, 2048), (1024, 1024, 1024), (128, 3072, 768), (208, 208, 208), (128, 128, 128),
     (64, 64, 64), (8, 64, 64),
 ]  # fmt: skip
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
+from numpy import ndarray  # by name, since looking into these modules takes as long as a check
 
-import intrinlab as il
+from intrinlab import Target, cached, get_num_threads
 
-Run = Callable[[Any, Any, Any], np.ndarray]  # of the data, the bias or None, and `out` or None
+Run = Callable[[Any, Any, Any], ndarray]  # of the data, the bias or None, and `out` or None
 
 _MOST_CALLS = 16
-_IMMUTABLE = int, bool, str, il.Target
-_rules_in_force = il.cached(object)  # a new object whenever kernels must be compiled again
+_IMMUTABLE = int, bool, str, Target
+_rules_in_force = cached(object)  # a new object whenever kernels must be compiled again
 
 
 class Repeats:
@@ -46,14 +46,14 @@ class Repeats:
 def _describe(data: Any, bias: Any, out: Any, options: tuple[Any, ...]) -> tuple[Any, ...]:
     """Empty unless the arrays are NumPy's own, and can be reshaped without a copy."""
     if not (
-        type(data) is np.ndarray and data.flags.c_contiguous
-        and (bias is None or type(bias) is np.ndarray)
-        and (out is None or (type(out) is np.ndarray and out.flags.c_contiguous))
+        type(data) is ndarray and data.flags.c_contiguous
+        and (bias is None or type(bias) is ndarray)
+        and (out is None or (type(out) is ndarray and out.flags.c_contiguous))
     ):  # fmt: skip
         return ()
     return (
         data.shape, data.dtype, bias is None, out is None or out.shape,
-        options, il.get_num_threads(), _rules_in_force(),
+        options, get_num_threads(), _rules_in_force(),
     )  # fmt: skip
 
 

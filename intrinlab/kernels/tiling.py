@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 _BLOCK_BYTES = 256 * 1024  # of rows; they stay in the L2 cache while every panel passes over them
-_LEAST_WORK_TO_SHARE = 2**20  # multiply-adds; on less, waking a thread costs more than it saves
+_LEAST_WORK_TO_SHARE = 2**23  # multiply-adds; on less, waking a thread costs more than it saves
 _TASKS_PER_THREAD = 8
 
 
