@@ -8,11 +8,12 @@ from typing import Any
 from numpy import ndarray  # by name, since looking into these modules takes as long as a check
 
 from intrinlab import Target, cached, get_num_threads
+from intrinlab.kernels.quantization import Requantize
 
 Run = Callable[[Any, Any, Any], ndarray]  # of the data, the bias or None, and `out` or None
 
 _MOST_CALLS = 16
-_IMMUTABLE = int, bool, str, Target
+_IMMUTABLE = int, bool, str, type(None), Target, Requantize
 _rules_in_force = cached(object)  # a new object whenever kernels must be compiled again
 
 
@@ -36,8 +37,7 @@ class Repeats:
         return run if bias is None or bias.tobytes() == checked_bias else None
 
     def add(self, data: Any, bias: Any, out: Any, options: tuple[Any, ...], run: Run) -> None:
-        """`options` starts with the `Requantize`, or None."""
-        if (call := _describe(data, bias, out, options)) and _is_immutable(options[1:]):
+        if (call := _describe(data, bias, out, options)) and _is_immutable(options):
             if len(self._calls) >= _MOST_CALLS:
                 self._calls.clear()
             self._calls[call] = run, None if bias is None else bias.tobytes()
