@@ -74,7 +74,7 @@ def fuzz(generate, check, count, label=""):
 
     `label` seeds the default profile, so that two tests of one family try different programs.
     """
-    family, passed = check.__module__.removeprefix("fuzz."), set()
+    family, passed, repeats = check.__module__.removeprefix("fuzz."), set(), []
     wanted = count * settings().max_examples // 100
 
     @settings(max_examples=wanted)
@@ -84,6 +84,7 @@ def fuzz(generate, check, count, label=""):
         text = reproducer(check, program)
         note(f"To see it again, paste this into Python in the repository's root:\n\n{text}\n")
         if hash(text) in passed:
+            repeats.append(hash(text))
             return
         if not settings().derandomize:
             LATEST.parent.mkdir(exist_ok=True)
@@ -98,4 +99,5 @@ def fuzz(generate, check, count, label=""):
             programs_run[family, engine].add(hash(text))
 
     (seed(f"{family} {label}")(run) if settings().derandomize else run)()
-    assert len(passed) > wanted // 5, "nearly every program was refused, or a repeat"
+    assert len(passed) + len(repeats) > wanted // 2, "nearly every program was refused"
+    assert len(passed) > wanted // 5, "nearly every program was a repeat"
