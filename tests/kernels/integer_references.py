@@ -62,5 +62,6 @@ def requantize(
 ):
     operands = (np.asarray(v).astype(object) for v in (x, multiplier, shift))
     values = np.frompyfunc(scale, 4, 1)(*operands, rounding) + output_zero_point
-    values = np.asarray(values, "int64").clip(*clip or (None, 2**62))
+    values = np.asarray(values, "int64")
+    values = values.clip(*clip) if clip else values
     return np.asarray(values.clip(np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)

@@ -285,3 +285,19 @@ def test_sees_through_an_inlined_stage_and_its_outer_loops_fuse():
     s[C].parallel(s[C].fuse(*te.auto_tensorize(s, C, "x86-avx2").outer_axes))
     _, (a, b), out = run(s, [A, B], C, "x86-avx2")
     np.testing.assert_array_equal(out, a @ b)
+
+
+@pytest.mark.parametrize("tile", [(1, 2), (2, 2), (4, 8)])
+def test_a_forced_tile_does_not_broadcast_weights_that_lie_apart(tile):
+    X = te.placeholder((150, 126, 4), "uint8", "X")
+    W = te.placeholder((7, 7, 4, 64), "int8", "W")
+    dy, dx, c = (te.reduce_axis((0, n), name) for n, name in [(7, "dy"), (7, "dx"), (4, "c")])
+    Y = te.compute(
+        (144, 120, 64),
+        lambda y, x, f: te.sum(
+            X[y + dy, x + dx, c].astype("int32") * W[dy, dx, c, f].astype("int32"), [dy, dx, c]
+        ),
+        "Y",
+    )
+    report = te.auto_tensorize(te.create_schedule(Y.op), Y, "x86-vnni", tile=tile)
+    assert report.lane_axis == "f"
