@@ -1,15 +1,20 @@
-"""Users' notebooks depend on the public names and signatures, so a change must be deliberate.
+"""Users' notebooks depend on the released names and signatures, which public_api.txt records.
 
-After one, run this with INTRINLAB_REFRESH=1, and read the diff of public_api.txt.
+Names and optional arguments may be added, with no edit here. Nothing may be removed or changed.
 """
 
+import ast
 import enum
+import hashlib
 import importlib
 import inspect
-import os
+import re
 from pathlib import Path
 
-SNAPSHOT = Path(__file__).with_name("public_api.txt")
+import pytest
+
+RELEASED = Path(__file__).with_name("public_api.txt").read_text()
+RELEASED_SHA256 = "a0af090319ec0162c31b00b5d0cba73aaec77a94bc6f22195690359ad68ba78c"
 MODULES = [
     "", ".te", ".tir", ".tir.ir_builder", ".arith", ".isa", ".kernels", ".kernels.logic",
     ".kernels.microkernels", ".ascend", ".viz", ".bench",
@@ -68,8 +73,64 @@ def public_api():
                 yield name + (signature_of(value) if callable(value) else "")
 
 
-def test_the_public_api_is_the_recorded_one():
-    found = list(public_api())
-    if os.environ.get("INTRINLAB_REFRESH"):
-        SNAPSHOT.write_text("\n".join(found) + "\n")
-    assert set(found) == set(SNAPSHOT.read_text().splitlines())
+def parameters_in(line):
+    """Each parameter's place (its position, or how else it is given) and default, by its name."""
+    text = line[line.index("(") :].replace("<factory>", "...")
+    args = ast.parse(f"def f{text}: pass").body[0].args
+    positional = args.posonlyargs + args.args
+    defaults = [None] * (len(positional) - len(args.defaults)) + args.defaults
+    found = {}
+    for position, (arg, default) in enumerate(zip(positional, defaults, strict=True)):
+        found[arg.arg] = (position, arg in args.posonlyargs), default and ast.unparse(default)
+    for arg, default in zip(args.kwonlyargs, args.kw_defaults, strict=True):
+        found[arg.arg] = "keyword", default and ast.unparse(default)
+    if args.vararg:
+        found["*"] = len(positional), "()"
+    if args.kwarg:
+        found["**"] = "keyword", "{}"
+    return found
+
+
+def keeps(released, today):
+    """Whether the two lines differ at most by new optional arguments."""
+    if "(" not in released or "(" not in today:
+        return released == today
+    old, new = parameters_in(released), parameters_in(today)
+    added = [default for name, (_, default) in new.items() if name not in old]
+    return old.items() <= new.items() and None not in added
+
+
+def by_name(lines):
+    return {re.match(r"[\w.]+", line)[0]: line for line in lines}
+
+
+def test_the_record_is_the_released_one():
+    found = hashlib.sha256(RELEASED.encode()).hexdigest()
+    assert found == RELEASED_SHA256, "public_api.txt is frozen, and a new name needs no line in it"
+
+
+def test_every_released_name_and_signature_is_kept():
+    today = by_name(public_api())
+    broken = [
+        f"{line} is now {today.get(name, 'gone')}"
+        for name, line in by_name(RELEASED.splitlines()).items()
+        if not keeps(line, today.get(name, ""))
+    ]
+    assert not broken, "\n".join(broken)
+
+
+@pytest.mark.parametrize(
+    ("released", "today", "is_kept"),
+    [("f(a, b=1)", "f(a, b=1, c=2, *, d=None)", True),
+     ("f(*, a, b=1)", "f(*, c=2, b=1, a)", True),
+     ("f(a)", "f(a, *more)", True),
+     ("f(a)", "", False), ("x", "", False), ("x", "x()", False),
+     ("f(a, b=1)", "f(a)", False), ("f(a, b=1)", "f(a, b=2)", False),
+     ("f(a, b=1)", "f(a, b)", False), ("f(a, b)", "f(b, a)", False), ("f(a)", "f(x)", False),
+     ("f(a)", "f(a, b)", False), ("f(a)", "f(a, *, b)", False),
+     ("f(a, b=1)", "f(a, c=2, b=1)", False), ("f(a, b=1)", "f(a, *, b=1)", False),
+     ("f(a)", "f(a, /)", False), ("f(a, *rest)", "f(a, b=1, *rest)", False),
+     ("E: Error, ValueError", "E: Error", False)],
+)  # fmt: skip
+def test_what_counts_as_a_change(released, today, is_kept):
+    assert keeps(released, today) == is_kept
