@@ -17,6 +17,7 @@ from intrinlab.limits import deep_recursion
 from intrinlab.passes.pipeline import Lowered, UserPass, run_pipeline
 from intrinlab.program import BuiltProgram
 from intrinlab.runtime.binding import Signature
+from intrinlab.runtime.devices import why_no_device
 from intrinlab.runtime.externs import check_externs
 from intrinlab.runtime.kernel import Kernel
 from intrinlab.target import Target, compiling_for
@@ -71,7 +72,7 @@ def _engine_for(target: Target, engine: str) -> str:
     check_choice("engine", engine, ENGINES)
     is_absent = engine in ("auto", "native") and not target.runs_here
     if is_absent and target.is_gpu:
-        problem = f"there is no {target} device here (it takes a driver and the [{target}] extra)"
+        problem = f"there is no {target} device here ({why_no_device(target.kind)})"
         if engine == "native":
             raise CompileError(f'{problem}: use engine="interpreter"')
         _warn(f"{problem}, so the kernel runs in the interpreter")

@@ -22,4 +22,5 @@ def test_the_warning_names_the_callers_file(monkeypatch):
 def test_a_package_that_cannot_be_imported_means_no_device(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyopencl", None)
     monkeypatch.delitem(sys.modules, "intrinlab.runtime.opencl", raising=False)
-    assert devices._open.__wrapped__("opencl") is None
+    device, reason = devices._open.__wrapped__("opencl")
+    assert device is None and "[opencl] extra" in reason

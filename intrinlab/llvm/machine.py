@@ -62,13 +62,33 @@ class Machine(NamedTuple):
         return "windows" in self.triple
 
 
+# Linux's names and LLVM's for the Arm features that LLVM infers only from the CPU's name. A virtual
+# machine, such as Docker's on a Mac, hides that name.
+_ARM_FEATURES = {
+    "asimddp": "dotprod", "i8mm": "i8mm", "bf16": "bf16", "asimdhp": "fullfp16",
+    "asimdfhm": "fp16fml", "asimdrdm": "rdm",
+}  # fmt: skip
+
+
+def _arm_features_that_linux_lists() -> list[str]:
+    try:
+        with open("/proc/cpuinfo") as cpuinfo:
+            words = cpuinfo.read().split()
+    except OSError:
+        return []
+    return [f"+{feature}" for word, feature in _ARM_FEATURES.items() if word in words]
+
+
 @functools.cache
 @_undisturbed()
 def host() -> Machine:
-    triple = llvm.get_process_triple()
-    # On Apple's Arm chips LLVM lists no features, and the CPU's name implies them.
-    features = "" if triple.startswith("arm64-apple") else llvm.get_host_cpu_features().flatten()
-    return Machine(triple, llvm.get_host_cpu_name(), features)
+    triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
+    if triple.startswith("arm64-apple"):  # LLVM lists no features, and the CPU's name implies them
+        return Machine(triple, cpu, "")
+    features = llvm.get_host_cpu_features().flatten()
+    if triple.startswith("aarch64"):
+        features = ",".join([features, *_arm_features_that_linux_lists()])
+    return Machine(triple, cpu, features)
 
 
 class Module(NamedTuple):

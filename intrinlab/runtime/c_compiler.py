@@ -6,7 +6,9 @@ import _ctypes
 import ctypes
 import os
 import shlex
+import shutil
 import subprocess
+import sys
 import tempfile
 import weakref
 from collections.abc import Mapping
@@ -17,18 +19,35 @@ from intrinlab.errors import CompileError
 # Without -fno-builtin, GCC 12.2 turns a loop over lanes into an inline memcpy, and can then drop
 # the stores that it reads. Clang takes the flag too, as it does not GCC's narrower ones.
 _FLAGS = ("-std=c11", "-O2", "-fPIC", "-fno-builtin")
+_OUTPUT = "kernel.out"  # to a name without a suffix, MinGW would add ".exe"
+
+
+def _compiler() -> list[str]:
+    """The command that CC holds, as a list of words."""
+    setting = os.environ.get("CC", "")
+    if shutil.which(setting):  # a path, which may hold spaces
+        return [setting]
+    words = shlex.shlex(setting, posix=True)
+    words.whitespace_split = True
+    words.commenters = ""
+    if sys.platform == "win32":
+        words.escape = ""  # there a backslash is part of a path
+    try:
+        return list(words) or ["gcc" if sys.platform == "win32" else "cc"]
+    except ValueError as error:
+        raise CompileError(f"the environment variable CC is malformed: {error}") from None
 
 
 def _run(files: Mapping[str, str | bytes], options: list[str], fast_math: bool) -> bytes:
     """Compile `files`, given by name and content, and return the output file's bytes."""
-    compiler = shlex.split(os.environ.get("CC") or "cc")
+    compiler = _compiler()
     floats = f"-ffp-contract={'fast' if fast_math else 'off'}"
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():
             Path(folder, name).write_bytes(
                 content.encode() if isinstance(content, str) else content
             )
-        command = [*compiler, *_FLAGS, floats, *files, *options, "-o", "output"]
+        command = [*compiler, *_FLAGS, floats, *files, *options, "-o", _OUTPUT]
         try:
             result = subprocess.run(
                 command, cwd=folder, capture_output=True, text=True, errors="replace"
@@ -40,7 +59,7 @@ def _run(files: Mapping[str, str | bytes], options: list[str], fast_math: bool) 
             ) from None
         if result.returncode:
             raise CompileError(f"{compiler[0]} failed:\n{result.stderr[:2000]}")
-        return Path(folder, "output").read_bytes()
+        return Path(folder, _OUTPUT).read_bytes()
 
 
 def assemble(source: str, fast_math: bool) -> str:

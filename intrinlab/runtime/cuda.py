@@ -10,9 +10,10 @@ import numpy as np
 from cuda import core
 from cuda.bindings import driver, nvrtc
 
-from intrinlab.errors import CompileError, KernelError
+from intrinlab.errors import CompileError, Error, KernelError
 
 _OLDEST_GPU = "75"  # the oldest that NVRTC 13 compiles for
+_OLDEST_CORE = (1, 3)
 
 
 def _compile(source: str, fast_math: bool, arch: str) -> tuple[str, bytes]:
@@ -42,11 +43,39 @@ def to_ptx(source: str, fast_math: bool) -> str:
     return _compile(source, fast_math, _OLDEST_GPU)[0]
 
 
-def open_device() -> CUDADevice | None:
+def _install_line(cuda_version: int) -> str:
+    return f'`pip install "cuda-core[cu{cuda_version}]>=1.3,<2"`'
+
+
+def open_device() -> CUDADevice:
+    """The first GPU. If it cannot be used, the error says why."""
+    if tuple(map(int, core.__version__.split(".")[:2])) < _OLDEST_CORE:
+        line = _install_line(driver.CUDA_VERSION // 1000)  # which keeps the toolkit that is there
+        raise Error(f"cuda-core {core.__version__} is too old: run {line}, and restart Python")
     try:
-        return CUDADevice(core.Device())
-    except (RuntimeError, core.CUDAError):  # there is no driver, or no device
-        return None
+        device = core.Device()
+        _check_nvrtc_suits(device)
+        return CUDADevice(device)
+    except (RuntimeError, core.CUDAError) as error:  # no driver, no GPU or no NVRTC
+        raise Error(str(error).partition("\n")[0]) from None
+
+
+def _check_nvrtc_suits(device: Any) -> None:
+    _, version, _ = nvrtc.nvrtcVersion()
+    _, archs = nvrtc.nvrtcGetSupportedArchs()
+    _, driver_version = driver.cuDriverGetVersion()
+    if driver_version // 1000 < version:
+        raise Error(
+            f"the driver is older than CUDA {version}: update it, or for a driver of CUDA 12 run "
+            f"{_install_line(12)}"
+        )
+    if int(device.arch) not in archs:
+        is_old = int(device.arch) < min(archs)
+        remedy = f"CUDA 12 starts at sm_50: run {_install_line(12)}" if is_old else "upgrade NVRTC"
+        raise Error(
+            f"the GPU is sm_{device.arch}, and NVRTC {version} compiles for sm_{min(archs)} to "
+            f"sm_{max(archs)}; {remedy}"
+        )
 
 
 class CUDADevice:

@@ -16,7 +16,7 @@ from intrinlab import tir
 from intrinlab.backends.abi import out_of_memory
 from intrinlab.backends.c.devices import DeviceCode
 from intrinlab.backends.interpreter import Machine
-from intrinlab.errors import KernelError
+from intrinlab.errors import Error, KernelError
 from intrinlab.locks import module_lock
 from intrinlab.runtime.kernel import Runner
 from intrinlab.tir import Buffer, Stmt
@@ -42,20 +42,29 @@ _openers: dict[Device, int] = {}  # the process that opened each device
 
 
 def find_device(language: str) -> Device | None:
-    """The first device, or None if there is none, or its package or its driver is missing."""
+    """The first device, or None if there is none that can be used."""
     with _opening:
-        return _open(language)
+        return _open(language)[0]
+
+
+def why_no_device(language: str) -> str:
+    with _opening:
+        return _open(language)[1]
 
 
 @functools.cache
-def _open(language: str) -> Device | None:
+def _open(language: str) -> tuple[Device | None, str]:
+    """A device, or else the reason why there is none."""
     try:
-        driver = importlib.import_module(f"intrinlab.runtime.{language}")
-    except ImportError:
-        return None
-    if (device := driver.open_device()) is not None:
-        _openers[device] = os.getpid()
-    return device
+        device = importlib.import_module(f"intrinlab.runtime.{language}").open_device()
+    except ModuleNotFoundError:
+        return None, f"it takes a driver and the [{language}] extra"
+    except (ImportError, Error) as error:  # the package is there, and says what is wrong
+        return None, str(error)
+    if device is None:
+        return None, "it takes a driver"
+    _openers[device] = os.getpid()
+    return device, ""
 
 
 def _check_not_inherited(device: Device) -> None:

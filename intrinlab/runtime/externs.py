@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,11 +12,19 @@ import numpy as np
 from intrinlab import tir
 from intrinlab.backends.abi import hook_of, symbol_of
 from intrinlab.errors import ArgumentTypeError, CompileError, check_type
-from intrinlab.llvm.machine import address_in_process
+from intrinlab.llvm.machine import Module, address_in_process, host
+from intrinlab.runtime import jit
 from intrinlab.tir.op import ExternFunction
 from intrinlab.tir.rewrite import find
 
 _POINTERS = (ctypes.c_void_p, ctypes.c_char_p, ctypes._Pointer)
+# Windows's C library lacks these: its header defines each through the one for doubles.
+_THROUGH_DOUBLES = {
+    "fabsf": ["float"],
+    "frexpf": ["float", "ptr"],
+    "hypotf": ["float", "float"],
+    "ldexpf": ["float", "i32"],
+}
 
 
 def c_type(dtype: tir.DType) -> Any:
@@ -37,6 +46,32 @@ def check_externs(externs: Any) -> dict[str, Any]:
     return dict(externs or {})
 
 
+@functools.cache  # which also keeps the code loaded
+def _through_double(name: str) -> Any:
+    parameters, arguments, widening = [], [], []
+    for number, kind in enumerate(_THROUGH_DOUBLES[name]):
+        parameters.append(f"{kind} %x{number}")
+        if kind == "float":
+            widening.append(f"%wide{number} = fpext float %x{number} to double")
+        arguments.append(f"double %wide{number}" if kind == "float" else parameters[-1])
+    source = f"""
+        declare double @{name[:-1]}({", ".join(arguments)}) nobuiltin
+        define float @stand_in({", ".join(parameters)}) {{
+            {" ".join(widening)}
+            %wide = call double @{name[:-1]}({", ".join(arguments)})
+            %result = fptrunc double %wide to float
+            ret float %result
+        }}"""
+    return jit.load(Module(source, host()), ["stand_in"], {})
+
+
+def _address_in_c_library(name: str) -> int | None:
+    address = address_in_process(name)
+    if not address and name in _THROUGH_DOUBLES:
+        return _through_double(name)["stand_in"]
+    return address
+
+
 def resolve_externs(function: tir.Function, externs: Mapping[str, Any]) -> dict[str, int]:
     """Return the address of each function called, from `externs` or else from this process."""
     addresses = {}
@@ -48,7 +83,7 @@ def resolve_externs(function: tir.Function, externs: Mapping[str, Any]) -> dict[
             _check_signature(call, externs[name])
             address = ctypes.cast(externs[name], ctypes.c_void_p).value
         else:
-            address = address_in_process(name)
+            address = _address_in_c_library(name)
         if not address:
             raise CompileError(
                 f"the function {name} was not found: expected it in the C library, or as a ctypes "

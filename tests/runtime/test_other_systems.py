@@ -1,18 +1,30 @@
-"""Generated code suits the systems that we cannot run, and a crowded address space on this one."""
+"""What other systems need, checked on this one: Windows, Macs, Colab and old GPUs."""
 
+import io
+import shutil
 import struct
 import sys
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
-from support import run_in_child
+from support import (
+    assert_same,
+    elementwise,
+    needs_c_compiler,
+    needs_nvrtc,
+    run_in_child,
+    vector_add,
+)
 
 import intrinlab as il
-from intrinlab import te
+from intrinlab import te, tir
 from intrinlab.backends.llvm.statements import write_module
 from intrinlab.emulator import processor
+from intrinlab.llvm import machine as llvm_machine
 from intrinlab.llvm.machine import Machine, Module
 from intrinlab.passes.flatten import flatten
-from intrinlab.runtime import shim, threads
+from intrinlab.runtime import c_compiler, devices, externs, shim, threads
 from intrinlab.runtime.binding import Signature
 
 WINDOWS = Machine("x86_64-pc-windows-msvc", "x86-64", "")
@@ -68,6 +80,108 @@ def test_code_for_apple_silicon(source_for, symbol):
 @pytest.mark.parametrize(("machine", "spin"), [(WINDOWS, "pause"), (APPLE, "isb")])
 def test_the_pool_spins_with_the_processors_own_instruction(machine, spin):
     assert spin in Module(threads.pool_source(machine), machine).assembly().split()
+
+
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [("fp asimd", set()), ("asimd asimddp", {"dotprod"}), ("asimddp i8mm", {"dotprod", "i8mm"})],
+)
+def test_an_arm_chip_with_no_name_has_what_linux_lists(listed, expected, monkeypatch):
+    cpuinfo = f"Features\t: {listed}\nCPU implementer\t: 0x61\nCPU part\t: 0x000\n"
+    as_in_docker_on_a_mac = SimpleNamespace(
+        get_process_triple=lambda: "aarch64-unknown-linux-gnu",
+        get_host_cpu_name=lambda: "generic",
+        get_host_cpu_features=lambda: SimpleNamespace(flatten=lambda: "+neon,-sve"),
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(llvm_machine, "llvm", as_in_docker_on_a_mac)
+        patch.setattr(llvm_machine, "open", lambda _: io.StringIO(cpuinfo), raising=False)
+        machine = llvm_machine.host.__wrapped__()
+    assert llvm_machine.features_present(machine, ["dotprod", "i8mm"]) == expected
+
+
+def test_the_functions_that_windows_has_only_in_a_header(monkeypatch):
+    monkeypatch.setattr(externs, "address_in_process", lambda name: None)
+    x, y, n = np.float32([-3, 5e30, 0.1]), np.float32([4, 12e30, 0]), np.int32([2, -200, -140])
+
+    def run(name, *arrays):
+        return elementwise(lambda *args: tir.call_pure_extern("float32", name, *args), *arrays)
+
+    assert_same(run("fabsf", x), np.abs(x))
+    assert_same(run("ldexpf", x, n), np.ldexp(x, n))
+    np.testing.assert_allclose(run("hypotf", x, y), [5, 13e30, 0.1], 1e-6)
+    power = tir.decl_buffer((1,), "int32")
+    call = tir.call_extern("float32", "frexpf", tir.const(48, "float32"), power.access_ptr("w"))
+    il.build(tir.Evaluate(call), [power])(out := np.zeros(1, "int32"))
+    assert out == 6
+
+
+@pytest.mark.parametrize(
+    ("system", "setting", "words"),
+    [("win32", r"C:\mingw\bin\gcc.exe -m64", [r"C:\mingw\bin\gcc.exe", "-m64"]),
+     ("win32", r'"C:\Program Files\gcc.exe" -m64', [r"C:\Program Files\gcc.exe", "-m64"]),
+     ("win32", "", ["gcc"]), ("linux", " ", ["cc"]),
+     ("linux", r"/my\ tools/gcc -DA=#", ["/my tools/gcc", "-DA=#"])],
+)  # fmt: skip
+def test_the_words_of_cc(system, setting, words, monkeypatch):
+    monkeypatch.setattr(c_compiler, "sys", SimpleNamespace(platform=system))
+    monkeypatch.setenv("CC", setting)
+    assert c_compiler._compiler() == words
+
+
+def test_a_malformed_cc_is_named(monkeypatch):
+    monkeypatch.setenv("CC", '"gcc')
+    with pytest.raises(il.CompileError, match="CC is malformed"):
+        vector_add(target="c")
+
+
+@needs_c_compiler
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in is a shell script")
+def test_a_compiler_that_names_its_output_as_mingw_does(tmp_path, monkeypatch):
+    mingw = tmp_path / r"Program Files\gcc"
+    mingw.write_text(f"""#!/bin/sh
+        {shutil.which("cc")} "$@" || exit
+        for output; do :; done
+        case $output in *.*) ;; *) mv $output $output.exe ;; esac
+    """)
+    mingw.chmod(0o755)
+    monkeypatch.setenv("CC", str(mingw))
+    vector_add(target="c")([1, 2], [3, 4], out := np.zeros(2, "float32"))
+    assert out.tolist() == [4, 6]
+
+
+@needs_nvrtc
+@pytest.mark.parametrize(
+    ("core", "driver", "nvrtc", "gpu", "reason"),
+    [("0.3.2", 12, 12, "75", r'cuda-core 0.3.2 is too old: run `pip install "cuda-core\[cu12\]>='),
+     ("0.7.0", 13, 13, "75", r'cuda-core 0.7.0 is too old: run `pip install "cuda-core\[cu13\]>='),
+     ("1.3.1", 12, 13, "75", r"the driver is older than CUDA 13.*\[cu12\]"),
+     ("1.3.1", 13, 13, "70", r"is sm_70, and NVRTC 13 compiles for sm_75 to sm_90.*\[cu12\]"),
+     ("1.3.1", 13, 12, "120", "is sm_120.*upgrade NVRTC"),
+     ("1.3.1", 13, 12, "70", None), ("1.10.0", 13, 13, "75", None)],
+)  # fmt: skip
+def test_a_gpu_is_used_only_if_the_tools_suit_it(core, driver, nvrtc, gpu, reason, monkeypatch):
+    from intrinlab.runtime import cuda
+
+    archs = {12: [50, 70, 75, 90], 13: [75, 90]}[nvrtc]
+    monkeypatch.setattr(cuda.core, "__version__", core)
+    monkeypatch.setattr(cuda.core, "Device", lambda: SimpleNamespace(arch=gpu))
+    monkeypatch.setattr(cuda, "CUDADevice", lambda _: "the device")
+    monkeypatch.setattr(cuda.driver, "CUDA_VERSION", 1000 * nvrtc + 90)
+    monkeypatch.setattr(cuda.driver, "cuDriverGetVersion", lambda: (0, 1000 * driver + 40))
+    monkeypatch.setattr(cuda.nvrtc, "nvrtcVersion", lambda: (0, nvrtc, 8))
+    monkeypatch.setattr(cuda.nvrtc, "nvrtcGetSupportedArchs", lambda: (0, archs))
+    monkeypatch.setattr(devices, "_open", devices._open.__wrapped__)
+    monkeypatch.setattr(devices, "_openers", {})
+    assert devices.find_device("cuda") == (None if reason else "the device")
+    if reason:
+        monkeypatch.setitem(vars(il.Target("cuda")), "runs_here", False)
+        A = te.placeholder((1,))
+        B = te.compute((1,), lambda i: A[i])
+        s = te.create_schedule(B.op)
+        s[B].bind(B.op.axis[0], te.thread_axis("threadIdx.x"))
+        with pytest.warns(UserWarning, match=f"no cuda device here .*{reason}"):
+            assert il.build(s, [A, B], "cuda").engine == "interpreter"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it relies on the order of Linux's mappings")
