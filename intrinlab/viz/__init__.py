@@ -2,14 +2,16 @@
 
 from intrinlab.viz.exercises import exercise
 from intrinlab.viz.hot_loop import assembly
+from intrinlab.viz.knobs import try_it
 from intrinlab.viz.lane_diagram import lanes
 from intrinlab.viz.lane_explorer import explorer
 from intrinlab.viz.listings import diff, source
+from intrinlab.viz.photographs import photograph
 from intrinlab.viz.plots import speedups
 from intrinlab.viz.tables import machine, rules
 from intrinlab.viz.vector_rows import vectors
 
 __all__ = [
-    "assembly", "diff", "exercise", "explorer", "lanes", "machine", "rules", "source", "speedups",
-    "vectors",
+    "assembly", "diff", "exercise", "explorer", "lanes", "machine", "photograph", "rules",
+    "source", "speedups", "try_it", "vectors",
 ]  # fmt: skip

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import base64
+import io
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -49,6 +52,34 @@ class Drawing:
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         # In a notebook that was saved elsewhere, JupyterLab refuses SVG but shows an <img> of it.
         return {"text/plain": self.text, "image/svg+xml": self.svg, "text/html": self.html}
+
+
+def as_view(thing: Any) -> View:
+    """Whatever a notebook would show, as text and HTML."""
+    if isinstance(thing, View | Drawing):
+        return View(thing.text, thing.html)
+    if hasattr(thing, "savefig"):
+        image = io.BytesIO()
+        thing.savefig(image, format="png", bbox_inches="tight")
+        if pyplot := sys.modules.get("matplotlib.pyplot"):
+            pyplot.close(thing)  # or the notebook would show it again when the cell ends
+        return View(repr(thing), _image(image.getvalue(), "A figure"))
+    text = thing if isinstance(thing, str) else repr(thing)
+    if hasattr(thing, "_repr_html_") and (html := thing._repr_html_()):
+        return View(text, html)
+    if hasattr(thing, "_repr_png_") and (png := thing._repr_png_()):
+        return View(text, _image(png, text))
+    return View(text, code_block(escape(text)))
+
+
+def _image(png: bytes, description: str) -> str:
+    source = "data:image/png;base64," + base64.b64encode(png).decode()
+    return f'<div><img src="{source}" alt="{escape(description)}" style="max-width:100%"/></div>'
+
+
+def message(text: str, colour: str) -> View:
+    style = f"background:{colour};color:inherit;padding:8px;white-space:pre-wrap"
+    return View(text, f'<pre style="{style}">{escape(text)}</pre>')
 
 
 def code_block(markup: str) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from intrinlab import tir
 from intrinlab.bench.checking import arrays_in, check_tolerance, first_difference, unwritten
 from intrinlab.errors import check_type
 from intrinlab.viz.assembly_loops import clean, mnemonics
-from intrinlab.viz.display import GREEN, GREY, RED, View
+from intrinlab.viz.display import GREEN, GREY, RED, View, message
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,5 +78,4 @@ def _missing_instruction(ran: list[il.Kernel], mnemonic: str) -> str | None:
 
 
 def _verdict(text: str, colour: str) -> Verdict:
-    style = f"background:{colour};color:inherit;padding:8px;white-space:pre-wrap"
-    return Verdict(text, f'<pre style="{style}">{escape(text)}</pre>', colour == GREEN)
+    return Verdict(text, message(text, colour).html, colour == GREEN)
