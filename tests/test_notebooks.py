@@ -1,48 +1,31 @@
-"""Every lesson runs, and reads well as it is committed."""
+"""Every lesson reads well as it is committed. `lessons/test_playing.py` runs them."""
 
 import ast
 import json
-import os
 import re
-import sys
-from pathlib import Path
+from urllib.parse import unquote
 
 import nbformat
-import papermill
 import pytest
-from support import run_in_child
+from lessons.reading import LESSONS, code_cells, knob_functions, read, statements, tagged
+from lessons.rebinding import rebound_names
+from lessons.wrong_answer_cells import wrong_answers
 
-LESSONS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 MACHINE_PATH = re.compile(
     r"(?<![\w./<-])/(?:home|Users|root|tmp|private|var|usr|opt|mnt|work\w*)/\S*"
     r"|\b[A-Z]:\\(?:Users|Windows|Program Files)\S*"
     r"|site-packages"
 )
-TOOL = re.compile(r"opencl|cuda|export_library|(build|target)\b.*\"c\"")
-# Running each cell twice doubles a lesson's time, so without this only the first two lessons do.
-REPEAT_ALL = bool(os.environ.get("INTRINLAB_REPEAT_CELLS"))
+LINK = re.compile(r"\]\((?!\w+:)([^)\s]+)\)")
 
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
-
-
-def read(path):
-    return nbformat.read(path, as_version=4)
-
-
-def code_cells(notebook):
-    return [cell for cell in notebook.cells if cell.cell_type == "code"]
-
-
-def tagged(notebook, tag):
-    return [cell for cell in code_cells(notebook) if tag in cell.metadata.get("tags", [])]
+each_converted_lesson = pytest.mark.parametrize(
+    "path", [path for path in LESSONS if knob_functions(read(path))], ids=lambda path: path.stem
+)
 
 
 def outputs(notebook):
     return [output for cell in code_cells(notebook) for output in cell.outputs]
-
-
-def uses_tools(path):
-    return any(TOOL.search(cell.source) for cell in code_cells(read(path)))
 
 
 def readable_text(notebook):
@@ -55,75 +38,8 @@ def readable_text(notebook):
                 yield str(content)
 
 
-@pytest.fixture
-def kernel_name(tmp_path, monkeypatch):
-    """A kernel of this interpreter, since the "python3" kernel may be another environment's."""
-    name = "lessons-under-test"
-    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    folder = tmp_path / "kernels" / name
-    folder.mkdir(parents=True)
-    spec = {"argv": argv, "display_name": name, "language": "python"}
-    (folder / "kernel.json").write_text(json.dumps(spec))
-    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path), prepend=os.pathsep)
-    return name
-
-
 def test_there_are_lessons():
     assert LESSONS
-
-
-def run(notebook, kernel_name, folder):
-    return papermill.execute_notebook(
-        notebook,
-        folder / "executed.ipynb",
-        parameters={"quick": True},
-        kernel_name=kernel_name,
-        cwd=folder,
-        progress_bar=False,
-        request_save_on_cell_execute=False,
-        execution_timeout=600,
-    )
-
-
-def with_each_cell_twice(notebook):
-    cells = []
-    for cell in notebook.cells:
-        cells.append(cell)
-        if cell.cell_type == "code" and cell not in tagged(notebook, "parameters"):
-            cells.append(nbformat.v4.new_code_cell(cell.source))
-    notebook.cells = cells
-    return notebook
-
-
-@pytest.fixture
-def classroom(tmp_path, monkeypatch):
-    """No make, C compiler, OpenCL driver or GPU can be found."""
-    (nothing := tmp_path / "nothing").mkdir()
-    monkeypatch.setenv("PATH", str(nothing))
-    monkeypatch.setenv("OCL_ICD_VENDORS", str(nothing))
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.delenv("CC", raising=False)
-
-
-def test_the_classroom_has_no_tools(classroom):
-    code = """
-    import shutil
-    print(shutil.which("cc"), shutil.which("make"), il.Target("opencl").runs_here)
-    """
-    assert run_in_child(code) == "None None False\n"
-
-
-@each_lesson
-def test_lesson_runs_in_a_classroom(path, classroom, kernel_name, tmp_path):
-    notebook = read(path)
-    is_repeated = REPEAT_ALL or path in LESSONS[:2]
-    run(with_each_cell_twice(notebook) if is_repeated else notebook, kernel_name, tmp_path)
-
-
-@pytest.mark.parametrize("path", [*filter(uses_tools, LESSONS)], ids=lambda path: path.stem)
-def test_lesson_runs_with_this_machines_tools(path, kernel_name, tmp_path):
-    notebook = read(path)
-    run(with_each_cell_twice(notebook) if REPEAT_ALL else notebook, kernel_name, tmp_path)
 
 
 @each_lesson
@@ -170,3 +86,71 @@ def test_solutions_are_folded_and_checked(path):
     for cell in solutions:
         assert cell.metadata.get("jupyter", {}).get("source_hidden")
         assert "assert " in cell.source
+
+
+@each_converted_lesson
+def test_has_knobs_and_saves_no_widget_state(path):
+    notebook = read(path)
+    assert knob_functions(notebook)
+    assert "widgets" not in notebook.metadata, "saved widgets come back as knobs that do nothing"
+
+
+@each_converted_lesson
+def test_each_assert_has_a_message(path):
+    notebook = read(path)
+    solutions = tagged(notebook, "solution")
+    bare = [
+        ast.unparse(node)
+        for cell in code_cells(notebook)
+        for statement in statements(cell)
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Assert) and node.msg is None and cell not in solutions
+    ]
+    assert not bare
+
+
+@each_converted_lesson
+def test_a_name_that_cells_share_has_one_meaning(path):
+    assert not rebound_names(code_cells(read(path)))
+
+
+def test_rebound_names_are_found():
+    def rebound(*sources):
+        return set(rebound_names([nbformat.v4.new_code_cell(source) for source in sources]))
+
+    assert rebound("x = 1", "print(x)", "for x in []: pass") == {"x"}
+    assert rebound("x = 1", "x = x + 1") == rebound("x = 1", "x += 1") == {"x"}
+    assert rebound("x = 1\ndef f(): return x", "x = 2") == {"x"}
+    assert not rebound("x = 1\nprint(x)", "for x in []: print(x)", "[x for x in []]")
+    assert not rebound("x = 1", "def f(x): return x", "print(x)")
+
+
+@each_converted_lesson
+def test_each_exercise_has_a_wrong_answer(path):
+    count = len(tagged(read(path), "solution"))
+    assert {answer.number for answer in wrong_answers(path)} == set(range(1, count + 1))
+
+
+def links(path):
+    prose = [cell.source for cell in read(path).cells if cell.cell_type == "markdown"]
+    return [unquote(link) for text in prose for link in LINK.findall(text)]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@each_lesson
+def test_links_resolve(path):
+    for link in links(path):
+        name, _, anchor = link.partition("#")
+        page = path.parent / name
+        assert page.exists(), link
+        if anchor and page.suffix == ".md":
+            assert anchor in anchors(page), link
+
+
+@each_converted_lesson
+def test_links_to_the_manual(path):
+    assert any("docs/" in link for link in links(path))
