@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,23 +35,30 @@ def unwritten(expected: np.ndarray) -> np.ndarray:
 
 
 def first_difference(
-    got: list[np.ndarray], expected: list[np.ndarray], tolerance: float | None
+    got: list[np.ndarray],
+    expected: list[np.ndarray],
+    tolerance: float | None,
+    show: Callable[[Any], str] = str,
+    explain: Callable[[Any], str] | None = None,
 ) -> str | None:
     """Describe the first wrong element, or return None if there is none."""
     if len(got) != len(expected):
         return f"it has {len(got)} arrays, expected {len(expected)}"
     for position, (actual, wanted) in enumerate(zip(got, expected, strict=True)):
-        which = f"in array {position}, " * (len(got) > 1)
+        which = f"in array {position}, " if len(got) > 1 else ""
         if actual.shape != wanted.shape:
             return f"{which}the shape is {actual.shape}, expected {wanted.shape}"
         wrong = ~_agree(actual, wanted, tolerance)
         if wrong.any():
-            index = np.unravel_index(np.argmax(wrong), wrong.shape)
-            place = f"index [{', '.join(map(str, index))}]" if index else "the value"
-            return (
-                f"{which}{place} is {actual[index]!s}, expected {wanted[index]!s} "
+            index = tuple(map(int, np.unravel_index(np.argmax(wrong), wrong.shape)))
+            place = f"index {list(index)}" if index else "the value"
+            text = (
+                f"{which}{place} is {show(actual[index])}, expected {show(wanted[index])} "
                 f"({wrong.sum():,} of {wrong.size:,} wrong)"
             )
+            if explain is not None:
+                text += f"\n{explain(index[0] if len(index) == 1 else index)}"
+            return text
     return None
 
 

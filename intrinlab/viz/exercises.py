@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 import intrinlab as il
 from intrinlab import tir
 from intrinlab.bench.checking import arrays_in, check_tolerance, first_difference, unwritten
-from intrinlab.errors import check_type
+from intrinlab.errors import check_choice, check_type
 from intrinlab.viz.assembly_loops import clean, mnemonics
 from intrinlab.viz.display import GREEN, GREY, RED, View, message
 
@@ -25,31 +27,73 @@ class Verdict(View):
         return self.passed
 
 
+def _as_bytes(value: np.generic) -> str:
+    return f"the bytes {list(value.tobytes())}"
+
+
+def _as_hex(value: np.generic) -> str:
+    return f"0x{value.tobytes()[::-1].hex()}"
+
+
+def _as_bits(value: np.generic) -> str:
+    return "0b" + "_".join(f"{byte:08b}" for byte in value.tobytes()[::-1])
+
+
+_NOTATIONS = {"bytes": _as_bytes, "hex": _as_hex, "bits": _as_bits}
+
+
 def exercise(
-    answer: Any, expected: Any, *args: Any, uses: str | None = None, tolerance: float | None = None
+    answer: Any,
+    expected: Any,
+    *args: Any,
+    uses: str | None = None,
+    tolerance: float | None = None,
+    requires: Mapping[str, bool | Callable[[il.Kernel], bool]] | None = None,
+    show: str | Callable[[Any], str] | None = None,
+    explain: Callable[[Any], str] | None = None,
 ) -> Verdict:
-    """Hold an answer against `expected`, and name the first element that is wrong.
+    """Hold an answer against `expected`. The verdict is true, or names what is wrong.
 
     `answer` is an array, a function to call with `args`, a kernel to call with `args` and a fresh
-    output, or None while unsolved. `uses` is a mnemonic that the kernels it runs must contain.
+    output, or None while unsolved. Floats must agree within the relative `tolerance`.
+
+    `show` writes a wrong value as "bytes", "hex" or "bits", or is a function that writes it.
+    `explain` takes the first wrong index, and returns a line to add.
+
+    Right values may not be enough. `uses` is a regular expression for a mnemonic in a kernel that
+    the answer runs. `requires` maps complaints to the conditions that avoid them, each a bool or a
+    function of the last kernel that ran.
+
+    >>> viz.exercise(np.uint16([7, 513]), np.uint16([7, 258]), show="bytes")
+    ✗ Not yet: index [1] is the bytes [1, 2], expected the bytes [2, 1] (1 of 2 wrong)
     """
     wanted = arrays_in("expected", expected)
     check_type("uses", uses, str | None, "a mnemonic")
+    check_type("requires", requires, Mapping | None, "a dict from complaints to conditions")
+    check_type("explain", explain, Callable | None, "a function of an index")
     check_tolerance(tolerance)
+    if show is not None and not callable(show):
+        check_choice("show", show, _NOTATIONS)
+        show = _NOTATIONS[show]
+    try:
+        pattern = re.compile(uses or "")
+    except re.error as error:
+        raise il.ArgumentValueError(f"uses is not a regular expression: {error}") from None
+
     try:
         with il.record() as ran:
             result = _run(answer, args, wanted)
         if result is None or result is ...:
-            returned = " The function returned None." * callable(answer)
+            returned = " The function returned None." if callable(answer) else ""
             return _verdict(f"Not solved yet.{returned} Fill in the answer and run again.", GREY)
-        problem = first_difference(arrays_in("the answer", result), wanted, tolerance)
-        if problem is None and uses is not None:
-            problem = _missing_instruction(ran, uses)
+        got = arrays_in("the answer", result)
+        if problem := first_difference(got, wanted, tolerance, show or str, explain):
+            raise il.Error(problem)
+        praise = f", and it uses {_find_mnemonic(ran, pattern)}" if uses else ""
+        _check_conditions(ran, requires or {})
     except il.Error as error:
-        problem = str(error)
-    if problem is not None:
-        return _verdict(f"✗ Not yet: {problem}", RED)
-    return _verdict(f"✓ Correct, and it uses {uses}." if uses else "✓ Correct.", GREEN)
+        return _verdict(f"✗ Not yet: {error}", RED)
+    return _verdict(f"✓ Correct{praise}.", GREEN)
 
 
 def _run(answer: Any, args: tuple[Any, ...], wanted: list[np.ndarray]) -> Any:
@@ -68,13 +112,24 @@ def _fresh_output(param: tir.Buffer | tir.Var, expected: np.ndarray) -> np.ndarr
         return unwritten(expected.astype(param.dtype.numpy, order="C"))
 
 
-def _missing_instruction(ran: list[il.Kernel], mnemonic: str) -> str | None:
+def _find_mnemonic(ran: list[il.Kernel], wanted: re.Pattern[str]) -> str:
     if not ran:
-        return f"the values are right, but no kernel ran, so nothing used {mnemonic}"
-    found = (name for kernel in ran for name in mnemonics(clean(kernel.get_source("asm"))))
-    if any(mnemonic in name for name in found):
-        return None
-    return f"the values are right, but the assembly has no {mnemonic}: look with viz.assembly"
+        raise il.Error(f"the values are right, but no kernel ran, so nothing used {wanted.pattern}")
+    for kernel in ran:
+        for name in mnemonics(clean(kernel.get_source("asm"))):
+            if wanted.search(name):
+                return name
+    raise il.Error(
+        f"the values are right, but the assembly has no {wanted.pattern}: look with viz.assembly"
+    )
+
+
+def _check_conditions(ran: list[il.Kernel], conditions: Mapping[str, Any]) -> None:
+    for complaint, condition in conditions.items():
+        if callable(condition) and not ran:
+            raise il.Error("the values are right, but no kernel ran")
+        if not (condition(ran[-1]) if callable(condition) else condition):
+            raise il.Error(f"the values are right, but {complaint}")
 
 
 def _verdict(text: str, colour: str) -> Verdict:

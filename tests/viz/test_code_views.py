@@ -119,3 +119,23 @@ def test_exercises():
     }
     for message, verdict in failures.items():
         assert not verdict and message in verdict
+
+
+def test_right_values_may_not_be_enough():
+    x = np.arange(8, dtype="float32")
+    scalar, vector = (il.build(*squares(lanes)) for lanes in (None, 4))
+    requires = {"nothing is vectorized": lambda kernel: "ramp" in repr(kernel.lowered)}
+    assert viz.exercise(vector, x * x, x, requires=requires, uses=r"^[vf]?mul")
+    assert "but nothing is vectorized" in viz.exercise(scalar, x * x, x, requires=requires)
+    assert "no kernel ran" in viz.exercise(np.square, x * x, x, requires=requires)
+    assert not viz.exercise(x, x, requires={"it is not so": np.False_})
+    with pytest.raises(il.Error, match="uses is not a regular expression"):
+        viz.exercise(x, x, uses="(")
+
+
+def test_a_wrong_value_is_written_as_the_lesson_asks():
+    got, wanted = np.int16([0, -2]), np.array([0, 258], ">i2")
+    assert "is 0xfffe, expected 0x0102" in viz.exercise(got, wanted, show="hex")
+    assert "expected 0b00000001_00000010" in viz.exercise(got, wanted, show="bits")
+    assert "expected (1, 2)" in viz.exercise(got, wanted, show=lambda x: divmod(int(x), 256))
+    assert "\nlane 1" in viz.exercise(got, wanted, explain=lambda index: f"lane {index}")
