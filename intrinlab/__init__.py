@@ -28,6 +28,7 @@ from intrinlab.rules.registry import Rule, register_intrin_lowering
 from intrinlab.runtime.arrays import aligned_empty, as_array, as_output
 from intrinlab.runtime.kernel import Kernel, record
 from intrinlab.runtime.library import load_module
+from intrinlab.runtime.prepared import prepared
 from intrinlab.runtime.threads import get_num_threads, set_num_threads
 from intrinlab.target import Target
 
@@ -38,7 +39,7 @@ __all__ = [  # noqa: RUF022
     "lower", "build", "Lowered", "Kernel", "Target", "ENGINES", "record", "cached",
     "defop", "Operator", "load_module", "check", "Report", "Counterexample",
     "register_intrin_lowering", "Rule", "get_num_threads", "set_num_threads",
-    "as_array", "as_output", "aligned_empty",
+    "as_array", "as_output", "aligned_empty", "prepared",
     "Error", "ArgumentTypeError", "ArgumentValueError", "ScheduleError", "CompileError",
     "KernelError", "RaceError",
 ]  # fmt: skip

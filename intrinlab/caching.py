@@ -16,9 +16,10 @@ _caches: weakref.WeakSet[Any] = weakref.WeakSet()
 def cached(make_kernel: Callable[..., T]) -> Callable[..., T]:
     """Remember what `make_kernel` returns for each set of arguments, which must be hashable.
 
-    Registering or removing a lowering rule or an instruction empties every such cache.
+    Arguments of different types, such as 1 and 1.0, are different. Registering or removing a
+    lowering rule or an instruction empties every such cache.
     """
-    cache = functools.lru_cache(_MOST_ENTRIES)(make_kernel)
+    cache = functools.lru_cache(_MOST_ENTRIES, typed=True)(make_kernel)
     _caches.add(cache)
     return cache
 

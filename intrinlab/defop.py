@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +20,8 @@ from intrinlab.errors import (
     check_type,
 )
 from intrinlab.limits import deep_recursion
-from intrinlab.runtime.arrays import as_array, as_output
-from intrinlab.runtime.kernel import Kernel
+from intrinlab.runtime.arrays import as_array
+from intrinlab.runtime.prepared import prepared
 from intrinlab.target import Target
 from intrinlab.te.tensor import ComputeOp, ExternOp
 from intrinlab.te.to_loops import schedule_to_loops
@@ -30,14 +30,6 @@ from intrinlab.tir.rewrite import find, rebuild, replace_variables, rewrite
 from intrinlab.tir.stmt import NOTHING
 
 _MOST_INPUTS_SPECIALIZED = 3
-
-
-class _Plan(NamedTuple):
-    """All that depends only on dtypes and shapes, so that a repeated call need not work it out."""
-
-    kernel: Kernel
-    result: tuple[Any, tuple[int, ...]]  # its dtype and shape
-    strides: list[int]
 
 
 def defop(
@@ -94,11 +86,13 @@ class Operator:
         define: Callable[..., Any],
     ) -> None:
         check_type("the decorated object", define, Callable, "a function of (dtype, ndim, target)")
-        self.name, self.dtypes, self.ranks, self.targets = name, dtypes, ranks, targets
-        self._broadcasts, self._mixes, self._define = broadcasts, mixes, define
-        self._specialize, self._plan = cached(self._compile), cached(self._make_plan)
-        self._checked, self.__doc__ = checked, define.__doc__
-        self.__name__ = name
+        self.name = self.__name__ = name
+        self.__doc__ = define.__doc__
+        self.dtypes, self.ranks, self.targets = dtypes, ranks, targets
+        self._broadcasts, self._mixes, self._checked = broadcasts, mixes, checked
+        self._define = define
+        self._specialize = cached(self._compile)
+        self._call = prepared(self._convert, self._prepare)
 
     def __repr__(self) -> str:
         return f"<operator {self.name} for {', '.join(self.dtypes)}>"
@@ -106,55 +100,39 @@ class Operator:
     def __call__(
         self, *args: Any, out: Any = None, target: str | Target = "native", engine: str = "auto"
     ) -> np.ndarray:
-        if not type(target) is type(engine) is str:  # fit to be a cache's key
-            target = Target(target)
-            check_choice("engine", engine, ENGINES)
-        forms: tuple[Any, ...] = ()
-        for x in (*args, out):
-            if type(x) is not np.ndarray or not x.flags.c_contiguous:
-                break
-            forms += ((x.dtype, x.shape),)
-        else:
-            # The kernel checks the rest sooner than we can.
-            if args and (plan := self._plan(forms[:-1], target, engine)).result == forms[-1]:
-                return self._run(plan, args, out)
-        held = {f"input {number}": arg for number, arg in enumerate(args, 1)}
+        return self._call((out, *args), target, engine)
+
+    def _convert(self, *args: Any) -> dict[str, np.ndarray]:
+        *inputs, _target, _engine = args
+        held = {f"input {number}": x for number, x in enumerate(inputs, 1)}
         if not held:
             raise ArgumentTypeError(f"{self.name} needs at least one input")
         # A list or a number has no dtype of its own, so it takes that of an array beside it.
-        typed = (as_array(x, arg).dtype for x, arg in held.items() if hasattr(arg, "dtype"))
+        typed = (as_array(name, x).dtype for name, x in held.items() if hasattr(x, "dtype"))
         common = None if self._mixes else next(typed, None)
-        arrays = [as_array(name, arg, common) for name, arg in held.items()]
-        plan = self._plan(tuple([(x.dtype, x.shape) for x in arrays]), target, engine)
-        dtype, shape = plan.result
-        if out is None:
-            result = np.empty(shape, dtype)
-        else:
-            result = as_output("out", out, dtype, shape, **held)
-        return self._run(plan, arrays, result)
+        return {name: as_array(name, x, common) for name, x in held.items()}
 
-    def _run(self, plan: _Plan, arrays: Sequence[np.ndarray], result: np.ndarray) -> np.ndarray:
-        if self._broadcasts:
-            flat = map(np.ndarray.ravel, arrays)
-            plan.kernel(*flat, *plan.strides, result if result.ndim else result[None])
-        else:
-            plan.kernel(*arrays, result)
-        return result
-
-    def _make_plan(self, arrays: tuple[Any, ...], target: str | Target, engine: str) -> _Plan:
+    def _prepare(self, *args: Any) -> tuple[Any, tuple[int, ...], Callable[..., None]]:
+        *forms, target, engine = args
         check_choice("engine", engine, ENGINES)
-        dtypes, shapes = zip(*arrays, strict=True)
-        self._check_listed("rank", ndim := max(map(len, shapes)), self.ranks)
+        dtypes, shapes = zip(*forms, strict=True)
+        ndim = max(map(len, shapes))
+        self._check_listed("rank", ndim, self.ranks)
         if self._broadcasts:
             ndim = max(ndim, 1)  # a GPU needs an axis to bind
         kernel, inputs, output = self._specialize(dtypes, ndim, Target(target), engine)
         if not self._broadcasts:
-            return _Plan(kernel, (output.dtype.numpy, _output_shape(inputs, shapes, output)), [])
-        shape = broadcast_shape({f"input {n}": x for n, x in enumerate(shapes, 1)})
+            shape = _output_shape(inputs, shapes, output)
+            return output.dtype.numpy, shape, lambda out, *arrays: kernel(*arrays, out)
+        shape = _broadcast_shape({f"input {n}": x for n, x in enumerate(shapes, 1)})
         if _output_shape([output], [shape or (1,)], output) != (shape or (1,)):
             raise ArgumentValueError(f"the inputs broadcast to {shape}, which `{output}` cannot be")
         strides = [stride for each in shapes for stride in _strides(each, ndim)]
-        return _Plan(kernel, (output.dtype.numpy, shape), strides)
+
+        def run(out: np.ndarray, *arrays: np.ndarray) -> None:
+            kernel(*map(np.ndarray.ravel, arrays), *strides, out if shape else out[None])
+
+        return output.dtype.numpy, shape, run
 
     def _check_listed(self, label: str, value: Any, listed: tuple[Any, ...] | None) -> None:
         if listed is not None and value not in listed:
@@ -187,7 +165,7 @@ class Operator:
         return kernel, inputs, output
 
 
-def broadcast_shape(shapes: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
+def _broadcast_shape(shapes: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
     sizes = []
     for along in itertools.zip_longest(*(shape[::-1] for shape in shapes.values()), fillvalue=1):
         if len(others := set(along) - {1}) > 1:

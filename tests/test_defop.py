@@ -80,7 +80,7 @@ x = np.ones((2, 3), "float32")
         ((x, x.T), {}, r"input 1 of shape \(2, 3\) and input 2 of shape \(3, 2\) cannot be"),
         ((x,), {}, "takes 2 inputs, not 1"),
         ((x, x), {"out": x[::-1]}, "out overlaps input 1"),
-        ((x, x), {"out": x}, "C overlaps A"),
+        ((x, x), {"out": x}, "out overlaps input 1"),
         ((x, x), {"out": np.ones((2, 3))}, "out must have dtype float32"),
     ],
 )

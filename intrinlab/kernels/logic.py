@@ -5,7 +5,6 @@ Each `_scalar` form compares with one number, after converting the element to fl
 
 from __future__ import annotations
 
-import functools
 import math
 import numbers
 from collections.abc import Callable
@@ -14,10 +13,8 @@ from typing import Any
 import numpy as np
 
 import intrinlab as il
-from intrinlab.defop import broadcast_shape
 from intrinlab.errors import check_type
 from intrinlab.kernels.logic_operators import OPERATORS
-from intrinlab.kernels.results import Result
 
 __all__ = [  # noqa: RUF022
     "equal", "not_equal", "greater", "less", "greater_equal", "less_equal",
@@ -32,21 +29,25 @@ _RANK = 5  # every shape is brought to this rank if it can be, so that one kerne
 _SHORT_ROW, _LONG_ROW = 128, 2048
 
 
-@functools.lru_cache(256)
 def _coalesce(a: Shape, b: Shape) -> tuple[Shape, list[Shape]]:
     """Return the result's shape, and those of a, b and the result with as few axes as can be.
 
     Neighbouring axes are one if the same operands are broadcast along both.
     """
-    shape, merged = broadcast_shape({"a": a, "b": b}), [(1, 1, 1)]
-    padded = ((1,) * (len(shape) - len(x)) + x for x in (a, b, shape))
-    for sizes in zip(*padded, strict=True):
-        is_alike = all((x == 1) == (y == 1) for x, y in zip(sizes, merged[-1], strict=True))
-        if is_alike or 1 in (sizes[2], merged[-1][2]):
-            x, y, z = (new * old for new, old in zip(sizes, merged.pop(), strict=True))
-            sizes = x, y, z
-        merged.append(sizes)
-    return shape, list(zip(*[(1, 1, 1)] * (_RANK - len(merged)), *merged, strict=True))
+    shape = []
+    merged = [(1, 1, 1)]
+    for x, y in zip((1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b, strict=True):
+        if x != y and 1 not in (x, y):
+            raise il.ArgumentValueError(
+                f"a of shape {a} and b of shape {b} cannot be broadcast together"
+            )
+        shape.append(z := y if x == 1 else x)
+        last_x, last_y, last_z = merged[-1]
+        if 1 in (z, last_z) or (x == 1, y == 1) == (last_x == 1, last_y == 1):
+            merged[-1] = last_x * x, last_y * y, last_z * z
+        else:
+            merged.append((x, y, z))
+    return tuple(shape), list(zip(*[(1, 1, 1)] * (_RANK - len(merged)), *merged, strict=True))
 
 
 def _typed(name: str, value: Any, other: Any, is_logical: bool) -> np.ndarray:
@@ -72,22 +73,25 @@ def _as_float(name: str, value: Any) -> float:
         raise il.ArgumentValueError(f"{name} is too large for a float") from None
 
 
-def _apply(name: str, a: Any, b: Any, out: Any, target: Any, engine: str) -> np.ndarray:
+def _convert(a: Any, b: Any, name: str, *options: Any) -> dict[str, np.ndarray]:
     x = a if type(a) in (int, float) else il.as_array("a", a)
     y = b if type(b) in (int, float) else il.as_array("b", b)
-    if not type(x) is type(y) is np.ndarray:
-        x, y = _typed("a", x, y, "logical" in name), _typed("b", y, x, "logical" in name)
-    shape, shapes = _coalesce(x.shape, y.shape)
-    is_plain = type(out) is np.ndarray and out.shape == shape and out.flags.c_contiguous
-    if is_plain and x is a and y is b and shapes[2][-1] >= _SHORT_ROW:
-        x, y, z = x.reshape(shapes[0]), y.reshape(shapes[1]), out.reshape(shapes[2])
-        OPERATORS[name](x, y, out=z, target=target, engine=engine)  # which checks `out` itself
-        return out
-    result = Result(out, np.bool_, shape, a=a, b=b)
-    parts = x.reshape(shapes[0]), y.reshape(shapes[1]), result.buffer.reshape(shapes[2])
-    for x, y, z in _with_long_rows(*parts) if shapes[2][-1] < _SHORT_ROW else [parts]:
-        OPERATORS[name](x, y, out=z, target=target, engine=engine)
-    return result.finish()
+    return {"a": _typed("a", x, y, "logical" in name), "b": _typed("b", y, x, "logical" in name)}
+
+
+def _prepare(a: Any, b: Any, name: str, target: Any, engine: str) -> tuple[Any, ...]:
+    shape, (a_shape, b_shape, out_shape) = _coalesce(a.shape, b.shape)
+
+    def run(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+        parts = a.reshape(a_shape), b.reshape(b_shape), out.reshape(out_shape)
+        is_short = out_shape[-1] < _SHORT_ROW and out.size >= _LONG_ROW
+        for x, y, z in _with_long_rows(*parts) if is_short else [parts]:
+            OPERATORS[name](x, y, out=z, target=target, engine=engine)
+
+    return np.bool_, shape, run
+
+
+_apply = il.prepared(_convert, _prepare)
 
 
 def _with_long_rows(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> list[Any]:
@@ -95,10 +99,11 @@ def _with_long_rows(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> list[Any]:
     rows, length = z.shape[-2:]
     is_one_row = [v.size == length == v.shape[-1] for v in (x, y, z)]
     is_one_matrix = rows * length == z.size in (x.size, y.size)
-    if z.size < _LONG_ROW or not (is_one_matrix and any(is_one_row)):
+    if not (is_one_matrix and any(is_one_row)):
         return [(x, y, z)]
     times = max(1, _LONG_ROW // length // 32) * 32
-    cut, long = rows // times * times, (*z.shape[:-2], rows // times, times * length)
+    cut = rows // times * times
+    long = (*z.shape[:-2], rows // times, times * length)
     halves = [
         (np.tile(v, times), v) if repeats else (v[..., :cut, :].reshape(long), v[..., cut:, :])
         for v, repeats in zip((x, y, z), is_one_row, strict=True)
@@ -110,7 +115,9 @@ def _between_arrays(name: str) -> Callable[..., np.ndarray]:
     def function(
         a: Any, b: Any, *, out: Any = None, target: str | il.Target = "native", engine: str = "auto"
     ) -> np.ndarray:
-        return _apply(name, a, b, out, target, engine)
+        if type(a) is np.ndarray and type(b) in (int, float):  # as an array, it can be a repeat
+            b = _typed("b", b, a, "logical" in name)
+        return _apply((out, a, b), name, target, engine)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"What `np.{name}(a, b)` gives, for any real dtypes, with broadcasting."
@@ -128,7 +135,7 @@ def _with_scalar(name: str) -> Callable[..., np.ndarray]:
     ) -> np.ndarray:
         check_type("value", value, numbers.Real | np.bool_, "a number")
         number = np.array(_as_float("value", value))  # every dtype meets float64 in float64
-        return _apply(name, a, number, out, target, engine)
+        return _apply((out, a, number), name, target, engine)
 
     function.__name__ = function.__qualname__ = f"{name}_scalar"
     function.__doc__ = f"What `np.{name}(a.astype(np.float64), value)` gives."

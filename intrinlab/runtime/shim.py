@@ -26,8 +26,8 @@ NOT_BOUND = -1
 
 # Where the fields of NumPy's PyArrayObject lie, in words after Python's object header. They are
 # part of its C interface (ndarraytypes.h).
-_HEADER_WORDS = object.__basicsize__ // 8
-_TYPE, _DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = (_HEADER_WORDS + n for n in (-1, 0, 1, 2, 5, 6))
+HEADER_WORDS = object.__basicsize__ // 8
+_TYPE, _DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = (HEADER_WORDS + n for n in (-1, 0, 1, 2, 5, 6))
 _C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
 _METH_FASTCALL = 0x80
 
@@ -62,15 +62,20 @@ _new_built_in = ctypes.PYFUNCTYPE(
 
 def make_entry(signature: Signature, address: int) -> Callable[..., int]:
     """Return a built-in that calls the kernel at `address` and returns its status."""
-    definition, library = _compile(_ShimWriter(signature).source())
-    # The address is the built-in's `self`, and its `__module__` keeps what it runs on alive.
-    return _new_built_in(definition, address, (definition, library))
+    return load_built_in(_ShimWriter(signature).source(), "shim", tuple(_PYTHON_API), address)
+
+
+def load_built_in(source: str, name: str, imports: tuple[str, ...], self: Any) -> Any:
+    """Make a Python built-in of the function `name(self, args, count)` in some LLVM IR."""
+    definition, library = _compile(source, name, imports)
+    # Its `__module__` keeps what it runs on alive.
+    return _new_built_in(definition, self, (definition, library))
 
 
 @functools.lru_cache(256)
-def _compile(source: str) -> tuple[_MethodDef, Any]:
-    library = jit.load(machine.Module(source, machine.host()), ["shim"], python_api(_PYTHON_API))
-    return _MethodDef(b"kernel", library["shim"], _METH_FASTCALL, None), library
+def _compile(source: str, name: str, imports: tuple[str, ...]) -> tuple[_MethodDef, Any]:
+    library = jit.load(machine.Module(source, machine.host()), [name], python_api(imports))
+    return _MethodDef(name.encode(), library[name], _METH_FASTCALL, None), library
 
 
 class _ShimWriter(ExpressionWriter):
