@@ -64,7 +64,7 @@ def faults(thing):
     return missing if ">>> " in text else [*missing, "an example"]
 
 
-@pytest.mark.parametrize("name", public_names())
+@pytest.mark.parametrize("name", list(public_names()))
 def test_help_names_each_argument_and_has_an_example(name):
     assert not faults(find(name))
 

@@ -14,8 +14,9 @@ from intrinlab.ascend.records import LAYOUTS, PROPOSAL_FIELDS, Layout
 from intrinlab.ascend.trace import Trace
 from intrinlab.ascend.unit import Call
 from intrinlab.errors import check_integer, check_type
+from intrinlab.support.views import table
 from intrinlab.viz import svg
-from intrinlab.viz.display import Drawing, table
+from intrinlab.viz.display import Drawing
 
 _LEFT, _MARGIN, _LEVEL_HEIGHT = 140, 12, 62
 _WIDTH = _LEFT + svg.LANES_WIDTH + 2 * _MARGIN

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, overload
 
 from intrinlab.errors import check_type
-from intrinlab.viz.display import View, table
+from intrinlab.support.views import View, table
 
 _FIRST_SHOWN, _LAST_SHOWN = 40, 10
 

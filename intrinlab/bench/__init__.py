@@ -2,9 +2,13 @@
 
 from intrinlab.bench.ceiling import Peak, peak
 from intrinlab.bench.comparison import Comparison
+from intrinlab.bench.plots import speedups
 from intrinlab.bench.race import compare
 from intrinlab.bench.sweep_result import Sweep, Variant
 from intrinlab.bench.sweeping import sweep
 from intrinlab.bench.timing import Timing, time
 
-__all__ = ["Comparison", "Peak", "Sweep", "Timing", "Variant", "compare", "peak", "sweep", "time"]
+__all__ = [
+    "Comparison", "Peak", "Sweep", "Timing", "Variant", "compare", "peak", "speedups", "sweep",
+    "time",
+]  # fmt: skip

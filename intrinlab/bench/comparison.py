@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from intrinlab.bench.timing import Timing, format_number, format_seconds
 from intrinlab.errors import check_choice
+from intrinlab.support.views import View, table
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,9 +54,7 @@ class Comparison:
                 row["of ceiling"] = f"{rate / self.ceiling:.1%}"
         return row
 
-    def _table(self) -> Any:
-        from intrinlab.viz.display import table
-
+    def _table(self) -> View:
         caption = f"Speedup over {self.baseline}, {format_threads(self.threads)}"
         if self.ceiling:
             caption += f"; {self.ceiling_name}: {format_number(self.ceiling / 1e9)} GOP/s"

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import intrinlab as il
-from intrinlab.bench.checking import arrays_in, first_difference, unwritten
 from intrinlab.bench.timing import Sampler, warm_estimate
 from intrinlab.extras import require
+from intrinlab.support.differences import arrays_in, first_difference, unwritten
 
 ROUNDS = 10
 _NAP_SECONDS, _MOST_NAPS = 0.02, 15

@@ -7,11 +7,11 @@ from typing import Any
 
 import intrinlab as il
 from intrinlab.bench.ceiling import Peak
-from intrinlab.bench.checking import arrays_in, check_tolerance, first_difference
 from intrinlab.bench.comparison import Comparison
 from intrinlab.bench.fairness import ROUNDS, take_turn, try_out, using_threads
 from intrinlab.bench.timing import Sampler, check_positive, warm_estimate
 from intrinlab.errors import check_choice, check_integer, check_type
+from intrinlab.support.differences import arrays_in, check_tolerance, first_difference
 
 
 def compare(

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import intrinlab as il
 from intrinlab.bench.comparison import format_threads
+from intrinlab.bench.plots import Plot
 from intrinlab.bench.timing import Timing, format_number, format_seconds
-
-if TYPE_CHECKING:
-    from intrinlab.viz.display import View
-    from intrinlab.viz.plots import Plot
+from intrinlab.support.views import View, table
 
 Status = Literal["timed", "not built", "raised", "wrong", "not run"]
 
@@ -79,7 +77,7 @@ class Sweep:
 
     def heat_map(self, title: str | None = None) -> Plot:
         """Draw a cell for each variant, coloured by its speed."""
-        from intrinlab.viz.heat_map import heat_map
+        from intrinlab.bench.heat_map import heat_map
 
         return heat_map(self, title)
 
@@ -100,8 +98,6 @@ class Sweep:
         return row
 
     def _tables(self) -> list[View]:
-        from intrinlab.viz.display import table
-
         ranked = self._ranked()
         rows = [self._row(variant, timing, ranked[0][1].median) for variant, timing in ranked]
         # An error from the compiler goes on to list the loops, which a table has no room for.

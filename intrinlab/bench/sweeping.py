@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 import intrinlab as il
-from intrinlab.bench.checking import arrays_in, check_tolerance, first_difference
 from intrinlab.bench.fairness import ROUNDS, WrongResultError, take_turn, try_out, using_threads
 from intrinlab.bench.progress import progress_bar
 from intrinlab.bench.sweep_result import Status, Sweep, Variant
 from intrinlab.bench.timing import Sampler, check_positive
 from intrinlab.errors import check_integer, check_type
+from intrinlab.support.differences import arrays_in, check_tolerance, first_difference
 
 _MOST_VARIANTS = 10_000  # every kernel stays in memory until the last round
 

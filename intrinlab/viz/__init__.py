@@ -1,5 +1,6 @@
 """Pictures of code, instructions and timings. Each shows in a notebook and prints as text."""
 
+from intrinlab.bench import speedups
 from intrinlab.viz.exercises import exercise
 from intrinlab.viz.hot_loop import assembly
 from intrinlab.viz.knobs import try_it
@@ -7,7 +8,6 @@ from intrinlab.viz.lane_diagram import lanes
 from intrinlab.viz.lane_explorer import explorer
 from intrinlab.viz.listings import diff, source
 from intrinlab.viz.photographs import photograph
-from intrinlab.viz.plots import speedups
 from intrinlab.viz.tables import machine, rules
 from intrinlab.viz.vector_rows import vectors
 

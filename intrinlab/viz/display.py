@@ -1,4 +1,4 @@
-"""What every view shares: a plain form, a rich form, and colours that suit any theme."""
+"""Drawings, listings and messages, in colours that suit any theme."""
 
 from __future__ import annotations
 
@@ -6,32 +6,16 @@ import base64
 import io
 import re
 import sys
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any
 from urllib.parse import quote
 
+from intrinlab.support.views import View
+
 # Text keeps the page's own colour, and tints are translucent, so both follow the theme.
 GREEN, RED, AMBER, GREY = "#2ea04338", "#f8514938", "#e3a00848", "#8888881c"
 _SHORT_LINE, _CHARACTER_EMS = 80, 0.6
-
-
-@dataclass(frozen=True, repr=False)
-class View:
-    """Prints as `text`, and shows in a notebook as `html`."""
-
-    text: str
-    html: str
-
-    def __repr__(self) -> str:
-        return self.text
-
-    def __contains__(self, text: str) -> bool:
-        return text in self.text
-
-    def _repr_html_(self) -> str:
-        return self.html
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,29 +90,3 @@ def tinted(markup: str, colour: str) -> str:
 def marked(markup: str) -> str:
     """Bold as well as tinted, so that it stands out where styles are dropped."""
     return tinted(f"<b>{markup}</b>", AMBER)
-
-
-def note(text: str) -> str:
-    return f'<div style="margin:4px 0">{escape(text)}</div>'
-
-
-def table(caption: str, rows: Sequence[Mapping[str, str]], numeric: bool = False) -> View:
-    """Lay out rows that share their keys. `numeric` aligns all but the first column right."""
-    if not rows:
-        return View(caption, note(caption))
-    grid = [list(rows[0]), *(list(row.values()) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    lines, markup = [caption], []
-    for number, row in enumerate(grid):
-        padded, cells, tag = [], [], "td" if number else "th"
-        for column, (cell, width) in enumerate(zip(row, widths, strict=True)):
-            side = "right" if numeric and column else "left"
-            padded.append(cell.rjust(width) if side == "right" else cell.ljust(width))
-            cells.append(f'<{tag} style="text-align:{side};padding:3px 9px">{escape(cell)}</{tag}>')
-        lines.append("  ".join(padded).rstrip())
-        markup.append(f"<tr>{''.join(cells)}</tr>")
-    body = f"<thead>{markup[0]}</thead><tbody>{''.join(markup[1:])}</tbody>"
-    # The class stops Jupyter from reading a name with dollar signs as mathematics.
-    opening = '<table class="tex2jax_ignore mathjax_ignore" style="margin-left:0;color:inherit">'
-    html = f'{note(caption)}<div style="overflow-x:auto">{opening}{body}</table></div>'
-    return View("\n".join(lines), html)

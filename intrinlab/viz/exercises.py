@@ -11,10 +11,11 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab import tir
-from intrinlab.bench.checking import arrays_in, check_tolerance, first_difference, unwritten
 from intrinlab.errors import check_choice, check_type
+from intrinlab.support.differences import arrays_in, check_tolerance, first_difference, unwritten
+from intrinlab.support.views import View
 from intrinlab.viz.assembly_loops import clean, mnemonics
-from intrinlab.viz.display import GREEN, GREY, RED, View, message
+from intrinlab.viz.display import GREEN, GREY, RED, message
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,8 +11,9 @@ from html import escape
 import intrinlab as il
 from intrinlab import isa
 from intrinlab.errors import check_type
+from intrinlab.support.views import View, note
 from intrinlab.viz.assembly_loops import Loop, clean, find_loops, is_label, mnemonics
-from intrinlab.viz.display import View, code_block, marked, note
+from intrinlab.viz.display import code_block, marked
 
 _MOST_LINES, _LAST_LINES, _MOST_COUNTS = 44, 8, 8
 _ARITHMETIC = re.compile(r"mul|ml[as]|fn?m[as]|dot|dp|ad[da]|sub|min|max|div|sqrt|cnt|sad|abd")

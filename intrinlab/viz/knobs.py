@@ -14,7 +14,8 @@ from types import ModuleType
 from typing import Any
 
 import intrinlab as il
-from intrinlab.viz.display import RED, View, as_view, message
+from intrinlab.support.views import View
+from intrinlab.viz.display import RED, as_view, message
 from intrinlab.viz.live import find_widgets, show_live
 
 _LABEL_STYLE = {"description_width": "initial"}

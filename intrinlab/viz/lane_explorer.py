@@ -11,7 +11,8 @@ import numpy as np
 import intrinlab as il
 from intrinlab import isa, tir
 from intrinlab.extras import require
-from intrinlab.viz.display import RED, note, tinted
+from intrinlab.support.views import note
+from intrinlab.viz.display import RED, tinted
 from intrinlab.viz.lane_diagram import draw_lanes, run_once
 from intrinlab.viz.lane_flow import LaneFlow
 from intrinlab.viz.svg import format_value

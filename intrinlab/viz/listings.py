@@ -11,7 +11,8 @@ import intrinlab as il
 from intrinlab import tir
 from intrinlab.errors import check_choice, check_type
 from intrinlab.extras import require
-from intrinlab.viz.display import GREEN, RED, View, code_block, note, tinted
+from intrinlab.support.views import View, note
+from intrinlab.viz.display import GREEN, RED, code_block, tinted
 
 # Mid tones, which stand out from both white and black.
 _TOKEN_COLOURS = {

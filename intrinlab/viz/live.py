@@ -8,7 +8,7 @@ from typing import Any
 
 import intrinlab as il
 from intrinlab.extras import require
-from intrinlab.viz.display import View, note
+from intrinlab.support.views import View, note
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 # JupyterLab shows a widget whose kernel has gone as a line of error, with no element inside.

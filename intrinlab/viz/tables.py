@@ -7,9 +7,8 @@ from collections.abc import Iterable
 
 import intrinlab as il
 from intrinlab import isa, tir
-from intrinlab.bench.comparison import format_threads
+from intrinlab.support.views import View, table
 from intrinlab.target import NAMED_TARGETS
-from intrinlab.viz.display import View, table
 from intrinlab.viz.listings import lowered_of
 
 _ARCHITECTURES = {"aarch64": "AArch64", "arm": "ARMv7"}
@@ -54,7 +53,7 @@ def machine() -> View:
     present = {each.mnemonic for each in declared if native.supports(each)}
     facts = {
         "widest vector": f"{native.vector_bits} bits",
-        "parallel loops use": format_threads(il.get_num_threads()),
+        "threads for parallel loops": str(il.get_num_threads()),
         "targets run natively": ", ".join(["native", "generic", *here]),
         "targets run portably": ", ".join(name for name in NAMED_TARGETS if name not in here),
         "instructions it has": ", ".join(sorted(present)),

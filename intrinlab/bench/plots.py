@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import intrinlab as il
-from intrinlab.bench import Comparison
-from intrinlab.bench.comparison import format_threads
+from intrinlab.bench.comparison import Comparison, format_threads
 from intrinlab.bench.timing import format_number, format_seconds
 from intrinlab.errors import check_type
 from intrinlab.extras import require

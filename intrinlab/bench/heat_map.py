@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from intrinlab.bench import Sweep, Variant
-from intrinlab.bench.sweep_result import format_value
+from intrinlab.bench.plots import INK, Plot, apply_style
+from intrinlab.bench.sweep_result import Sweep, Variant, format_value
 from intrinlab.bench.timing import format_seconds
 from intrinlab.errors import check_type
 from intrinlab.extras import require
-from intrinlab.viz.plots import INK, Plot, apply_style
 
 _FAILED, _HATCH, _BEST = "#fdeeed", "#f0b5b1", "#e08a3c"
 _DARK = 0.6  # from this share of the best speed on, a cell needs white text

@@ -8,23 +8,26 @@ from typing import Any
 
 import numpy as np
 
-import intrinlab as il
-from intrinlab.errors import check_type
+from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_type
 
 
 def arrays_in(name: str, result: Any) -> list[np.ndarray]:
     """The arrays in a result, which is one array or a tuple or list of them, uncopied."""
     several = isinstance(result, tuple | list) and any(getattr(x, "ndim", 0) for x in result)
-    parts = list(result) if several else [result]
-    for part in parts:
-        il.as_array(name, part)
-    return [np.asarray(part) for part in parts]
+    try:
+        arrays = [np.asarray(part) for part in (result if several else [result])]
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ArgumentTypeError(f"{name} must be an array of real numbers: {error}") from None
+    for array in arrays:
+        if array.dtype.kind not in "biuf":
+            raise ArgumentTypeError(f"{name} must be an array of real numbers, not {array.dtype}")
+    return arrays
 
 
 def check_tolerance(tolerance: Any) -> None:
     check_type("tolerance", tolerance, numbers.Real | None, "a number")
     if tolerance is not None and not tolerance >= 0:
-        raise il.ArgumentValueError(f"tolerance must be zero or more, not {tolerance}")
+        raise ArgumentValueError(f"tolerance must be zero or more, not {tolerance}")
 
 
 def unwritten(expected: np.ndarray) -> np.ndarray:

@@ -1,0 +1,48 @@
+"""Notes and tables, which print as text and show in a notebook as HTML."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+
+
+@dataclass(frozen=True, repr=False)
+class View:
+    """Prints as `text`, and shows in a notebook as `html`."""
+
+    text: str
+    html: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def __contains__(self, text: str) -> bool:
+        return text in self.text
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+def note(text: str) -> str:
+    return f'<div style="margin:4px 0">{escape(text)}</div>'
+
+
+def table(caption: str, rows: Sequence[Mapping[str, str]], numeric: bool = False) -> View:
+    """Lay out rows that share their keys. `numeric` aligns all but the first column right."""
+    if not rows:
+        return View(caption, note(caption))
+    grid = [list(rows[0]), *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    lines, markup = [caption], []
+    for number, row in enumerate(grid):
+        padded, cells, tag = [], [], "td" if number else "th"
+        for column, (cell, width) in enumerate(zip(row, widths, strict=True)):
+            side = "right" if numeric and column else "left"
+            padded.append(cell.rjust(width) if side == "right" else cell.ljust(width))
+            cells.append(f'<{tag} style="text-align:{side};padding:3px 9px">{escape(cell)}</{tag}>')
+        lines.append("  ".join(padded).rstrip())
+        markup.append(f"<tr>{''.join(cells)}</tr>")
+    body = f"<thead>{markup[0]}</thead><tbody>{''.join(markup[1:])}</tbody>"
+    # The class stops Jupyter from reading a name with dollar signs as mathematics.
+    opening = '<table class="tex2jax_ignore mathjax_ignore" style="margin-left:0;color:inherit">'
+    html = f'{note(caption)}<div style="overflow-x:auto">{opening}{body}</table></div>'
+    return View("\n".join(lines), html)
