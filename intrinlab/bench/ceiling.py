@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,12 +12,14 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab import isa, te, tir
+from intrinlab.bench.timing import time
 from intrinlab.errors import check_type
 
 # Enough independent chains to hide an instruction's latency, and few enough for 16 registers.
 _CHAINS = 12
 _OPERATIONS_PER_RUN = 2**27
 _MEASURING_SECONDS = 0.15
+_Loop = tuple[list[tir.Buffer], int]  # what a loop reads and writes, and its operations per turn
 
 
 @dataclass(frozen=True)
@@ -31,25 +33,24 @@ class Peak:
     run: Callable[[], None]
 
     def __repr__(self) -> str:
-        label = ", emulated" * self.emulated
+        label = ", emulated" if self.emulated else ""
         return f"{self.name}: {self.operations_per_second / 1e9:.1f} GOP/s on one thread{label}"
 
 
 def peak(thing: isa.Instruction | te.TensorIntrin, target: str | il.Target = "native") -> Peak:
     """Time an instruction, or a tensor intrinsic's update, on data that is in registers or L1."""
     check_type("thing", thing, isa.Instruction | te.TensorIntrin, "an instruction or an intrinsic")
-    make = _instruction_loop if isinstance(thing, isa.Instruction) else _intrinsic_loop
-    kernel, arrays, per_turn = make(thing, il.Target(target))  # type: ignore[arg-type]
+    ib = tir.ir_builder.create()
+    count = te.size_var("turns")
+    if isinstance(thing, isa.Instruction):
+        buffers, per_turn = _instruction_loop(ib, count, thing)
+    else:
+        buffers, per_turn = _intrinsic_loop(ib, count, thing, il.Target(target).vector_bits)
+    kernel = il.build(ib.get(), [*buffers, count], target, "peak")
     emulated = kernel.engine != "native"
     turns = max(1, _OPERATIONS_PER_RUN // per_turn // (64 if emulated else 1))
-
-    def run() -> None:
-        kernel(*arrays, turns)
-
-    best, deadline = math.inf, time.perf_counter() + _MEASURING_SECONDS
-    while (start := time.perf_counter()) < deadline or best == math.inf:
-        run()
-        best = min(best, time.perf_counter() - start)
+    run = functools.partial(kernel, *map(_zeros, buffers), turns)
+    best = time(run, seconds=_MEASURING_SECONDS).best
     return Peak(thing.name, turns * per_turn / best, emulated, turns * per_turn, run)
 
 
@@ -59,16 +60,16 @@ def _zeros(buffer: tir.Buffer) -> np.ndarray:
     return array
 
 
-def _instruction_loop(instruction: isa.Instruction, target: il.Target) -> tuple[Any, ...]:
+def _instruction_loop(ib: Any, turns: tir.Var, instruction: isa.Instruction) -> _Loop:
     """Feed each result back in as an operand, so that no call can be hoisted or merged."""
-    result, dtypes = instruction.result_dtype, instruction.operand_dtypes
+    result = instruction.result_dtype
+    dtypes = instruction.operand_dtypes
     free = [i for i in range(len(dtypes)) if i not in instruction.immediates]
     fed = [i for i in free if dtypes[i].total_bits == result.total_bits]
     if not fed:
         raise il.ArgumentValueError(
             f"thing must have an operand as wide as its result, to chain calls: {instruction!r}"
         )
-    ib, turns = tir.ir_builder.create(), te.size_var("turns")
     chains = tir.decl_buffer((_CHAINS,), result, "chains")
     fixed = {i: tir.decl_buffer((1,), dtypes[i], f"operand{i}") for i in free if i != fed[0]}
     state = ib.allocate(result, (_CHAINS,), "state")
@@ -82,9 +83,7 @@ def _instruction_loop(instruction: isa.Instruction, target: il.Target) -> tuple[
             state[chain] = instruction(*(operands[i] for i in range(len(dtypes))))
     for chain in range(_CHAINS):
         ib.buffer_ptr(chains)[chain] = state[chain]
-    buffers = [chains, *fixed.values()]
-    kernel = il.build(ib.get(), [*buffers, turns], target, "peak")
-    return kernel, list(map(_zeros, buffers)), _CHAINS * _operations(instruction)
+    return [chains, *fixed.values()], _CHAINS * _operations(instruction)
 
 
 def _operations(instruction: isa.Instruction) -> int:
@@ -102,17 +101,16 @@ def _operations(instruction: isa.Instruction) -> int:
     return 2 * lanes * sum(p.dtype.lanes for p in counted) or instruction.result_dtype.lanes
 
 
-def _intrinsic_loop(intrin: te.TensorIntrin, target: il.Target) -> tuple[Any, ...]:
+def _intrinsic_loop(ib: Any, turns: tir.Var, intrin: te.TensorIntrin, vector_bits: int) -> _Loop:
     """Update a tile of outputs. Only the first input changes from turn to turn."""
     op = intrin.op
     sizes = [axis.extent for axis in (*op.axis, *op.reduce_axis)]
     if intrin.update is None or not op.input_tensors or any(size.variables for size in sizes):
         raise il.ArgumentValueError("thing must have an update, an input and constant extents")
     first, *others, output = intrin.buffers.values()
-    registers = -(-int(output.size) * output.dtype.bits // target.vector_bits)
-    count = max(1, (2 * _CHAINS if target.vector_bits == 512 else _CHAINS - 4) // registers)
-    columns = math.gcd(count, max(1, 4 // registers if target.vector_bits == 512 else 1))
-    ib, turns = tir.ir_builder.create(), te.size_var("turns")
+    registers = -(-int(output.size) * output.dtype.bits // vector_bits)
+    count = max(1, (2 * _CHAINS if vector_bits == 512 else _CHAINS - 4) // registers)
+    columns = math.gcd(count, max(1, 4 // registers if vector_bits == 512 else 1))
 
     def dense(buffer: tir.Buffer, *leading: int) -> tir.Buffer:
         return tir.decl_buffer((*leading, *buffer.shape), buffer.dtype, buffer.name)
@@ -121,7 +119,7 @@ def _intrinsic_loop(intrin: te.TensorIntrin, target: il.Target) -> tuple[Any, ..
     results = dense(output, count)
     state = ib.allocate(output.dtype, results.shape, "state")
     real[output] = state.buffer
-    lanes = math.gcd(int(output.size), target.vector_bits // output.dtype.bits)
+    lanes = math.gcd(int(output.size), vector_bits // output.dtype.bits)
     starts = range(0, int(results.size), lanes)
     parts = [tir.Ramp(start, 1, lanes) if lanes > 1 else start for start in starts]  # type: ignore[arg-type]
     for part in parts:
@@ -138,8 +136,7 @@ def _intrinsic_loop(intrin: te.TensorIntrin, target: il.Target) -> tuple[Any, ..
     for part in parts:
         ib.buffer_ptr(results)[part] = state[part]
     buffers = [*(real[buffer] for buffer in (first, *others)), results]
-    kernel = il.build(ib.get(), [*buffers, turns], target, "peak")
-    return kernel, list(map(_zeros, buffers)), count * 2 * math.prod(map(int, sizes))
+    return buffers, count * 2 * math.prod(map(int, sizes))
 
 
 def _relocated(

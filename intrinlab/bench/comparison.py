@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from intrinlab.bench.timing import Timing, format_number, format_seconds
+from intrinlab.bench.timing import (
+    Timing,
+    format_number,
+    format_seconds,
+    format_spread,
+    format_threads,
+)
 from intrinlab.errors import check_choice
 from intrinlab.support.views import View, table
 
@@ -36,16 +42,14 @@ class Comparison:
 
     def label(self, name: str) -> str:
         """An entry's name, with whatever a reader must know before trusting its time."""
-        notes = ["emulated"] * (name in self.emulated) + ["unchecked"] * (name in self.unchecked)
+        notes = [note for note in ("emulated", "unchecked") if name in getattr(self, note)]
         return f"{name} ({', '.join(notes)})" if notes else name
 
     def _row(self, name: str) -> dict[str, str]:
-        timing = self[name]
-        spread = " to ".join(map(format_seconds, timing.quartiles))
         row = {
             "entry": self.label(name),
-            "time": format_seconds(timing.median),
-            "middle half": spread if len(timing.samples) > 1 else "1 sample",
+            "time": format_seconds(self[name].median),
+            "middle half": format_spread(self[name]),
             "speedup": f"{format_number(self.speedup(name))}×",
         }
         if rate := self.rate(name):
@@ -65,7 +69,3 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         return self._table()._repr_html_()
-
-
-def format_threads(count: int) -> str:
-    return f"{count} thread{'s' * (count > 1)}"

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from intrinlab.bench.plots import INK, Plot, apply_style
+from intrinlab.bench.plots import INK, Plot, new_axes
 from intrinlab.bench.sweep_result import Sweep, Variant, format_value
 from intrinlab.bench.timing import format_seconds
-from intrinlab.errors import check_type
 from intrinlab.extras import require
 
 _FAILED, _HATCH, _BEST = "#fdeeed", "#f0b5b1", "#e08a3c"
@@ -20,19 +19,17 @@ _CHARACTER_INCHES = 0.085
 
 def heat_map(result: Sweep, title: str | None = None) -> Plot:
     """A cell for each variant. The first half of the parameters run down, and the rest across."""
-    check_type("result", result, Sweep, "what bench.sweep returns")
-    check_type("title", title, str | None, "a string")
     names = list(result.grid)
     down, across = names[: (len(names) + 1) // 2], names[(len(names) + 1) // 2 :]
     rows, columns = _labels(result, down, ", "), _labels(result, across, "\n")
     times = np.array([x.timing.median if x.timing else np.inf for x in result.variants])
     shares = np.divide(times.min(), times, np.full_like(times, np.nan), where=np.isfinite(times))
-    caption = result.summary + "; * emulated" * any(x.emulated for x in result.variants)
+    caption = result.summary
+    if any(variant.emulated for variant in result.variants):
+        caption += "; * emulated"
 
-    with apply_style():
-        figure = require("matplotlib.figure").Figure(dpi=100, layout="constrained")
-        figure.set_size_inches(_size(rows, columns, caption, title))
-        axes = figure.subplots()
+    with new_axes(*_size(rows, columns, caption, str(title or "")), title) as axes:
+        figure = axes.figure
         cells = shares.reshape(len(rows), len(columns))
         image = axes.imshow(cells, "Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
         for number, variant in enumerate(result.variants):
@@ -43,8 +40,6 @@ def heat_map(result: Sweep, title: str | None = None) -> Plot:
         scale = figure.colorbar(image, format=lambda share, _: f"{share:.0%}", aspect=15)
         scale.set_label("share of the best speed")
         figure.supxlabel(caption, x=0.01, ha="left", size=9)
-        if title:
-            figure.suptitle(title, x=0.01, ha="left", weight="bold")
     return Plot(f"{title}\n\n{result}" if title else repr(result), figure)
 
 
@@ -53,15 +48,13 @@ def _labels(result: Sweep, names: list[str], separator: str) -> list[str]:
     return [separator.join(map(format_value, point)) for point in points]
 
 
-def _size(
-    rows: list[str], columns: list[str], caption: str, title: str | None
-) -> tuple[float, float]:
+def _size(rows: list[str], columns: list[str], caption: str, title: str) -> tuple[float, float]:
     def inches(labels: list[str]) -> float:
         return _CHARACTER_INCHES * max(len(line) for x in labels for line in x.split("\n"))
 
     width = 1.95 + inches(rows) + len(columns) * max(0.95, inches(columns) + 0.15)
-    height = 1.2 + max(1.7, 0.45 * len(rows)) + 0.3 * bool(title)
-    return max(width, 0.85 * inches([caption]), 1.3 * inches([title or ""])), height
+    height = 1.2 + max(1.7, 0.45 * len(rows))
+    return max(width, 0.85 * inches([caption]), 1.3 * inches([title])), height
 
 
 def _draw_cell(axes: Any, variant: Variant, share: float, row: int, column: int) -> None:
@@ -75,7 +68,7 @@ def _draw_cell(axes: Any, variant: Variant, share: float, row: int, column: int)
     if share == 1:
         box(1, fill=False, edgecolor=_BEST, linewidth=3, zorder=3, clip_on=False)
     axes.text(
-        column, row, text + "*" * variant.emulated, ha="center", va="center", size=9,
+        column, row, f"{text}*" if variant.emulated else text, ha="center", va="center", size=9,
         color="white" if share > _DARK else INK, weight="bold" if share == 1 else "normal",
     )  # fmt: skip
 

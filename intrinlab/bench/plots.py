@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import intrinlab as il
-from intrinlab.bench.comparison import Comparison, format_threads
-from intrinlab.bench.timing import format_number, format_seconds
+from intrinlab.bench.comparison import Comparison
+from intrinlab.bench.timing import format_number, format_seconds, format_threads
 from intrinlab.errors import check_type
 from intrinlab.extras import require
 
@@ -40,13 +41,25 @@ class Plot:
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
-        with apply_style():
+        with _apply_style():
             self.figure.savefig(image, format="png")
         return image.getvalue()
 
 
-def apply_style() -> Any:
+def _apply_style() -> Any:
     return require("matplotlib.style").context(["default", _STYLE])
+
+
+@contextlib.contextmanager
+def new_axes(width: float, height: float, title: str | None) -> Iterator[Any]:
+    """Axes on a figure of that many inches, in the style of every plot."""
+    check_type("title", title, str | None, "a string")
+    with _apply_style():
+        figure = require("matplotlib.figure").Figure((width, height), 100, layout="constrained")
+        if title:
+            figure.set_figheight(height + 0.3)
+            figure.suptitle(title, x=0.01, ha="left", weight="bold")
+        yield figure.subplots()
 
 
 def speedups(result: Comparison | Mapping[Any, Comparison], title: str | None = None) -> Plot:
@@ -55,7 +68,6 @@ def speedups(result: Comparison | Mapping[Any, Comparison], title: str | None = 
     The whiskers span the middle half of the samples.
     """
     check_type("result", result, Comparison | Mapping, "what bench.compare returns, or a dict")
-    check_type("title", title, str | None, "a string")
     results = {"": result} if isinstance(result, Comparison) else dict(result)
     for each in results.values():
         check_type("each value of result", each, Comparison, "what bench.compare returns")
@@ -66,19 +78,14 @@ def speedups(result: Comparison | Mapping[Any, Comparison], title: str | None = 
     threads = " or ".join([*map(str, counts[:-1]), format_threads(counts[-1])])
     label = f"speedup over {baselines.pop()}, {threads}"
 
-    with apply_style():
-        figure = require("matplotlib.figure").Figure(dpi=100, layout="constrained")
-        axes = figure.subplots()
-        if isinstance(result, Comparison):
-            figure.set_size_inches(8, 1.1 + 0.38 * len(result.timings) + 0.3 * bool(title))
+    if isinstance(result, Comparison):
+        with new_axes(8, 1.1 + 0.38 * len(result.timings), title) as axes:
             _draw_bars(axes, result, label)
-        else:
-            figure.set_size_inches(8, 3.8)
+    else:
+        with new_axes(8, 3.6, title) as axes:
             _draw_lines(axes, results, label)
-        if title:
-            figure.suptitle(title, x=0.01, ha="left", weight="bold")
     tables = [f"{x}\n{each}".lstrip() for x, each in results.items()]
-    return Plot("\n\n".join([title, *tables] if title else tables), figure)
+    return Plot("\n\n".join([title, *tables] if title else tables), axes.figure)
 
 
 def _spread(result: Comparison, name: str) -> tuple[float, float]:
@@ -92,22 +99,30 @@ def _ceiling(result: Comparison) -> float | None:
     return result.ceiling / rate if result.ceiling and rate else None
 
 
-def _label_ticks(axis: Any, is_logarithmic: bool) -> None:
-    axis.set_major_formatter(lambda value, _: f"{value:,g}×")
-    if is_logarithmic:
-        low, high = axis.get_view_interval()
-        if high / low < _WIDEST_FINE_RANGE[axis.axis_name]:
+def _scale(axes: Any, name: str, speedups: list[float], label: str) -> float:
+    """Fit the axis "x" or "y" to the speedups, and return where it starts."""
+    axis = getattr(axes, f"{name}axis")
+    start, end = 0.0, max(speedups) * 1.05
+    if max(speedups) / min(speedups) > _WIDEST_LINEAR_RANGE:
+        start, end = min(speedups) / 2, max(speedups) * 1.4
+        label += " (log scale)"
+        axes.set(**{f"{name}scale": "log"})
+        if end / start < _WIDEST_FINE_RANGE[name]:
             axis.set_major_locator(require("matplotlib.ticker").LogLocator(subs=(1, 2, 5)))
         axis.set_minor_formatter("")
+    axes.set(**{f"{name}lim": (start, end), f"{name}label": label})
+    axis.set_major_formatter(lambda value, _: f"{value:,g}×")
     axis.grid(True)
+    return start
 
 
 def _draw_bars(axes: Any, result: Comparison, label: str) -> None:
-    names, ceiling = list(result.timings), _ceiling(result)
+    names = list(result.timings)
+    ceiling = _ceiling(result)
     ends = [end for name in names for end in _spread(result, name)] + [ceiling or 1]
-    is_logarithmic = bool(max(ends) / min(ends) > _WIDEST_LINEAR_RANGE)
-    origin = min(ends) / 2 if is_logarithmic else 0
-    details, width = [], max(len(format_number(result.speedup(name))) for name in names)
+    origin = _scale(axes, "x", ends, label)
+    width = max(len(format_number(result.speedup(name))) for name in names)
+    details = []
     for row, name in enumerate(names):
         speedup = result.speedup(name)
         colour = _BASELINE if name == result.baseline else _FASTER if speedup >= 1 else _SLOWER
@@ -126,12 +141,7 @@ def _draw_bars(axes: Any, result: Comparison, label: str) -> None:
             caption, (ceiling, 1), (0, 3), ("data", "axes fraction"), "offset points",
             ha="center", size=9,
         )  # fmt: skip
-    if is_logarithmic:
-        axes.set(xscale="log", xlim=(origin, max(ends) * 1.4))
-    else:
-        axes.set_xlim(0, max(ends) * 1.05)
-    axes.set(xlabel=label + " (log scale)" * is_logarithmic, ylim=(len(names) - 0.5, -0.5))
-    _label_ticks(axes.xaxis, is_logarithmic)
+    axes.set_ylim(len(names) - 0.5, -0.5)
     axes.set_yticks(range(len(names)), [result.label(name) for name in names])
     beside = axes.secondary_yaxis("right")
     beside.set_yticks(range(len(names)), details, family="monospace", size=9)
@@ -157,13 +167,7 @@ def _draw_lines(axes: Any, results: dict[Any, Comparison], label: str) -> None:
         legend = ordered[min(ceilings)].ceiling_name
         axes.plot(list(ceilings), list(ceilings.values()), "_--", color=INK, lw=1, label=legend)
 
-    is_logarithmic = bool(axes.dataLim.ymax / axes.dataLim.ymin > _WIDEST_LINEAR_RANGE)
-    if is_logarithmic:
-        axes.set_yscale("log")
-    else:
-        axes.set_ylim(bottom=0)
-    axes.set_ylabel(",\n".join(label.rsplit(", ", 1)) + " (log scale)" * is_logarithmic)
-    _label_ticks(axes.yaxis, is_logarithmic)
+    _scale(axes, "y", axes.dataLim.intervaly, ",\n".join(label.rsplit(", ", 1)))
     ticks = [str(x) for x in results]
     slant = {"rotation": 25, "ha": "right"} if sum(map(len, ticks)) > 50 else {}
     axes.set_xticks(range(len(ticks)), ticks, **slant)

@@ -27,9 +27,9 @@ class _NotebookLine:
             self._output.update({"text/plain": line}, raw=True)
 
 
-def progress_bar(description: str, total: int, is_shown: bool) -> Any:
+def progress_bar(total: int, is_shown: bool) -> Any:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     file = _NotebookLine() if is_shown and hasattr(shell, "kernel") else None
     return require("tqdm").tqdm(
-        desc=description, total=total, file=file, disable=not is_shown, bar_format=_FORMAT
+        desc="building", total=total, file=file, disable=not is_shown, bar_format=_FORMAT
     )

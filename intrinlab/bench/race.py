@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import intrinlab as il
 from intrinlab.bench.ceiling import Peak
 from intrinlab.bench.comparison import Comparison
-from intrinlab.bench.fairness import ROUNDS, take_turn, try_out, using_threads
-from intrinlab.bench.timing import Sampler, check_positive, warm_estimate
-from intrinlab.errors import check_choice, check_integer, check_type
-from intrinlab.support.differences import arrays_in, check_tolerance, first_difference
+from intrinlab.bench.fairness import ROUNDS, Conditions
+from intrinlab.bench.timing import Sampler, check_positive
+from intrinlab.errors import check_choice, check_type
 
 
 def compare(
@@ -37,43 +37,36 @@ def compare(
     _check_entries(entries, unchecked)
     baseline = next(iter(entries)) if baseline is None else baseline
     check_choice("baseline", baseline, entries)
-    threads = check_integer("threads", threads, 1, il.Target("native").max_num_threads)
-    check_positive("seconds", seconds)
-    check_tolerance(tolerance)
-    _check_ceiling(operations, ceiling)
-    reference = None if expected is None else [x.copy() for x in arrays_in("expected", expected)]
-    authority = "as expected"
+    conditions = Conditions(args, threads, seconds, expected, tolerance, operations)
+    if ceiling is not None and operations is None:
+        raise il.ArgumentValueError("ceiling needs operations, the amount of work in one call")
+    if not isinstance(ceiling, Peak | None):
+        check_positive("ceiling", ceiling)
 
-    samplers, emulated = {}, []
-    with using_threads(threads):
+    with conditions.on_equal_threads():
+        trials = {}
         for name in sorted(entries, key=lambda name: name != baseline):
             excuse = f"unchecked=[{name!r}]"
-            trial = try_out(
-                repr(name), entries[name], args, tolerance, name not in unchecked, excuse
-            )
-            if trial.result is not None:
-                if reference is None:
-                    reference, authority = trial.result, f"that of {name!r}"
-                if problem := first_difference(trial.result, reference, tolerance):
-                    raise il.Error(f"the result of {name!r} is not {authority}: {problem}")
-            if trial.emulated:
-                emulated.append(name)
-            samplers[name] = Sampler(trial.call, seconds, trial.seconds)
-
-        ceiling_name = "ceiling"
+            trial = conditions.try_out(repr(name), entries[name], name not in unchecked, excuse)
+            trials[name] = trial._replace(result=None)  # results may be large
+            if conditions.expected is None and trial.result is not None:
+                conditions.expected = trial.result
+                conditions.authority = f"that of {name!r}"
+        samplers = [trial.sampler for trial in trials.values()]
         if isinstance(ceiling, Peak):  # measured again, because a CPU's clock drifts
-            probe = Sampler(ceiling.run, seconds, warm_estimate(ceiling.run))
-            _take_turns([*samplers.values(), probe], threads)
-            ceiling_name = f"{ceiling.name} peak{' (emulated)' * ceiling.emulated}"
-            ceiling = threads * ceiling.operations / probe.timing.median
-        else:
-            _take_turns(list(samplers.values()), threads)
+            samplers.append(Sampler(ceiling.run, seconds))
+        for share, sampler in itertools.product(ROUNDS, samplers):
+            sampler.sample_until(share, threads)
 
-    timings = {name: samplers[name].timing for name in entries}
+    ceiling_name = "ceiling"
+    if isinstance(ceiling, Peak):
+        ceiling_name = ceiling.name + (" peak (emulated)" if ceiling.emulated else " peak")
+        ceiling = threads * ceiling.operations / samplers[-1].timing.median
+    timings = {name: trials[name].sampler.timing for name in entries}
+    emulated = tuple(name for name in trials if trials[name].emulated)
     return Comparison(
-        timings, baseline, threads, operations, ceiling, ceiling_name,
-        tuple(emulated), tuple(unchecked),
-    )  # fmt: skip
+        timings, baseline, threads, operations, ceiling, ceiling_name, emulated, tuple(unchecked)
+    )
 
 
 def _check_entries(entries: Mapping[str, Any], unchecked: Collection[str]) -> None:
@@ -86,18 +79,3 @@ def _check_entries(entries: Mapping[str, Any], unchecked: Collection[str]) -> No
     check_type("unchecked", unchecked, list | tuple | set, "a list of entries' names")
     for name in unchecked:
         check_choice("each of unchecked", name, entries)
-
-
-def _check_ceiling(operations: float | None, ceiling: Peak | float | None) -> None:
-    if operations is not None:
-        check_positive("operations", operations)
-    elif ceiling is not None:
-        raise il.ArgumentValueError("ceiling needs operations, the amount of work in one call")
-    if not isinstance(ceiling, Peak | None):
-        check_positive("ceiling", ceiling)
-
-
-def _take_turns(samplers: list[Sampler], threads: int) -> None:
-    for number in range(1, ROUNDS + 1):
-        for sampler in samplers:
-            take_turn(sampler, number, threads)

@@ -7,10 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import intrinlab as il
-from intrinlab.bench.comparison import format_threads
 from intrinlab.bench.plots import Plot
-from intrinlab.bench.timing import Timing, format_number, format_seconds
-from intrinlab.support.views import View, table
+from intrinlab.bench.timing import (
+    Timing,
+    format_number,
+    format_seconds,
+    format_spread,
+    format_threads,
+)
+from intrinlab.support.views import View, join, table
 
 Status = Literal["timed", "not built", "raised", "wrong", "not run"]
 
@@ -72,8 +77,11 @@ class Sweep:
         """One line, with whatever a reader must know before trusting the times."""
         timed, failed = len(self._ranked()), len(self.failures)
         notes = [f"{timed} of {len(self.variants)} variants timed", format_threads(self.threads)]
-        notes += [f"{failed} failed"] * bool(failed) + ["unchecked"] * (not self.checked)
-        return ", ".join(notes) + "; partial: interrupted" * self.partial
+        if failed:
+            notes.append(f"{failed} failed")
+        if not self.checked:
+            notes.append("unchecked")
+        return ", ".join(notes) + ("; partial: interrupted" if self.partial else "")
 
     def heat_map(self, title: str | None = None) -> Plot:
         """Draw a cell for each variant, coloured by its speed."""
@@ -86,18 +94,17 @@ class Sweep:
         return sorted(timed, key=lambda pair: pair[1].median)
 
     def _row(self, variant: Variant, timing: Timing, least: float) -> dict[str, str]:
-        spread = " to ".join(map(format_seconds, timing.quartiles))
         row = {
-            "variant": variant.name + " (emulated)" * variant.emulated,
+            "variant": f"{variant.name} (emulated)" if variant.emulated else variant.name,
             "time": format_seconds(timing.median),
-            "middle half": spread if len(timing.samples) > 1 else "1 sample",
+            "middle half": format_spread(timing),
             "of best speed": f"{least / timing.median:.0%}",
         }
         if self.operations:
             row["GOP/s"] = format_number(self.operations / timing.median / 1e9)
         return row
 
-    def _tables(self) -> list[View]:
+    def _tables(self) -> View:
         ranked = self._ranked()
         rows = [self._row(variant, timing, ranked[0][1].median) for variant, timing in ranked]
         # An error from the compiler goes on to list the loops, which a table has no room for.
@@ -105,10 +112,11 @@ class Sweep:
             {"variant": x.name, "status": x.status, "reason": str(x.reason).partition("\n")[0]}
             for x in self.failures
         ]
-        return [table(self.summary, rows, numeric=True), *[table("Failed", failed)] * bool(failed)]
+        timed = table(self.summary, rows, numeric=True)
+        return join([timed, table("Failed", failed)]) if failed else timed
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(repr, self._tables()))
+        return self._tables().text
 
     def _repr_html_(self) -> str:
-        return "".join(each.html for each in self._tables())
+        return self._tables().html

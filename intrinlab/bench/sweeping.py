@@ -7,28 +7,29 @@ import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 import intrinlab as il
-from intrinlab.bench.fairness import ROUNDS, WrongResultError, take_turn, try_out, using_threads
+from intrinlab.bench.fairness import ROUNDS, Conditions, WrongResultError
 from intrinlab.bench.progress import progress_bar
 from intrinlab.bench.sweep_result import Status, Sweep, Variant
-from intrinlab.bench.timing import Sampler, check_positive
-from intrinlab.errors import check_integer, check_type
-from intrinlab.support.differences import arrays_in, check_tolerance, first_difference
+from intrinlab.bench.timing import Sampler
+from intrinlab.errors import check_type
+from intrinlab.support.differences import first_difference
 
 _MOST_VARIANTS = 10_000  # every kernel stays in memory until the last round
 
 
 @dataclass(eq=False)
-class _Run:
+class _Candidate:
     """A variant while it is measured. It has a sampler for as long as it has not failed."""
 
     variant: Variant
     sampler: Sampler | None = None
+    result: list[np.ndarray] = field(default_factory=list)  # kept by the first to give it
 
     def fail(self, status: Status, reason: str) -> None:
         self.sampler = None
@@ -43,10 +44,10 @@ class _Run:
         except Exception as error:
             self.fail(status, f"{type(error).__name__}: {error}")
 
-    def take_turn(self, round_number: int, threads: int) -> None:
+    def take_turn(self, share: float, threads: int) -> None:
         if self.sampler is not None:
             with self.surviving("raised"):
-                take_turn(self.sampler, round_number, threads)
+                self.sampler.sample_until(share, threads)
 
     def outcome(self) -> Variant:
         if self.sampler is None or not self.sampler.timing.samples:
@@ -54,39 +55,17 @@ class _Run:
         return replace(self.variant, status="timed", timing=self.sampler.timing)
 
 
-class _Jury:
-    """Holds results against the expected one, or else against the most common one."""
-
-    def __init__(self, expected: Any, tolerance: float | None) -> None:
-        self._expected = None
-        if expected is not None:
-            self._expected = [array.copy() for array in arrays_in("expected", expected)]
-        self._tolerance = tolerance
-        self._camps: list[tuple[list[np.ndarray], list[_Run]]] = []
-
-    def hear(self, run: _Run, result: list[np.ndarray]) -> None:
-        if self._expected is not None:
-            if problem := first_difference(result, self._expected, self._tolerance):
-                raise WrongResultError(f"its result is not as expected: {problem}")
-            return
-        for shared, runs in self._camps:
-            if first_difference(result, shared, self._tolerance) is None:
-                runs.append(run)
-                return
-        self._camps.append((result, [run]))
-
-    def decide(self) -> None:
-        """Fail the variants outside the largest camp, and those inside too if there is a tie."""
-        if len(self._camps) < 2:
-            return
-        camps = sorted(self._camps, key=lambda camp: -len(camp[1]))
-        is_tied = len(camps[0][1]) == len(camps[1][1])
-        for number in range(0 if is_tied else 1, len(camps)):
-            (result, runs), (other, rivals) = camps[number], camps[0 if number else 1]
-            problem = first_difference(result, other, self._tolerance)
-            reason = f"its result is not that of {rivals[0].variant.name}: {problem}"
-            for run in runs:
-                run.fail("wrong", reason + ". No result is commonest: pass expected=" * is_tied)
+def _fail_minorities(groups: list[list[_Candidate]], tolerance: float | None) -> None:
+    """Each group agrees on a result. Fail all but the largest, and that too if there is a tie."""
+    groups = sorted(groups, key=len, reverse=True)
+    is_tied = len(groups) > 1 and len(groups[0]) == len(groups[1])
+    advice = ". No result is commonest: pass expected=" if is_tied else ""
+    for group in groups if is_tied else groups[1:]:
+        rival = next(other[0] for other in groups if other is not group)
+        problem = first_difference(group[0].result, rival.result, tolerance)
+        reason = f"its result is not that of {rival.variant.name}: {problem}{advice}"
+        for candidate in group:
+            candidate.fail("wrong", reason)
 
 
 def sweep(
@@ -107,47 +86,54 @@ def sweep(
     give. A variant that fails is kept with its reason. An interrupt returns what was measured.
     """
     values = _checked_grid(make_kernel, grid)
-    threads = check_integer("threads", threads, 1, il.Target("native").max_num_threads)
-    check_positive("seconds", seconds)
-    check_tolerance(tolerance)
+    conditions = Conditions(args, threads, seconds, expected, tolerance, operations)
     check_type("check", check, bool, "True or False")
     check_type("progress", progress, bool, "True or False")
-    if operations is not None:
-        check_positive("operations", operations)
     if expected is not None and not check:
         raise il.ArgumentValueError("expected has no use with check=False: leave one of them out")
-    jury = _Jury(expected, tolerance)
     points = itertools.product(*values.values())
-    runs = [_Run(Variant(dict(zip(values, point, strict=True)))) for point in points]
+    candidates = [_Candidate(Variant(dict(zip(values, point, strict=True)))) for point in points]
+    groups: list[list[_Candidate]] = []
 
-    def enter(run: _Run) -> None:
-        with run.surviving("not built"):
-            kernel = make_kernel(**run.variant.parameters)
+    def join_group(candidate: _Candidate, result: list[np.ndarray]) -> None:
+        for group in groups:
+            if first_difference(result, group[0].result, tolerance) is None:
+                group.append(candidate)
+                return
+        candidate.result = result
+        groups.append([candidate])
+
+    def build(candidate: _Candidate) -> None:
+        with candidate.surviving("not built"):
+            kernel = make_kernel(**candidate.variant.parameters)
             check_type("what make_kernel returns", kernel, Callable, "a kernel or a function")
-            with run.surviving("raised"):
-                trial = try_out("the variant", kernel, args, tolerance, check, "check=False")
-                run.variant = replace(run.variant, kernel=kernel, emulated=trial.emulated)
-                if trial.result is not None:
-                    jury.hear(run, trial.result)
-                run.sampler = Sampler(trial.call, seconds, trial.seconds)
+            candidate.variant = replace(candidate.variant, kernel=kernel)
+            with candidate.surviving("raised"):
+                trial = conditions.try_out("the variant", kernel, check, "check=False")
+                candidate.variant = replace(candidate.variant, emulated=trial.emulated)
+                if expected is None and trial.result is not None:
+                    join_group(candidate, trial.result)
+                candidate.sampler = trial.sampler
 
     partial = False
     try:
-        with using_threads(threads), progress_bar("building", len(runs), progress) as bar:
-            for run in runs:
-                enter(run)
-                run.take_turn(1, threads)  # at once, so that an interrupt has something to return
+        with conditions.on_equal_threads(), progress_bar(len(candidates), progress) as bar:
+            for candidate in candidates:
+                build(candidate)
+                candidate.take_turn(ROUNDS[0], threads)  # so that an interrupt finds something
                 bar.update()
-            jury.decide()
+            _fail_minorities(groups, tolerance)
             bar.set_description_str("timing", refresh=False)
             bar.reset()
-            for count, (number, run) in enumerate(itertools.product(range(2, ROUNDS + 1), runs), 1):
-                run.take_turn(number, threads)
-                bar.update(count // (ROUNDS - 1) - bar.n)
+            turns = itertools.product(ROUNDS[1:], candidates)
+            for count, (share, candidate) in enumerate(turns, 1):
+                candidate.take_turn(share, threads)
+                bar.update(count // len(ROUNDS[1:]) - bar.n)
     except KeyboardInterrupt:
         partial = True
-        jury.decide()
-    return Sweep(values, tuple(run.outcome() for run in runs), threads, operations, check, partial)
+        _fail_minorities(groups, tolerance)
+    variants = tuple(candidate.outcome() for candidate in candidates)
+    return Sweep(values, variants, threads, operations, check, partial)
 
 
 def _checked_grid(make_kernel: Any, grid: Any) -> dict[str, list[Any]]:

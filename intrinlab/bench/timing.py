@@ -8,13 +8,15 @@ import numbers
 import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import process_time, sleep
 from typing import Any
 
 import numpy as np
 
 from intrinlab.errors import ArgumentValueError, check_type
 
-SAMPLES = 30  # enough for steady quartiles
+_SAMPLES = 30  # enough for steady quartiles
+_NAP_SECONDS, _MOST_NAPS = 0.02, 15
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,13 +40,21 @@ class Timing:
         return float(low), float(high)
 
     def __repr__(self) -> str:
-        if len(self.samples) == 1:
-            return f"{format_seconds(self.median)} per call (1 sample)"
-        low, high = map(format_seconds, self.quartiles)
-        return (
-            f"{format_seconds(self.median)} per call (middle half {low} to {high}, "
-            f"best {format_seconds(self.best)}, {len(self.samples)} samples)"
-        )
+        details = format_spread(self)
+        if len(self.samples) > 1:
+            best = format_seconds(self.best)
+            details = f"middle half {details}, best {best}, {len(self.samples)} samples"
+        return f"{format_seconds(self.median)} per call ({details})"
+
+
+def format_spread(timing: Timing) -> str:
+    if len(timing.samples) == 1:
+        return "1 sample"
+    return " to ".join(map(format_seconds, timing.quartiles))
+
+
+def format_threads(count: int) -> str:
+    return "1 thread" if count == 1 else f"{count} threads"
 
 
 def format_number(value: float) -> str:
@@ -68,15 +78,19 @@ def check_positive(name: str, value: Any) -> None:
 class Sampler:
     """Spends about `seconds` timing `call`, whose latest warm call took `estimate` seconds."""
 
-    def __init__(self, call: Callable[[], Any], seconds: float, estimate: float) -> None:
-        self._call, self._timer, self._seconds = call, timeit.Timer(call), seconds
-        self._samples: list[float] = []
-        self._spent, self._batch = 0.0, 1
-        self._is_quick = estimate < seconds / SAMPLES
-        if estimate >= seconds:  # that one call has used up the budget, so it is the sample
-            self._samples, self._spent = [estimate], estimate
-        elif self._is_quick:
-            self._batch = self._batch_lasting(seconds / SAMPLES)
+    def __init__(
+        self, call: Callable[[], Any], seconds: float, estimate: float | None = None
+    ) -> None:
+        self._timer = timeit.Timer(call)
+        if estimate is None:
+            call()  # the first call may compile code or touch new memory
+            estimate = self._timer.timeit(1)
+        self._seconds = seconds
+        self._is_quick = estimate < seconds / _SAMPLES
+        self._batch = self._batch_lasting(seconds / _SAMPLES) if self._is_quick else 1
+        # A call that has used up the budget is the only sample.
+        self._samples = [estimate] if estimate >= seconds else []
+        self._spent = sum(self._samples)
 
     def _batch_lasting(self, seconds: float) -> int:
         """Reading the clock costs as much as a short call, so short calls are timed in batches."""
@@ -85,14 +99,14 @@ class Sampler:
             calls *= 4
         return max(1, round(calls * seconds / elapsed))
 
-    def is_behind(self, share: float) -> bool:
-        """Whether less than this share of the budget is spent."""
-        return self._spent < share * self._seconds
-
-    def sample_until(self, share: float) -> None:
-        if self._is_quick:
-            self._call()  # refills the caches and wakes the workers
-        while self.is_behind(share):
+    def sample_until(self, share: float, threads: int = 1) -> None:
+        """Go on until this share of the budget is spent."""
+        if self._spent < share * self._seconds:
+            if threads > 1:
+                _wait_for_spinning_threads()
+            if self._is_quick:
+                self._timer.timeit(1)  # refills the caches and wakes the workers
+        while self._spent < share * self._seconds:
             elapsed = self._timer.timeit(self._batch)
             self._samples.append(elapsed / self._batch)
             self._spent += elapsed
@@ -102,17 +116,19 @@ class Sampler:
         return Timing(tuple(self._samples))
 
 
-def warm_estimate(call: Callable[[], Any]) -> float:
-    """Time the second call, because the first may compile code or touch new memory."""
-    call()
-    return timeit.timeit(call, number=1)
+def _wait_for_spinning_threads() -> None:
+    """A library's idle workers spin for a while, which would take cores from the next entry."""
+    for _ in range(_MOST_NAPS):
+        before = process_time()
+        sleep(_NAP_SECONDS)
+        if process_time() - before < _NAP_SECONDS / 10:
+            return
 
 
 def time(f: Callable[..., Any], *args: Any, seconds: float = 0.2) -> Timing:
     """Time `f(*args)` for about `seconds`, after warming it up."""
     check_type("f", f, Callable, "a function or a kernel")
     check_positive("seconds", seconds)
-    call = functools.partial(f, *args)
-    sampler = Sampler(call, seconds, warm_estimate(call))
+    sampler = Sampler(functools.partial(f, *args), seconds)
     sampler.sample_until(1)
     return sampler.timing

@@ -22,21 +22,26 @@ class View:
         return self.html
 
 
-def note(text: str) -> str:
-    return f'<div style="margin:4px 0">{escape(text)}</div>'
+def note(text: str) -> View:
+    return View(text, f'<div style="margin:4px 0">{escape(text)}</div>')
+
+
+def join(views: Sequence[View], gap: str = "\n\n") -> View:
+    return View(gap.join(view.text for view in views), "".join(view.html for view in views))
 
 
 def table(caption: str, rows: Sequence[Mapping[str, str]], numeric: bool = False) -> View:
     """Lay out rows that share their keys. `numeric` aligns all but the first column right."""
     if not rows:
-        return View(caption, note(caption))
+        return note(caption)
     grid = [list(rows[0]), *(list(row.values()) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    sides = ["right" if numeric and column else "left" for column in range(len(widths))]
     lines, markup = [caption], []
-    for number, row in enumerate(grid):
-        padded, cells, tag = [], [], "td" if number else "th"
-        for column, (cell, width) in enumerate(zip(row, widths, strict=True)):
-            side = "right" if numeric and column else "left"
+    for row in grid:
+        tag = "th" if row is grid[0] else "td"
+        padded, cells = [], []
+        for cell, width, side in zip(row, widths, sides, strict=True):
             padded.append(cell.rjust(width) if side == "right" else cell.ljust(width))
             cells.append(f'<{tag} style="text-align:{side};padding:3px 9px">{escape(cell)}</{tag}>')
         lines.append("  ".join(padded).rstrip())
@@ -44,5 +49,5 @@ def table(caption: str, rows: Sequence[Mapping[str, str]], numeric: bool = False
     body = f"<thead>{markup[0]}</thead><tbody>{''.join(markup[1:])}</tbody>"
     # The class stops Jupyter from reading a name with dollar signs as mathematics.
     opening = '<table class="tex2jax_ignore mathjax_ignore" style="margin-left:0;color:inherit">'
-    html = f'{note(caption)}<div style="overflow-x:auto">{opening}{body}</table></div>'
+    html = f'{note(caption).html}<div style="overflow-x:auto">{opening}{body}</table></div>'
     return View("\n".join(lines), html)

@@ -94,7 +94,8 @@ def _successors(blocks: list[list[str]]) -> dict[int, list[int]]:
 
 
 def _reach(starts: list[int], edges: Mapping[int, list[int]], avoided: int) -> set[int]:
-    reached, pending = set(), list(starts)
+    reached = set()
+    pending = list(starts)
     while pending:
         if (block := pending.pop()) != avoided and block not in reached:
             reached.add(block)

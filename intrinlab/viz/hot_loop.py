@@ -11,7 +11,7 @@ from html import escape
 import intrinlab as il
 from intrinlab import isa
 from intrinlab.errors import check_type
-from intrinlab.support.views import View, note
+from intrinlab.support.views import View, join, note
 from intrinlab.viz.assembly_loops import Loop, clean, find_loops, is_label, mnemonics
 from intrinlab.viz.display import code_block, marked
 
@@ -46,17 +46,20 @@ def assembly(
     wanted = [highlight] if isinstance(highlight, str) else list(highlight or ())
     for each in wanted:
         check_type("each of highlight", each, str, "a string")
-    marks = wanted or _declared(kernel.target)
+    marks = wanted or [
+        each.mnemonic for each in isa.instructions() if each.arch in (None, kernel.target.arch)
+    ]
 
-    lines, part = clean(kernel.get_source("asm")), "Body"
+    lines = clean(kernel.get_source("asm"))
+    part = "Body"
     if not full:
         whole = Loop(lines, lines, depth=0, is_innermost=False)
         best = max([*find_loops(lines), whole], key=lambda loop: _rank(loop, wanted, marks))
-        lines, part = best.lines, "Body" if best is whole else "Hot loop"
+        lines = best.lines
+        part = "Body" if best is whole else "Hot loop"
 
     counts = Counter(mnemonics(lines))
     title = f"{part} of {kernel.name}, for {kernel.target} ({kernel.target.cpu})"
-    summary = _summary(counts, marks)
     text, markup = [], []
     for line in lines if full else _elide(lines, marks):
         mnemonic, _, operands = line.partition(" ")
@@ -65,12 +68,9 @@ def assembly(
         is_marked = _count([line], marks)
         text.append(f">{shown[1:]}" if is_marked else shown)
         markup.append(marked(escape(shown)) if is_marked else escape(shown))
-    html = note(title) + code_block("\n".join(markup)) + note(summary)
-    return Assembly("\n".join([title, *text, summary]), html, counts, "\n".join(lines))
-
-
-def _declared(target: il.Target) -> list[str]:
-    return [each.mnemonic for each in isa.instructions() if each.arch in (None, target.arch)]
+    code = View("\n".join(text), code_block("\n".join(markup)))
+    view = join([note(title), code, note(_summary(counts, marks))], "\n")
+    return Assembly(view.text, view.html, counts, "\n".join(lines))
 
 
 def _count(lines: list[str], marks: Sequence[str]) -> int:
@@ -93,7 +93,8 @@ def _elide(lines: list[str], marks: Sequence[str]) -> list[str]:
     """Keep the stretch where the marked instructions begin, and the end that closes the loop."""
     if len(lines) <= _MOST_LINES:
         return lines
-    length, last = _MOST_LINES - 2 * _LAST_LINES, len(lines) - _LAST_LINES
+    length = _MOST_LINES - 2 * _LAST_LINES
+    last = len(lines) - _LAST_LINES
     first_marked = next((i for i, line in enumerate(lines) if _count([line], marks)), 0)
     start = 0 if first_marked < length // 2 else min(first_marked - 4, last - length)
 

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 import intrinlab as il
-from intrinlab.support.views import View
+from intrinlab.support.views import View, join
 from intrinlab.viz.display import RED, as_view, message
 from intrinlab.viz.live import find_widgets, show_live
 
@@ -146,7 +146,7 @@ class TryIt:
             views.append(message(str(self.error), RED))
         elif self.error is not None:
             views.append(message(f"{type(self.error).__name__}: {self.error}", RED))
-        self.picture = View("\n".join(x.text for x in views), "".join(x.html for x in views))
+        self.picture = join(views, "\n")
 
     def __repr__(self) -> str:
         return self.picture.text

@@ -122,10 +122,9 @@ class _Row:
 
     @property
     def width(self) -> float:
-        is_scalar = self.dtype.lanes == 1
-        return (
-            max(84, svg.box_width(self.values)) if is_scalar else svg.LANES_WIDTH / len(self.shown)
-        )
+        if self.dtype.lanes == 1:
+            return max(84, svg.box_width(self.values))
+        return svg.LANES_WIDTH / len(self.shown)
 
     def centre(self, lane: int) -> int:
         return round(self.left + (self.shown.index(lane) + 0.5) * self.width)
@@ -133,14 +132,11 @@ class _Row:
     def draw(
         self, sheet: svg.Sheet, fills: dict[int, str], chosen: list[int], is_result: bool = False
     ) -> None:
-        small = f'font-size="10" fill="{svg.FAINT}"'
-        sheet.label(12, self.y + 9, self.name, 'font-weight="bold"')
-        sheet.label(12, self.y + 21, self.dtype, small)
-        if len(self.shown) < self.dtype.lanes:
-            sheet.label(12, self.y + 32, f"{len(self.shown)} shown", small)
+        part = [f"{len(self.shown)} shown"] if len(self.shown) < self.dtype.lanes else []
+        sheet.row_label(self.y, self.name, self.dtype, *part)
         for lane in self.shown:
             fill = _CHOSEN if lane in chosen else fills.get(lane, svg.BLANK)
-            outline = f'stroke="{_ACCENT}"' * (lane in chosen)
+            outline = f'stroke="{_ACCENT}"' if lane in chosen else ""
             x = self.centre(lane) - self.width / 2
             sheet.lane(x, self.y, self.width, lane, self.values[lane], fill, outline, is_result)
 
@@ -168,22 +164,23 @@ def _shown(flow: LaneFlow, operand: tir.Var, sources: dict[int, Sources], lane: 
 
 
 def _draw(flow: LaneFlow, lane: int, about: list[str], working: list[str]) -> str:
-    sheet, instruction = svg.Sheet(), flow.instruction
-    sheet.label(12, 22, instruction.name, 'font-weight="bold" font-size="14"')
+    sheet = svg.Sheet()
+    sheet.label(12, 22, flow.instruction.name, 'font-weight="bold" font-size="14"')
     for number, line in enumerate(about):
         sheet.label(12, 40 + 16 * number, line, f'fill="{svg.FAINT}"')
 
     sources = {out: flow.sources(out) for out in _window(flow, lane)}
     data = {var for each in sources.values() for (var, _), steers in each.items() if not steers}
     left = 24 + _GUTTER + max([9, *(len(var.name) for var in flow.values)]) * svg.CHARACTER_WIDTH
-    y, rows = 50 + 16 * len(about), {}
+    y = 50 + 16 * len(about)
+    rows = {}
     # Indices and conditions go on top, so that the data lies next to the result.
     for operand in sorted(flow.values, key=lambda var: var in data):
         shown = _shown(flow, operand, sources, lane)
         rows[operand] = _Row(operand.name, operand.dtype, flow.values[operand], shown, left, y)
         y += _ROW_HEIGHT
     y += _ARROWS_HEIGHT
-    result = _Row("result", instruction.result_dtype, flow.result, list(sources), left, y)
+    result = _Row("result", flow.instruction.result_dtype, flow.result, list(sources), left, y)
 
     tints = {out: svg.TINTS[out % len(svg.TINTS)] for out in sources}
     for operand, row in rows.items():
@@ -212,6 +209,11 @@ def _draw(flow: LaneFlow, lane: int, about: list[str], working: list[str]) -> st
     return sheet.finish(left + svg.LANES_WIDTH + _GUTTER + 10, y + 17 * len(working))
 
 
+def _bold_line(read: dict[int, bool]) -> str:
+    """Dashed if the lanes only steer."""
+    return _BOLD_LINE + _DASHED if all(read.values()) else _BOLD_LINE
+
+
 def _draw_curves(
     sheet: svg.Sheet, row: _Row, result: _Row, reads: dict[int, dict[int, bool]], lane: int
 ) -> None:
@@ -227,18 +229,19 @@ def _draw_curves(
         )
 
     sheet.path("".join(curves(out, bottom) for out in reads if out != lane), _THIN_LINE)
-    sheet.path(curves(lane, bottom - 7), _BOLD_LINE + _DASHED * all(reads[lane].values()))
+    sheet.path(curves(lane, bottom - 7), _bold_line(reads[lane]))
 
 
 def _draw_detour(
     sheet: svg.Sheet, row: _Row, result: _Row, read: dict[int, bool], lane: int
 ) -> None:
     """Lines from a higher row go round the nearer side, so that they cross no numbers."""
-    end, top = result.centre(lane), row.y + svg.BOX_HEIGHT
+    end = result.centre(lane)
+    top = row.y + svg.BOX_HEIGHT
     goes_left = end <= row.left + svg.LANES_WIDTH / 2
     side = round(row.left - _GUTTER / 2 if goes_left else row.left + svg.LANES_WIDTH + _GUTTER / 2)
     starts = [row.centre(index) for index in read]
     stubs = "".join(f"M{start} {top}v9" for start in starts)
     farthest = max(starts) if goes_left else min(starts)
     route = f"M{farthest} {top + 9}H{side}V{result.y - 14}H{end}v7"
-    sheet.path(stubs + route, _BOLD_LINE + _DASHED * all(read.values()))
+    sheet.path(stubs + route, _bold_line(read))

@@ -90,7 +90,7 @@ class Explorer:
     def _show(self, flow: LaneFlow, lane: int) -> None:
         self._drawing = draw_lanes(flow, lane)
         # The drawing leaves out some lanes of a wide result.
-        result = note(f"result: {' '.join(map(format_value, flow.result))}")
+        result = note(f"result: {' '.join(map(format_value, flow.result))}").html
         self._message.value, self._picture.value = _HINT, self._drawing.html + result
 
     def __repr__(self) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import itertools
 from html import escape
 from typing import Any
 
@@ -11,7 +10,7 @@ import intrinlab as il
 from intrinlab import tir
 from intrinlab.errors import check_choice, check_type
 from intrinlab.extras import require
-from intrinlab.support.views import View, note
+from intrinlab.support.views import View, join, note
 from intrinlab.viz.display import GREEN, RED, code_block, tinted
 
 # Mid tones, which stand out from both white and black.
@@ -19,6 +18,7 @@ _TOKEN_COLOURS = {
     "Keyword": "#a45fe0", "Name.Builtin": "#2b86d9", "Name.Function": "#2b86d9",
     "Literal.Number": "#c96f14", "Literal.String": "#2f9649", "Comment": "#858585",
 }  # fmt: skip
+_TINTS = {"+": GREEN, "-": RED}
 
 
 def source(thing: il.Lowered | il.Kernel | tir.Function | tir.Stmt | tir.Expr) -> View:
@@ -32,18 +32,14 @@ def source(thing: il.Lowered | il.Kernel | tir.Function | tir.Stmt | tir.Expr) -
     try:
         lexer = require("pygments.lexers").get_lexer_by_name(language.replace("opencl", "c"))
     except il.Error as missing:  # IR shows itself through here, also with only the core installed
-        return View(text, code_block(escape(text)) + note(f"For colours, {missing}."))
-    spans = []
-    for colour, run in itertools.groupby(lexer.get_tokens(text), lambda pair: _colour(pair[0])):
-        lines = escape("".join(word for _, word in run), quote=False).split("\n")
-        coloured = (f'<span style="color:{colour}">{x}</span>' if x else x for x in lines)
-        spans.append("\n".join(coloured if colour else lines))
-    return View(text, code_block("".join(spans).rstrip()))
-
-
-def _colour(token: Any) -> str | None:
-    kind = str(token).removeprefix("Token.")
-    return next((colour for name, colour in _TOKEN_COLOURS.items() if kind.startswith(name)), None)
+        return View(text, code_block(escape(text)) + note(f"For colours, {missing}.").html)
+    to_token = require("pygments.token").string_to_tokentype
+    styles = {to_token(name): colour for name, colour in _TOKEN_COLOURS.items()}
+    style = type("MidTones", (require("pygments.style").Style,), {"styles": styles})
+    formatter = require("pygments.formatters").HtmlFormatter(
+        style=style, noclasses=True, nowrap=True
+    )
+    return View(text, code_block(require("pygments").highlight(text, lexer, formatter).rstrip()))
 
 
 def lowered_of(name: str, thing: Any) -> il.Lowered:
@@ -61,36 +57,28 @@ def diff(lowered: il.Lowered | il.Kernel, step: str | il.Lowered | il.Kernel | N
     if isinstance(step, il.Lowered | il.Kernel):
         return _changes("before → after", repr(before), repr(lowered_of("step", step)))
 
-    names = [name for name, _ in before.steps]
-    texts = [repr(function) for _, function in before.steps]
+    names = [each.name for each in before.steps]
+    texts = [repr(each.function) for each in before.steps]
     # The first step makes the loops, so all of it is new.
     steps = list(zip(names, ["", *texts], texts, strict=False))
     if step is not None:
         check_choice("step", step, names)
-        return _join([_changes(name, old, new) for name, old, new in steps if name == step])
+        return join([_changes(name, old, new) for name, old, new in steps if name == step])
     views = [_changes(name, old, new) for name, old, new in steps if old != new]
     if idle := [name for name, old, new in steps if old == new]:
-        views.append(_remark(f"Changed nothing: {', '.join(idle)}"))
-    return _join(views)
+        views.append(note(f"Changed nothing: {', '.join(idle)}"))
+    return join(views)
 
 
 def _changes(title: str, old: str, new: str) -> View:
     if old == new:
-        return _remark(f"{title}: no change")
+        return note(f"{title}: no change")
     hunks = list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))
     # The first three lines are headers; a later "@@" stands for lines left out.
     lines = ["  ..." if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in hunks[3:]]
     markup = []
     for line in lines:
-        sign, shown = line[0], escape(line, quote=False)
-        markup.append(shown if sign == " " else tinted(shown, GREEN if sign == "+" else RED))
+        shown = escape(line, quote=False)
+        markup.append(tinted(shown, _TINTS[line[0]]) if line[0] in _TINTS else shown)
     heading = f"<div><b>{escape(title)}</b></div>"
     return View("\n".join([f"== {title} ==", *lines]), heading + code_block("\n".join(markup)))
-
-
-def _remark(text: str) -> View:
-    return View(text, note(text))
-
-
-def _join(views: list[View]) -> View:
-    return View("\n\n".join(view.text for view in views), "".join(view.html for view in views))

@@ -45,5 +45,5 @@ def show_live(panel: Any, still: View, hint: str) -> None:
         cover = widgets.HTML(f"<style>.{own_name}{{display:none}}</style>")
         view = widgets.VBox([panel, cover])._repr_mimebundle_()[_WIDGET]
         display({_WIDGET: view, "text/plain": "", "text/html": "<span></span>"}, raw=True)
-    html = f'<div class="{name}"><style>{_HIDE_DEAD_WIDGET}</style>{note(hint)}{still.html}</div>'
-    display(View(still.text, html))
+    html = f"<style>{_HIDE_DEAD_WIDGET}</style>{note(hint).html}{still.html}"
+    display(View(still.text, f'<div class="{name}">{html}</div>'))

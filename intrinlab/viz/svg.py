@@ -35,6 +35,12 @@ class Sheet:
     def label(self, x: float, y: float, text: str, style: str = "") -> None:
         self.text(x, y, text, f'text-anchor="start" {style}')
 
+    def row_label(self, y: float, name: str, *details: object) -> None:
+        """A row's name in the left margin, above small print."""
+        self.label(12, y + 10, name, 'font-weight="bold"')
+        for number, detail in enumerate(details):
+            self.label(12, y + 22 + 11 * number, str(detail), f'font-size="10" fill="{FAINT}"')
+
     def box(self, x: float, y: float, width: float, fill: str, style: str = "") -> None:
         self._parts.append(
             f'<rect x="{x + 1:.0f}" y="{y:.0f}" width="{width - 2:.0f}" height="{BOX_HEIGHT}" '
@@ -47,7 +53,7 @@ class Sheet:
     ) -> None:  # fmt: skip
         """A box that holds a value, with the lane's number beside it."""
         self.box(x, y, width, fill, style)
-        ink = f'fill="{FAINT}"' * (fill == BLANK)
+        ink = f'fill="{FAINT}"' if fill == BLANK else ""
         self.text(x + width / 2, y + 17, format_value(value), ink)
         height = y + BOX_HEIGHT + 11 if index_below else y - 4
         self.text(x + width / 2, height, str(index), f'font-size="9" fill="{FAINT}"')

@@ -30,15 +30,15 @@ def vectors(rows: Mapping[str, Any], mask: Any = None) -> Drawing:
     scale = min(svg.LANES_WIDTH / per_line, max(1.2 * narrowest, 72 / min(sizes.values())))
     left = 24 + max(10, *map(len, arrays)) * svg.CHARACTER_WIDTH
 
-    sheet, y = svg.Sheet(), 22
+    sheet = svg.Sheet()
+    y = 22
     for start in range(0, total, per_line):
         for number, (label, array) in enumerate(arrays.items()):
             size = sizes[label]
             shown = range(len(array))[start // size : (start + per_line) // size]
             if not shown:
                 continue
-            sheet.label(12, y + 11, label, 'font-weight="bold"')
-            sheet.label(12, y + 24, _dtype(array), f'font-size="10" fill="{svg.FAINT}"')
+            sheet.row_label(y, label, _dtype(array))
             for lane in shown:
                 fill = svg.TINTS[number % len(svg.TINTS)] if active[label][lane] else svg.BLANK
                 x = left + (lane * size - start) * scale

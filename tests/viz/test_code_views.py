@@ -23,7 +23,7 @@ def squares(lanes=None, size=None, unroll=False):
 def test_highlighting_keeps_the_text():
     lowered = il.lower(*squares(4))
     assert html.unescape(re.sub("<[^>]*>", "", lowered._repr_html_())) == repr(lowered)
-    assert "color:#" in lowered._repr_html_()
+    assert "color: #" in lowered._repr_html_()
     assert "fmul" in viz.source(il.build(*squares(4)))
 
 
