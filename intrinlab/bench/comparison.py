@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from intrinlab.bench.load import BUSY_NOTE
 from intrinlab.bench.timing import (
     Timing,
     format_number,
@@ -31,6 +32,11 @@ class Comparison:
     def __getitem__(self, name: str) -> Timing:
         check_choice("the entry's name", name, self.timings)
         return self.timings[name]
+
+    @property
+    def busy(self) -> bool:
+        """Whether other programs took the CPU meanwhile."""
+        return any(timing.busy for timing in self.timings.values())
 
     def speedup(self, name: str, over: str | None = None) -> float:
         """How many times as fast an entry is as the baseline, or as the entry `over`."""
@@ -62,6 +68,8 @@ class Comparison:
         caption = f"Speedup over {self.baseline}, {format_threads(self.threads)}"
         if self.ceiling:
             caption += f"; {self.ceiling_name}: {format_number(self.ceiling / 1e9)} GOP/s"
+        if self.busy:
+            caption += f". {BUSY_NOTE}"
         return table(caption, [self._row(name) for name in self.timings], numeric=True)
 
     def __repr__(self) -> str:

@@ -28,7 +28,8 @@ def heat_map(result: Sweep, title: str | None = None) -> Plot:
     if any(variant.emulated for variant in result.variants):
         caption += "; * emulated"
 
-    with new_axes(*_size(rows, columns, caption, str(title or "")), title) as axes:
+    width, height = _size(rows, columns, caption, str(title or ""))
+    with new_axes(width, height, title, result.busy, caption) as axes:
         figure = axes.figure
         cells = shares.reshape(len(rows), len(columns))
         image = axes.imshow(cells, "Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
@@ -39,7 +40,6 @@ def heat_map(result: Sweep, title: str | None = None) -> Plot:
         axes.spines[:].set_visible(False)
         scale = figure.colorbar(image, format=lambda share, _: f"{share:.0%}", aspect=15)
         scale.set_label("share of the best speed")
-        figure.supxlabel(caption, x=0.01, ha="left", size=9)
     return Plot(f"{title}\n\n{result}" if title else repr(result), figure)
 
 
@@ -54,7 +54,7 @@ def _size(rows: list[str], columns: list[str], caption: str, title: str) -> tupl
 
     width = 1.95 + inches(rows) + len(columns) * max(0.95, inches(columns) + 0.15)
     height = 1.2 + max(1.7, 0.45 * len(rows))
-    return max(width, 0.85 * inches([caption]), 1.3 * inches([title])), height
+    return max(width, 0.95 * inches([caption]), 1.3 * inches([title])), height
 
 
 def _draw_cell(axes: Any, variant: Variant, share: float, row: int, column: int) -> None:

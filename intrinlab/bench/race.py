@@ -10,6 +10,7 @@ import intrinlab as il
 from intrinlab.bench.ceiling import Peak
 from intrinlab.bench.comparison import Comparison
 from intrinlab.bench.fairness import ROUNDS, Conditions
+from intrinlab.bench.load import LoadMeter
 from intrinlab.bench.timing import Sampler, check_positive
 from intrinlab.errors import check_choice, check_type
 
@@ -43,6 +44,7 @@ def compare(
     if not isinstance(ceiling, Peak | None):
         check_positive("ceiling", ceiling)
 
+    load = LoadMeter()
     with conditions.on_equal_threads():
         trials = {}
         for name in sorted(entries, key=lambda name: name != baseline):
@@ -57,12 +59,13 @@ def compare(
             samplers.append(Sampler(ceiling.run, seconds))
         for share, sampler in itertools.product(ROUNDS, samplers):
             sampler.sample_until(share, threads)
+    busy = load.was_busy(threads)
 
     ceiling_name = "ceiling"
     if isinstance(ceiling, Peak):
         ceiling_name = ceiling.name + (" peak (emulated)" if ceiling.emulated else " peak")
-        ceiling = threads * ceiling.operations / samplers[-1].timing.median
-    timings = {name: trials[name].sampler.timing for name in entries}
+        ceiling = threads * ceiling.operations / samplers[-1].timing().median
+    timings = {name: trials[name].sampler.timing(busy) for name in entries}
     emulated = tuple(name for name in trials if trials[name].emulated)
     return Comparison(
         timings, baseline, threads, operations, ceiling, ceiling_name, emulated, tuple(unchecked)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import intrinlab as il
+from intrinlab.bench.load import BUSY_NOTE
 from intrinlab.bench.plots import Plot
 from intrinlab.bench.timing import (
     Timing,
@@ -73,6 +74,11 @@ class Sweep:
         return dict(self.fastest.parameters)
 
     @property
+    def busy(self) -> bool:
+        """Whether other programs took the CPU meanwhile."""
+        return any(timing.busy for _, timing in self._ranked())
+
+    @property
     def summary(self) -> str:
         """One line, with whatever a reader must know before trusting the times."""
         timed, failed = len(self._ranked()), len(self.failures)
@@ -112,7 +118,8 @@ class Sweep:
             {"variant": x.name, "status": x.status, "reason": str(x.reason).partition("\n")[0]}
             for x in self.failures
         ]
-        timed = table(self.summary, rows, numeric=True)
+        caption = f"{self.summary}. {BUSY_NOTE}" if self.busy else self.summary
+        timed = table(caption, rows, numeric=True)
         return join([timed, table("Failed", failed)]) if failed else timed
 
     def __repr__(self) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab.bench.fairness import ROUNDS, Conditions, WrongResultError
+from intrinlab.bench.load import LoadMeter
 from intrinlab.bench.progress import progress_bar
 from intrinlab.bench.sweep_result import Status, Sweep, Variant
 from intrinlab.bench.timing import Sampler
@@ -49,10 +50,10 @@ class _Candidate:
             with self.surviving("raised"):
                 self.sampler.sample_until(share, threads)
 
-    def outcome(self) -> Variant:
-        if self.sampler is None or not self.sampler.timing.samples:
+    def outcome(self, busy: bool) -> Variant:
+        if self.sampler is None or not self.sampler.timing().samples:
             return self.variant
-        return replace(self.variant, status="timed", timing=self.sampler.timing)
+        return replace(self.variant, status="timed", timing=self.sampler.timing(busy))
 
 
 def _fail_minorities(groups: list[list[_Candidate]], tolerance: float | None) -> None:
@@ -115,6 +116,7 @@ def sweep(
                     join_group(candidate, trial.result)
                 candidate.sampler = trial.sampler
 
+    load = LoadMeter()
     partial = False
     try:
         with conditions.on_equal_threads(), progress_bar(len(candidates), progress) as bar:
@@ -132,7 +134,8 @@ def sweep(
     except KeyboardInterrupt:
         partial = True
         _fail_minorities(groups, tolerance)
-    variants = tuple(candidate.outcome() for candidate in candidates)
+    busy = load.was_busy(threads)
+    variants = tuple(candidate.outcome(busy) for candidate in candidates)
     return Sweep(values, variants, threads, operations, check, partial)
 
 

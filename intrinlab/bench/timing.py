@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from intrinlab.bench.load import BUSY_NOTE, LoadMeter
 from intrinlab.errors import ArgumentValueError, check_type
 
 _SAMPLES = 30  # enough for steady quartiles
@@ -24,6 +25,7 @@ class Timing:
     """The seconds that one call takes. Each sample is the mean over one batch of calls."""
 
     samples: tuple[float, ...]
+    busy: bool = False
 
     @property
     def median(self) -> float:
@@ -44,7 +46,8 @@ class Timing:
         if len(self.samples) > 1:
             best = format_seconds(self.best)
             details = f"middle half {details}, best {best}, {len(self.samples)} samples"
-        return f"{format_seconds(self.median)} per call ({details})"
+        text = f"{format_seconds(self.median)} per call ({details})"
+        return f"{text}. {BUSY_NOTE}" if self.busy else text
 
 
 def format_spread(timing: Timing) -> str:
@@ -111,9 +114,8 @@ class Sampler:
             self._samples.append(elapsed / self._batch)
             self._spent += elapsed
 
-    @property
-    def timing(self) -> Timing:
-        return Timing(tuple(self._samples))
+    def timing(self, busy: bool = False) -> Timing:
+        return Timing(tuple(self._samples), busy)
 
 
 def _wait_for_spinning_threads() -> None:
@@ -129,6 +131,7 @@ def time(f: Callable[..., Any], *args: Any, seconds: float = 0.2) -> Timing:
     """Time `f(*args)` for about `seconds`, after warming it up."""
     check_type("f", f, Callable, "a function or a kernel")
     check_positive("seconds", seconds)
+    load = LoadMeter()
     sampler = Sampler(functools.partial(f, *args), seconds)
     sampler.sample_until(1)
-    return sampler.timing
+    return sampler.timing(load.was_busy(threads=1))

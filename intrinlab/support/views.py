@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 
+_TABLE_STYLE = "margin-left:0;color:inherit;white-space:nowrap"
+
 
 @dataclass(frozen=True, repr=False)
 class View:
@@ -24,6 +26,10 @@ class View:
 
 def note(text: str) -> View:
     return View(text, f'<div style="margin:4px 0">{escape(text)}</div>')
+
+
+def scrolling(html: str) -> str:
+    return f'<div style="overflow-x:auto">{html}</div>'
 
 
 def join(views: Sequence[View], gap: str = "\n\n") -> View:
@@ -48,6 +54,6 @@ def table(caption: str, rows: Sequence[Mapping[str, str]], numeric: bool = False
         markup.append(f"<tr>{''.join(cells)}</tr>")
     body = f"<thead>{markup[0]}</thead><tbody>{''.join(markup[1:])}</tbody>"
     # The class stops Jupyter from reading a name with dollar signs as mathematics.
-    opening = '<table class="tex2jax_ignore mathjax_ignore" style="margin-left:0;color:inherit">'
-    html = f'{note(caption).html}<div style="overflow-x:auto">{opening}{body}</table></div>'
+    opening = f'<table class="tex2jax_ignore mathjax_ignore" style="{_TABLE_STYLE}">'
+    html = note(caption).html + scrolling(f"{opening}{body}</table>")
     return View("\n".join(lines), html)

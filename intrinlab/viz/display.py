@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import base64
 import io
-import re
 import sys
 from dataclasses import dataclass
 from html import escape
 from typing import Any
 from urllib.parse import quote
 
-from intrinlab.support.views import View
+from intrinlab.support.views import View, scrolling
 
 # Text keeps the page's own colour, and tints are translucent, so both follow the theme.
 GREEN, RED, AMBER, GREY = "#2ea04338", "#f8514938", "#e3a00848", "#8888881c"
-_SHORT_LINE, _CHARACTER_EMS = 80, 0.6
+# A picture shrinks a little to fit a column. On a phone it scrolls, or its text would be tiny.
+_FIT = "max-width:max(100%,700px)"
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,10 +28,13 @@ class Drawing:
     def __repr__(self) -> str:
         return self.text
 
+    def image(self, style: str) -> str:
+        source = "data:image/svg+xml," + quote(self.svg.replace('"', "'"), safe=" '=/:,")
+        return f'<img src="{source}" alt="{escape(self.text)}" style="{style}"/>'
+
     @property
     def html(self) -> str:
-        source = "data:image/svg+xml," + quote(self.svg.replace('"', "'"), safe=" '=/:,")
-        return f'<img src="{source}" alt="{escape(self.text)}" style="max-width:100%"/>'
+        return scrolling(self.image(_FIT))
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         # In a notebook that was saved elsewhere, JupyterLab refuses SVG but shows an <img> of it.
@@ -58,7 +61,7 @@ def as_view(thing: Any) -> View:
 
 def _image(png: bytes, description: str) -> str:
     source = "data:image/png;base64," + base64.b64encode(png).decode()
-    return f'<div><img src="{source}" alt="{escape(description)}" style="max-width:100%"/></div>'
+    return scrolling(f'<img src="{source}" alt="{escape(description)}" style="{_FIT}"/>')
 
 
 def message(text: str, colour: str) -> View:
@@ -67,20 +70,8 @@ def message(text: str, colour: str) -> View:
 
 
 def code_block(markup: str) -> str:
-    """Long lines wrap, since the call that matters is often last. No tag may span two lines."""
-    style = "margin:4px 0;padding:8px;line-height:1.35;white-space:pre-wrap;overflow-x:auto"
-    lines = "\n".join(map(_hanging, markup.split("\n")))
-    return f'<pre style="{style};background:{GREY};color:inherit">{lines}</pre>'
-
-
-def _hanging(line: str) -> str:
-    """Indent what wraps further than the line's start, so that the nesting still shows."""
-    text = re.sub("<[^>]*>", "", line)
-    if len(text) <= _SHORT_LINE:
-        return line
-    indent = f"{(len(text) - len(text.lstrip('+- ')) + 4) * _CHARACTER_EMS:.1f}em"
-    style = f"display:inline-block;padding-left:{indent};text-indent:-{indent};word-break:normal"
-    return f'<span style="{style}">{line}</span>'
+    style = "margin:4px 0;padding:8px;line-height:1.35;white-space:pre;overflow-x:auto"
+    return f'<pre style="{style};background:{GREY};color:inherit">{markup}</pre>'
 
 
 def tinted(markup: str, colour: str) -> str:

@@ -6,7 +6,7 @@ import math
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,26 @@ from intrinlab.viz import svg
 from intrinlab.viz.display import Drawing
 from intrinlab.viz.lane_flow import LaneFlow, Sources
 
-_MOST_LANES, _ROW_HEIGHT, _ARROWS_HEIGHT, _GUTTER, _COLUMNS = 16, 56, 30, 14, 104
+MOST_LANES = 16
+_ROW_HEIGHT, _ARROWS_HEIGHT, _GUTTER, _COLUMNS = 56, 30, 14, 104
 _ACCENT, _CHOSEN = "#c2570c", "#ffd9a8"
 _SHARED = "#d8dde3"  # for a lane that feeds several outputs
 _BOLD_LINE = f'fill="none" stroke="{_ACCENT}" stroke-width="1.6"'
 _THIN_LINE = 'fill="none" stroke="#aab2bb"'
 _DASHED = ' stroke-dasharray="4 3"'
 _SMALL = {"bool": [0, 1], "uint": [*range(1, 16)], "int": [-4, -3, -2, *range(1, 10)]}
+
+
+class Box(NamedTuple):
+    lane: int
+    x: float
+    y: float
+    width: float
+
+
+@dataclass(frozen=True, repr=False)
+class LaneDiagram(Drawing):
+    result_boxes: list[Box]
 
 
 def lanes(instruction: isa.Instruction, *arrays: Any, lane: int | None = None) -> Drawing:
@@ -36,6 +49,11 @@ def lanes(instruction: isa.Instruction, *arrays: Any, lane: int | None = None) -
 
 def run_once(instruction: Any, arrays: Sequence[Any], lane: int | None) -> tuple[LaneFlow, int]:
     """Check the arguments of `lanes`, fill in those left out, and run the instruction."""
+    if instruction is None:
+        raise il.ArgumentTypeError(
+            "instruction is None, which isa.lookup returns for a name that it does not know. "
+            'Names end in their width, as in "vpdpbusd_128", and isa.instructions() lists them'
+        )
     check_type("instruction", instruction, isa.Instruction, "an instruction, as from isa.lookup")
     last = instruction.result_dtype.lanes - 1
     lane = min(1, last) if lane is None else check_integer("lane", lane, 0, last)
@@ -44,7 +62,7 @@ def run_once(instruction: Any, arrays: Sequence[Any], lane: int | None) -> tuple
     return LaneFlow(instruction, _checked(instruction, arrays)), lane
 
 
-def draw_lanes(flow: LaneFlow, lane: int) -> Drawing:
+def draw_lanes(flow: LaneFlow, lane: int) -> LaneDiagram:
     instruction = flow.instruction
     name = f"result[{lane}]" if len(flow.result) > 1 else "result"
     numbers = [flow.with_numbers(lane, look_up) for look_up in (False, True)]
@@ -61,7 +79,7 @@ def draw_lanes(flow: LaneFlow, lane: int) -> Drawing:
     named = [*((var.name, x) for var, x in flow.values.items()), ("result", flow.result)]
     listed = [f"{label}: {' '.join(map(svg.format_value, x))}" for label, x in named]
     text = "\n".join([repr(instruction), *about, *listed, *working])
-    return Drawing(text, _draw(flow, lane, about, working))
+    return LaneDiagram(text, *_draw(flow, lane, about, working))
 
 
 def _example(instruction: isa.Instruction) -> LaneFlow:
@@ -142,7 +160,7 @@ class _Row:
 
 
 def _room(values: np.ndarray) -> int:
-    return min(_MOST_LANES, 2 ** int(math.log2(svg.LANES_WIDTH / svg.box_width(values))))
+    return min(MOST_LANES, 2 ** int(math.log2(svg.LANES_WIDTH / svg.box_width(values))))
 
 
 def _window(flow: LaneFlow, lane: int) -> list[int]:
@@ -163,7 +181,7 @@ def _shown(flow: LaneFlow, operand: tir.Var, sources: dict[int, Sources], lane: 
     return sorted(list(wanted)[:count])
 
 
-def _draw(flow: LaneFlow, lane: int, about: list[str], working: list[str]) -> str:
+def _draw(flow: LaneFlow, lane: int, about: list[str], working: list[str]) -> tuple[str, list[Box]]:
     sheet = svg.Sheet()
     sheet.label(12, 22, flow.instruction.name, 'font-weight="bold" font-size="14"')
     for number, line in enumerate(about):
@@ -206,7 +224,10 @@ def _draw(flow: LaneFlow, lane: int, about: list[str], working: list[str]) -> st
     for number, line in enumerate(working):
         indent = len(line) - len(line.lstrip())
         sheet.label(12 + indent * svg.CHARACTER_WIDTH, y + 17 * number, line.lstrip())
-    return sheet.finish(left + svg.LANES_WIDTH + _GUTTER + 10, y + 17 * len(working))
+    boxes = [
+        Box(out, result.centre(out) - result.width / 2, result.y, result.width) for out in sources
+    ]
+    return sheet.finish(left + svg.LANES_WIDTH + _GUTTER + 10, y + 17 * len(working)), boxes
 
 
 def _bold_line(read: dict[int, bool]) -> str:

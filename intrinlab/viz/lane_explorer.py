@@ -2,107 +2,234 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from html import escape
+import re
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 import intrinlab as il
 from intrinlab import isa, tir
-from intrinlab.extras import require
-from intrinlab.support.views import note
-from intrinlab.viz.display import RED, tinted
-from intrinlab.viz.lane_diagram import draw_lanes, run_once
+from intrinlab.support.views import View, note
+from intrinlab.viz import svg
+from intrinlab.viz.display import RED, message
+from intrinlab.viz.lane_diagram import MOST_LANES, draw_lanes, run_once
 from intrinlab.viz.lane_flow import LaneFlow
-from intrinlab.viz.svg import format_value
+from intrinlab.viz.live import find_widgets, show_live
+from intrinlab.viz.tables import ARCHITECTURE_NAMES
 
 _FIRST, _LANES_PER_LINE = "pmaddubsw_128", 32
-_HINT = "Edit the lanes. A shorter list repeats, so one number fills them all."
+_HINT = "Edit the lanes: a shorter list repeats. Click a lane of the result to work it out."
+_LABEL_STYLE = {"description_width": "110px"}
+_WIDE = {"width": "auto", "max_width": "780px"}
+# What surrounds the numbers when a list or an array is pasted.
+_PUNCTUATION = re.compile(r"[\w.]+\(|dtype=\S+|[][(){},;]")
+
+
+class _LeftOut:
+    """Tells `explorer()` from `explorer(isa.lookup(name))` with a name that is not found."""
+
+    def __repr__(self) -> str:
+        return "None"
+
+
+_LEFT_OUT: Any = _LeftOut()
 
 
 def explorer(
-    instruction: isa.Instruction | None = None, *arrays: Any, lane: int | None = None
+    instruction: isa.Instruction = _LEFT_OUT, *arrays: Any, lane: int | None = None
 ) -> Explorer:
-    """A lane diagram that follows your edits. It starts from what `lanes` would draw.
+    """A lane diagram that follows your edits, and shows as a still one where widgets cannot run.
 
-    Where widgets cannot run, as on a web page, it shows as that drawing.
+    It starts from what `lanes` draws for `instruction`, `arrays` and `lane`. Leave `instruction`
+    out to start at pmaddubsw.
+
+    >>> viz.explorer(isa.lookup("pmaddwd_128"), [3] * 8, [2] * 8)
+    pmaddwd_128(a: int16x8, b: int16x8) -> int32x4
+    ...
+    result: 12 12 12 12
+    ...
     """
-    first = isa.lookup(_FIRST) if instruction is None else instruction
-    return Explorer(*run_once(first, arrays, lane))
+    first = isa.lookup(_FIRST) if instruction is _LEFT_OUT else instruction
+    return Explorer(*run_once(first, arrays, lane), keep_values=bool(arrays))
 
 
 class Explorer:
     """Shows in a notebook as widgets, and otherwise as the diagram of their latest values."""
 
-    def __init__(self, flow: LaneFlow, lane: int) -> None:
-        self._widgets = widgets = require("ipywidgets", "lab")
-        self._style = {"description_width": "130px"}
-        choices = {each.name: each for each in [*isa.instructions(), flow.instruction]}
-        self._menu = widgets.Dropdown(
-            options=sorted(choices.items()), value=flow.instruction, description="instruction",
-            style=self._style,
-        )  # fmt: skip
-        self._lane = widgets.IntSlider(description="work out lane", style=self._style)
+    def __init__(self, flow: LaneFlow, lane: int, keep_values: bool) -> None:
+        self._drawing = draw_lanes(flow, lane)
+        self._panel = None
+        # The reader's own lanes by the operand's name, which follow to the next instruction.
+        self._typed = _texts(flow) if keep_values else {}
+        self._is_loading = False
+        if widgets := find_widgets():
+            self._lay_out(widgets, flow.instruction)
+            self._load(flow, lane, _texts(flow))
+
+    def _lay_out(self, widgets: ModuleType, first: isa.Instruction) -> None:
+        self._widgets = widgets
+        self._groups: dict[str, list[isa.Instruction]] = {}
+        by_name = {each.name: each for each in [*isa.instructions(), first]}
+        for _, each in sorted(by_name.items()):
+            self._groups.setdefault(_group_of(each), []).append(each)
+        self._group = widgets.Dropdown(
+            options=sorted(self._groups), description="family", style=_LABEL_STYLE
+        )
+        self._menu = widgets.Dropdown(description="instruction", style=_LABEL_STYLE, layout=_WIDE)
+        self._lane = widgets.IntSlider(description="work out lane", style=_LABEL_STYLE)
         self._boxes = widgets.VBox()
-        self._message, self._picture = widgets.HTML(), widgets.HTML()
-        top = widgets.HBox([self._menu, self._lane], layout={"flex_flow": "row wrap"})
-        self._panel = widgets.VBox([top, self._boxes, self._message, self._picture])
-        self._load(flow, lane)
+        self._message = widgets.HTML()
+        self._result = widgets.HTML()
+        self._group.observe(self._pick_group, "value")
         self._menu.observe(self._pick, "value")
+        self._lane.observe(self._edit, "value")
+
+        # An image reports no clicks, so clear buttons lie on its lanes, in the same cell of a grid.
+        self._picture = widgets.HTML(layout={"grid_area": "1 / 1", "margin": "0"})
+        self._buttons = [widgets.Button(tooltip="Work this lane out") for _ in range(MOST_LANES)]
+        for position, button in enumerate(self._buttons):
+            button.add_class("intrinlab-lane")
+            button.style.button_color = "transparent"
+            button.layout.grid_area = "1 / 1"
+            button.layout.height = f"{svg.BOX_HEIGHT}px"
+            button.on_click(functools.partial(self._click, position))
+        layout = {"grid_template_columns": "max-content", "overflow": "auto"}
+        stack = widgets.GridBox([self._picture, *self._buttons], layout=layout)
+        self._panel = widgets.VBox(
+            [self._group, self._menu, self._boxes, self._lane, self._message, stack, self._result]
+        )
+
+    def _pick_group(self, change: Any) -> None:
+        if not self._is_loading:
+            group = self._groups[change.new]
+            alike = (each for each in group if each.mnemonic == self._flow.instruction.mnemonic)
+            self._switch_to(next(alike, group[0]))
 
     def _pick(self, change: Any) -> None:
-        self._lane.unobserve(self._edit, "value")  # or moving it would draw the old operands
-        self._load(*run_once(self._menu.value, (), None))
+        if not self._is_loading:
+            self._switch_to(change.new)
 
-    def _load(self, flow: LaneFlow, lane: int) -> None:
-        values = flow.values | {var: np.array([x]) for var, x in flow.immediates.items()}
-        old = self._boxes.children
-        self._boxes.children = [self._box(var, values[var]) for var in flow.instruction.operands]
-        for box in old:
+    def _switch_to(self, instruction: isa.Instruction) -> None:
+        """An operand keeps the lanes typed for its name, or for the one whose place it takes."""
+        flow, lane = run_once(instruction, (), None)
+        texts = _texts(flow)
+        before = [operand.name for operand in self._flow.values]
+        for old, new in zip(reversed(before), reversed(flow.values), strict=False):
+            if old in self._typed and old not in texts and new.name not in before:
+                self._typed.setdefault(new.name, self._typed[old])
+        misfits = []
+        for operand in instruction.operands:
+            if operand.name in self._typed:
+                text = " ".join(_words(self._typed[operand.name])[: operand.dtype.lanes])
+                try:
+                    il.as_array(operand.name, _parse(operand, text), operand.dtype.numpy)
+                    texts[operand.name] = text
+                except il.Error as error:
+                    misfits.append(f"{error}, so it shows an example.")
+        if self._lane.value < len(flow.result):
+            lane = self._lane.value
+        self._load(flow, lane, texts)
+        self._edit()
+        self._message.value += "".join(note(text).html for text in misfits)
+
+    def _load(self, flow: LaneFlow, lane: int, texts: dict[str, str]) -> None:
+        self._is_loading = True
+        instruction = flow.instruction
+        self._group.value = _group_of(instruction)
+        self._menu.options = [(_describe(each), each) for each in self._groups[self._group.value]]
+        self._menu.value = instruction
+        old_boxes = self._boxes.children
+        self._boxes.children = [self._box(var, texts[var.name]) for var in instruction.operands]
+        for box in old_boxes:
             box.close()
-        self._lane.max, self._lane.value = len(flow.result) - 1, lane
-        self._lane.observe(self._edit, "value")
+        self._lane.max = len(flow.result) - 1
+        self._lane.value = lane
+        self._is_loading = False
         self._show(flow, lane)
 
-    def _box(self, operand: tir.Var, values: np.ndarray) -> Any:
-        # `str` keeps all of a float's digits, so that an edit to one lane changes no other.
-        words = map(str if operand.dtype.is_float else format_value, values)
+    def _box(self, operand: tir.Var, text: str) -> Any:
+        def edit(change: Any) -> None:
+            self._typed[operand.name] = change.new
+            self._edit()
+
         box = self._widgets.Textarea(
-            " ".join(words), description=f"{operand.name}: {operand.dtype}", style=self._style,
-            rows=math.ceil(len(values) / _LANES_PER_LINE),
-            layout={"width": "auto", "max_width": "780px"},
+            text, description=f"{operand.name}: {operand.dtype}", style=_LABEL_STYLE,
+            rows=math.ceil(operand.dtype.lanes / _LANES_PER_LINE), layout=_WIDE,
         )  # fmt: skip
-        box.observe(self._edit, "value")
+        box.observe(edit, "value")
         return box
 
-    def _edit(self, change: Any) -> None:
-        instruction, lane = self._menu.value, self._lane.value
+    def _click(self, position: int, button: Any) -> None:
+        self._lane.value = self._drawing.result_boxes[position].lane
+
+    def _edit(self, change: Any = None) -> None:
+        if self._is_loading:
+            return
+        instruction = self._flow.instruction
         try:
-            arrays = [
-                _parse(operand, box.value)
-                for operand, box in zip(instruction.operands, self._boxes.children, strict=True)
-            ]
-            self._show(*run_once(instruction, arrays, lane))
+            boxes = zip(instruction.operands, self._boxes.children, strict=True)
+            arrays = [_parse(operand, box.value) for operand, box in boxes]
+            self._show(*run_once(instruction, arrays, self._lane.value))
         except il.Error as error:  # half-typed numbers are normal, so keep the last picture
-            self._message.value = tinted(escape(f"Not drawn: {error}"), RED)
+            self._message.value = message(f"Not drawn: {error}", RED).html
 
     def _show(self, flow: LaneFlow, lane: int) -> None:
+        self._flow = flow
         self._drawing = draw_lanes(flow, lane)
+        self._message.value = _HINT
+        self._picture.value = self._drawing.image("max-width:none;display:block")
         # The drawing leaves out some lanes of a wide result.
-        result = note(f"result: {' '.join(map(format_value, flow.result))}").html
-        self._message.value, self._picture.value = _HINT, self._drawing.html + result
+        self._result.value = note(f"result: {' '.join(map(svg.format_value, flow.result))}").html
+        boxes = self._drawing.result_boxes
+        for button, box in zip(self._buttons, boxes, strict=False):
+            button.layout.margin = f"{box.y:.0f}px 0 0 {box.x:.0f}px"
+            button.layout.width = f"{box.width:.0f}px"
+        for position, button in enumerate(self._buttons):
+            button.layout.display = None if position < len(boxes) else "none"
 
     def __repr__(self) -> str:
-        return repr(self._drawing)
+        return self._drawing.text
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        return self._panel._repr_mimebundle_() | self._drawing._repr_mimebundle_()
+    def _ipython_display_(self) -> None:
+        still = View(self._drawing.text, self._drawing.html)
+        show_live(
+            self._panel, still, "Run the cell to edit the lanes, or pick another instruction."
+        )
+
+
+def _group_of(instruction: isa.Instruction) -> str:
+    if not instruction.built_in:
+        return "your own"
+    bits = max(dtype.total_bits for dtype in instruction.operand_dtypes)
+    bits = max(bits, instruction.result_dtype.total_bits)
+    return f"{ARCHITECTURE_NAMES.get(instruction.arch, instruction.arch)}, {bits} bits"
+
+
+def _describe(instruction: isa.Instruction) -> str:
+    summary = instruction.doc.replace("`", "").partition("\n\n")[0]
+    return f"{instruction.name}: {summary}" if summary else instruction.name
+
+
+def _texts(flow: LaneFlow) -> dict[str, str]:
+    """`str` keeps all of a float's digits, so that an edit to one lane changes no other."""
+    values = flow.values | {var: np.array([x]) for var, x in flow.immediates.items()}
+    return {
+        var.name: " ".join(map(str if var.dtype.is_float else svg.format_value, lanes))
+        for var, lanes in values.items()
+    }
+
+
+def _words(text: str) -> list[str]:
+    return _PUNCTUATION.sub(" ", re.sub("[−–]", "-", text)).split()
 
 
 def _parse(operand: tir.Var, text: str) -> Any:
-    """The operand's lanes, or one number for a scalar, from numbers between spaces or commas."""
-    words, lanes = text.replace(",", " ").split(), operand.dtype.lanes
+    """The operand's lanes, or one number for a scalar."""
+    words = _words(text)
+    lanes = operand.dtype.lanes
     if not 0 < len(words) <= lanes:
         wanted = f"1 to {lanes} numbers" if lanes > 1 else "one number"
         raise il.ArgumentValueError(f"{operand.name} takes {wanted}, not {len(words)}")
@@ -111,6 +238,8 @@ def _parse(operand: tir.Var, text: str) -> Any:
 
 
 def _number(operand: tir.Var, word: str) -> int | float:
+    if word in ("True", "False"):
+        return int(word == "True")
     try:
         return float(word) if operand.dtype.is_float else int(word, 0)
     except ValueError:

@@ -11,7 +11,7 @@ from intrinlab.support.views import View, table
 from intrinlab.target import NAMED_TARGETS
 from intrinlab.viz.listings import lowered_of
 
-_ARCHITECTURES = {"aarch64": "AArch64", "arm": "ARMv7"}
+ARCHITECTURE_NAMES: dict[str | None, str] = {"aarch64": "AArch64", "arm": "ARMv7"}
 
 
 def rules(lowered: il.Lowered | il.Kernel) -> View:
@@ -63,7 +63,7 @@ def machine() -> View:
         if each.mnemonic not in present:
             absent.setdefault(each.arch or native.arch, set()).add(each.mnemonic)
     for arch in sorted(absent, key=lambda arch: (arch != native.arch, arch)):
-        name = _ARCHITECTURES.get(arch, arch)
+        name = ARCHITECTURE_NAMES.get(arch, arch)
         facts[f"{name} ones it emulates"] = ", ".join(sorted(absent[arch]))
     rows = [
         {"CPU": label if number == 0 else "", f"{native.cpu} ({native.arch})": line}

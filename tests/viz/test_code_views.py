@@ -27,16 +27,6 @@ def test_highlighting_keeps_the_text():
     assert "fmul" in viz.source(il.build(*squares(4)))
 
 
-def test_long_lines_wrap_under_their_own_start():
-    lowered = il.lower(*squares(4))
-    in_c = viz.source(il.build(*squares(4), "c", engine="interpreter"))
-    for view in (viz.source(lowered), viz.diff(lowered, "vectorize"), in_c):
-        lines = re.search("<pre[^>]*>(.*)</pre>", view.html, re.S)[1].split("\n")
-        assert all(line.count("<span") == line.count("</span>") for line in lines)
-        longest = max(lines, key=lambda line: len(re.sub("<[^>]*>", "", line)))
-        assert "text-indent:-" in longest and "text-indent" not in min(lines, key=len)
-
-
 def test_diffs():
     lowered = il.lower(*squares(4))
     assert "== vectorize ==" in viz.diff(lowered)

@@ -115,6 +115,15 @@ def test_speedup_lines():
     assert heights["arm (emulated)"] == [0.5, 0.25] and heights["ceiling"] == [8, 8]
 
 
+def test_cases_in_no_order_get_bars():
+    def bars(*cases, **options):
+        axes = viz.speedups(dict.fromkeys(cases, comparison(2.0)), **options).figure.axes[0]
+        return [bar.get_width() for bar in axes.patches]
+
+    assert bars("int8", "4 × 4") == bars(1, 2, ordered=False) == [1, 4, 0.5] * 2
+    assert not bars("1,024", "4 KB", "10%", 0.5) and not bars("few", "many", ordered=True)
+
+
 def test_lines_keep_their_colours_apart_and_a_short_log_scale_has_ticks():
     names = ["a", "b", "NumPy, in place", "c", "d", "e", "f"]
     timings = {name: bench.Timing((2.0**number,)) for number, name in enumerate(names)}
@@ -159,7 +168,7 @@ except il.Error as error:
 
 def test_a_drawing_is_also_an_img_for_untrusted_notebooks():
     drawing = viz.vectors({"'a' \"#50%\" <b>": np.arange(4, dtype="uint8")})
-    image = ElementTree.fromstring(drawing._repr_mimebundle_()["text/html"])
+    image = ElementTree.fromstring(drawing._repr_mimebundle_()["text/html"])[0]
     assert (image.tag, image.get("alt")) == ("img", drawing.text)
     with urllib.request.urlopen(image.get("src")) as data:
         assert ElementTree.canonicalize(data.read()) == ElementTree.canonicalize(drawing.svg)

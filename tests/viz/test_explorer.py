@@ -12,26 +12,66 @@ def type_into(explorer, *texts):
         box.value = box.value if text is None else text
 
 
-def test_static_readers_get_the_diagram_of_the_current_values():
-    pmaddubsw = isa.lookup("pmaddubsw_128")
+def pick(explorer, name):
+    instruction = isa.lookup(name)
+    (group,) = [group for group, members in explorer._groups.items() if instruction in members]
+    explorer._group.value = group
+    explorer._menu.value = instruction
+
+
+def test_static_readers_get_the_diagram_of_the_current_values(monkeypatch):
     explorer = viz.explorer()
     type_into(explorer, "255, 0xfe", "127")
     explorer._lane.value = 5
-    expected = viz.lanes(pmaddubsw, [255, 254] * 8, [127] * 16, lane=5)
-    bundle = explorer._repr_mimebundle_()
-    assert bundle.pop("application/vnd.jupyter.widget-view+json")["model_id"]
-    assert bundle == expected._repr_mimebundle_()
-    assert expected.html in explorer._picture.value
+    expected = viz.lanes(isa.lookup("pmaddubsw_128"), [255, 254] * 8, [127] * 16, lane=5)
+    outputs = []
+    monkeypatch.setattr("IPython.get_ipython", object)
+    monkeypatch.setattr("IPython.display.display", lambda x, **options: outputs.append(x))
+    explorer._ipython_display_()
+    widget, still = outputs
+    assert widget["application/vnd.jupyter.widget-view+json"]["model_id"]
+    assert expected.html in still.html
     assert repr(explorer).endswith("= 32767")
 
 
-def test_every_instruction_can_be_picked_and_reads_its_own_text_back():
+def test_every_instruction_is_described_and_reads_its_own_text_back():
     explorer = viz.explorer(isa.lookup("pshufb_512"), lane=63)
     for instruction in isa.instructions():
-        explorer._menu.value = instruction
+        pick(explorer, instruction.name)
         explorer._lane.value = 0
-        assert repr(explorer) == repr(viz.lanes(instruction, lane=0))
+        assert explorer._flow.instruction is instruction
+        assert "Not drawn" not in explorer._message.value
         assert explorer._lane.max == instruction.result_dtype.lanes - 1
+        assert explorer._menu.label.startswith(f"{instruction.name}: ") or not instruction.doc
+    assert repr(explorer) == repr(viz.lanes(instruction, lane=0))
+    assert len(explorer._menu.options) < len(isa.instructions()) / 2
+
+
+def test_typed_lanes_follow_to_the_next_instruction():
+    explorer = viz.explorer()
+    type_into(explorer, "200 1", "-3")
+    explorer._group.value = "x86, 256 bits"
+    assert "result:" + " -603" * 16 in repr(explorer)
+    pick(explorer, "pshufb_128")
+    assert "table: 200 1 200 1" in repr(explorer)
+    assert "index holds -3, which does not fit" in explorer._message.value
+    pick(explorer, "vpdpbusd_128")
+    assert "a: 200 1 200 1" in repr(explorer) and "b: -3 -3" in repr(explorer)
+
+
+@pytest.mark.parametrize(
+    "text", ["[1, −128]", "array([   1, -128], dtype=int8)", "(np.int8(1), np.int8(-128))"]
+)
+def test_pasted_lanes_are_read(text):
+    explorer = viz.explorer()
+    type_into(explorer, None, text)
+    assert "b: 1 -128 1 -128" in repr(explorer)
+
+
+def test_a_click_on_a_lane_works_it_out():
+    explorer = viz.explorer(isa.lookup("pmaddubsw_512"), lane=20)
+    explorer._buttons[1].click()
+    assert "result[17] =" in repr(explorer)
 
 
 def test_an_edit_keeps_every_digit_of_the_other_floats():
@@ -76,9 +116,13 @@ def test_a_users_instruction_with_a_mask_and_a_scalar_result():
     assert "result: -7" in repr(explorer)
 
 
-def test_bad_arguments_and_a_missing_extra_are_named(monkeypatch):
+def test_bad_arguments_are_named():
     with pytest.raises(il.Error, match="instruction must be"):
         viz.explorer("pshufb_128")
+    with pytest.raises(il.Error, match=r"instruction is None, which isa\.lookup returns"):
+        viz.explorer(None)
+
+
+def test_without_ipywidgets_it_is_the_diagram(monkeypatch):
     monkeypatch.setitem(sys.modules, "ipywidgets", None)
-    with pytest.raises(il.Error, match=r'ipywidgets: run `pip install "\.\[lab\]"`'):
-        viz.explorer()
+    assert repr(viz.explorer()) == repr(viz.lanes(isa.lookup("pmaddubsw_128")))
