@@ -1,9 +1,10 @@
-"""Exercises that check themselves."""
+"""Exercises that check themselves, and mistakes that are made on purpose."""
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,6 +96,22 @@ def exercise(
     except il.Error as error:
         return _verdict(f"✗ Not yet: {error}", RED)
     return _verdict(f"✓ Correct{praise}.", GREEN)
+
+
+@contextlib.contextmanager
+def refused(kind: type[Exception] = il.Error) -> Iterator[None]:
+    """Run a `with` block that should raise `kind`, and print the message. It fails if none comes.
+
+    >>> with viz.refused():
+    ...     viz.vectors({})
+    rows is empty: give at least one array to draw
+    """
+    try:
+        yield
+    except kind as error:
+        print(error)
+    else:
+        raise AssertionError("this was meant to be refused, and it was accepted")
 
 
 def _run(answer: Any, args: tuple[Any, ...], wanted: list[np.ndarray]) -> Any:

@@ -100,7 +100,7 @@ class TryIt:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._knobs = {name: _knob(function, name, each) for name, each in choices.items()}
-        self._positions = {name: knob.first for name, knob in self._knobs.items()}
+        self._positions: dict[str, Any] = {name: knob.first for name, knob in self._knobs.items()}
         self._draw()
         self.controls: dict[str, Any] = {}
         self._panel = None

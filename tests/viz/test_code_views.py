@@ -129,3 +129,10 @@ def test_a_wrong_value_is_written_as_the_lesson_asks():
     assert "expected 0b00000001_00000010" in viz.exercise(got, wanted, show="bits")
     assert "expected (1, 2)" in viz.exercise(got, wanted, show=lambda x: divmod(int(x), 256))
     assert "\nlane 1" in viz.exercise(got, wanted, explain=lambda index: f"lane {index}")
+
+
+def test_only_a_refusal_counts_as_one():
+    with pytest.raises(AssertionError, match="it was accepted"), viz.refused():
+        pass
+    with pytest.raises(il.ArgumentValueError), viz.refused(il.RaceError):
+        viz.vectors({})
