@@ -13,10 +13,11 @@ import intrinlab as il
 
 # Every function and class in the `__all__` of these modules is checked.
 DOCUMENTED = [
+    "viz",
+    "bench",
 ]  # fmt: skip
 # Other functions, classes and methods to check, such as "te.Stage.split".
 DOCUMENTED_NAMES = [
-    "viz.try_it",
 ]  # fmt: skip
 
 PARTS = ["te", "tir", "isa", "arith", "kernels", "ascend", "viz", "bench"]

@@ -24,7 +24,13 @@ _Loop = tuple[list[tir.Buffer], int]  # what a loop reads and writes, and its op
 
 @dataclass(frozen=True)
 class Peak:
-    """One thread's best rate, counting a multiply-add as two. `run` does `operations` of them."""
+    """One thread's best `operations_per_second` with `name`, counting a multiply-add as two.
+
+    `run` does `operations` of them. The rate of an `emulated` one says nothing of the hardware.
+
+    >>> bench.Peak("pmaddwd", 64e9, emulated=False, operations=1000, run=print)
+    pmaddwd: 64.0 GOP/s on one thread
+    """
 
     name: str
     operations_per_second: float
@@ -38,7 +44,13 @@ class Peak:
 
 
 def peak(thing: isa.Instruction | te.TensorIntrin, target: str | il.Target = "native") -> Peak:
-    """Time an instruction, or a tensor intrinsic's update, on data that is in registers or L1."""
+    """Time `thing`, built for `target`, on data that is in registers or L1, and return a `Peak`.
+
+    It is an instruction, or a tensor intrinsic whose update is timed.
+
+    >>> bench.peak(isa.lookup("pmaddwd_128"))
+    pmaddwd_128: ... GOP/s on one thread...
+    """
     check_type("thing", thing, isa.Instruction | te.TensorIntrin, "an instruction or an intrinsic")
     ib = tir.ir_builder.create()
     count = te.size_var("turns")

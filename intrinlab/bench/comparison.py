@@ -18,7 +18,16 @@ from intrinlab.support.views import View, table
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """Timings taken side by side. `result[name]` is one entry's `Timing`."""
+    """What `compare` returns. It prints as a table, and `result[name]` is one of its `timings`.
+
+    `baseline`, `threads`, `operations` and `unchecked` are as they were given. `ceiling` is in
+    operations per second, and labelled `ceiling_name`. `emulated` names the entries that were.
+
+    >>> timings = {"old": bench.Timing((0.5,)), "new": bench.Timing((0.125,))}
+    >>> result = bench.Comparison(timings, "old", operations=1000)
+    >>> result.speedup("new"), result.rate("new")
+    (4.0, 8000.0)
+    """
 
     timings: dict[str, Timing]
     baseline: str
@@ -39,11 +48,11 @@ class Comparison:
         return any(timing.busy for timing in self.timings.values())
 
     def speedup(self, name: str, over: str | None = None) -> float:
-        """How many times as fast an entry is as the baseline, or as the entry `over`."""
+        """How many times as fast the entry `name` is as the baseline, or as the entry `over`."""
         return self[self.baseline if over is None else over].median / self[name].median
 
     def rate(self, name: str) -> float | None:
-        """An entry's operations per second, if `operations` was given."""
+        """The operations per second of the entry `name`, if `operations` was given."""
         return None if self.operations is None else self.operations / self[name].median
 
     def label(self, name: str) -> str:

@@ -27,13 +27,19 @@ def compare(
     operations: float | None = None,
     ceiling: Peak | float | None = None,
 ) -> Comparison:
-    """Check that each `entry(*args)` is right, and time each for about `seconds`.
+    """Check that each `entry(*args)` is right, time each, and return a `Comparison`.
+
+    `entries` maps names to functions or kernels. Each gets about `seconds`, on as many `threads`.
 
     An entry's result is what it returns or, if that is None, its last argument. It must equal
     `expected`, or else the result of `baseline`, which is the first entry unless named. Integers
     must be exact, and floats within the relative `tolerance`. `unchecked` names entries to excuse.
 
     `operations` counts the work in one call. `ceiling` is a `Peak`, or operations per second.
+
+    >>> entries = {"add": lambda x: x + x, "multiply": lambda x: 2 * x}
+    >>> bench.compare(entries, np.arange(1000), seconds=0.01).speedup("add")
+    1.0
     """
     _check_entries(entries, unchecked)
     baseline = next(iter(entries)) if baseline is None else baseline

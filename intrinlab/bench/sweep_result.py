@@ -23,7 +23,13 @@ Status = Literal["timed", "not built", "raised", "wrong", "not run"]
 
 @dataclass(frozen=True)
 class Variant:
-    """One point of the grid. If it was timed it has a `timing`, and if it failed a `reason`."""
+    """One point of a sweep's grid: its `parameters`, its `status` and the `kernel` that was built.
+
+    If it was timed it has a `timing`, which may be `emulated`, and if it failed a `reason`.
+
+    >>> bench.Variant({"rows": 4, "vectors": 2}).name
+    'rows=4, vectors=2'
+    """
 
     parameters: dict[str, Any]
     status: Status = "not run"
@@ -45,14 +51,22 @@ def format_value(value: Any) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Sweep:
-    """The variants in the grid's order, in which the last parameter changes fastest."""
+    """What `sweep` returns: `variants` in the order of `grid`, the last parameter changing fastest.
+
+    `threads` and `operations` are as they were given. `checked` says that results were compared,
+    and `partial` that an interrupt cut it short. It prints as a table, fastest first.
+
+    >>> variants = [bench.Variant({"n": n}, "timed", timing=bench.Timing((1 / n,))) for n in (1, 2)]
+    >>> bench.Sweep({"n": [1, 2]}, tuple(variants)).best
+    {'n': 2}
+    """
 
     grid: dict[str, list[Any]]
     variants: tuple[Variant, ...]
     threads: int = 1
     operations: float | None = None  # in one call
     checked: bool = True
-    partial: bool = False  # it was interrupted
+    partial: bool = False
 
     @property
     def failures(self) -> list[Variant]:
@@ -90,7 +104,7 @@ class Sweep:
         return ", ".join(notes) + ("; partial: interrupted" if self.partial else "")
 
     def heat_map(self, title: str | None = None) -> Plot:
-        """Draw a cell for each variant, coloured by its speed."""
+        """Plot a cell for each variant, coloured by its speed, under `title`."""
         from intrinlab.bench.heat_map import heat_map
 
         return heat_map(self, title)

@@ -83,8 +83,17 @@ def sweep(
 ) -> Sweep:
     """Check and time `make_kernel(**parameters)(*args)` for every combination of `grid`'s values.
 
-    Results are checked as in `compare`, against `expected` or else the one that most variants
-    give. A variant that fails is kept with its reason. An interrupt returns what was measured.
+    Results are checked against `expected`, or else the one that most variants give, unless
+    `check` is false. `threads`, `seconds`, `tolerance` and `operations` are those of `compare`.
+    `progress` shows a bar.
+
+    The `Sweep` keeps a variant that fails, with its reason. An interrupt returns what was measured.
+
+    >>> def make_kernel(kind):
+    ...     return lambda x: np.sort(x, kind=kind)
+    >>> grid = {"kind": ["stable", "no such sort"]}
+    >>> bench.sweep(make_kernel, grid, np.arange(100), seconds=0.01, progress=False).best
+    {'kind': 'stable'}
     """
     values = _checked_grid(make_kernel, grid)
     conditions = Conditions(args, threads, seconds, expected, tolerance, operations)

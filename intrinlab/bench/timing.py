@@ -22,7 +22,13 @@ _NAP_SECONDS, _MOST_NAPS = 0.02, 15
 
 @dataclass(frozen=True, repr=False)
 class Timing:
-    """The seconds that one call takes. Each sample is the mean over one batch of calls."""
+    """The seconds that one call takes. Each of `samples` is the mean over one batch of calls.
+
+    `busy` says that other programs took the CPU meanwhile.
+
+    >>> bench.Timing((0.003, 0.001, 0.002))
+    2.00 ms per call (middle half 1.50 ms to 2.50 ms, best 1.00 ms, 3 samples)
+    """
 
     samples: tuple[float, ...]
     busy: bool = False
@@ -128,7 +134,12 @@ def _wait_for_spinning_threads() -> None:
 
 
 def time(f: Callable[..., Any], *args: Any, seconds: float = 0.2) -> Timing:
-    """Time `f(*args)` for about `seconds`, after warming it up."""
+    """Time `f(*args)` for about `seconds`, after warming it up, and return a `Timing`.
+
+    >>> timing = bench.time(np.sort, np.arange(1000), seconds=0.01)
+    >>> timing.best <= timing.median
+    True
+    """
     check_type("f", f, Callable, "a function or a kernel")
     check_positive("seconds", seconds)
     load = LoadMeter()

@@ -36,10 +36,17 @@ class Assembly(View):
 def assembly(
     kernel: il.Kernel, highlight: str | Sequence[str] | None = None, full: bool = False
 ) -> Assembly:
-    """The innermost loop with the most arithmetic, or with `full` the whole kernel.
+    """A view of `kernel`'s innermost loop with the most arithmetic, or with `full` all of it.
 
     Declared instructions are marked. `highlight` marks the mnemonics that contain it instead, and
-    picks a loop that has them.
+    picks a loop that has them. The view has `.counts` of each mnemonic, and supports `in`.
+
+    >>> x = te.placeholder((64,), name="x")
+    >>> y = te.compute(x.shape, lambda i: tir.sqrt(x[i]), "y")
+    >>> s = te.create_schedule(y.op)
+    >>> s[y].vectorize(s[y].split(y.op.axis[0], 8)[1])
+    >>> "vsqrtps" in viz.assembly(il.build(s, [x, y], "x86-avx2"))
+    True
     """
     check_type("kernel", kernel, il.Kernel, "what il.build returns")
     check_type("highlight", highlight, str | list | tuple | None, "a mnemonic or a list of them")

@@ -40,9 +40,16 @@ class LaneDiagram(Drawing):
 
 
 def lanes(instruction: isa.Instruction, *arrays: Any, lane: int | None = None) -> Drawing:
-    """Draw which input lanes feed which output lane, and work out `lane` with its numbers.
+    """Draw which input lanes of `instruction` feed which output lane, and work out `lane`.
 
-    Give one array for each operand and an integer for an immediate, or none for example values.
+    `arrays` are one 1-D array for each operand and an integer for an immediate, or none at all
+    for example values. The drawing prints as text, and `.svg` is its image.
+
+    >>> viz.lanes(isa.lookup("pmaddwd_128"), range(8), [10] * 8, lane=1)
+    pmaddwd_128(a: int16x8, b: int16x8) -> int32x4
+    ...
+              = 2 * 10 + 3 * 10
+              = 50
     """
     return draw_lanes(*run_once(instruction, arrays, lane))
 

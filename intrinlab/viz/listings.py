@@ -22,7 +22,11 @@ _TINTS = {"+": GREEN, "-": RED}
 
 
 def source(thing: il.Lowered | il.Kernel | tir.Function | tir.Stmt | tir.Expr) -> View:
-    """Highlighted loop IR, or the LLVM IR or C of a kernel."""
+    """A view of highlighted code: the loop IR of `thing` or, for a kernel, its LLVM IR or C.
+
+    >>> viz.source(te.var("n") + 1)
+    n + 1
+    """
     kinds = il.Lowered | il.Kernel | tir.Function | tir.Stmt | tir.Expr
     check_type("thing", thing, kinds, "what il.lower or il.build returns, or a piece of IR")
     if isinstance(thing, il.Kernel):
@@ -48,9 +52,18 @@ def lowered_of(name: str, thing: Any) -> il.Lowered:
 
 
 def diff(lowered: il.Lowered | il.Kernel, step: str | il.Lowered | il.Kernel | None = None) -> View:
-    """What each pass changed, or what the pass named `step` did.
+    """A view of what each pass changed in `lowered`, or of what the pass named `step` did.
 
     `diff(before, after)` compares the final IR of two programs instead.
+
+    >>> x = te.placeholder((64,), name="x")
+    >>> y = te.compute(x.shape, lambda i: tir.sqrt(x[i]), "y")
+    >>> s = te.create_schedule(y.op)
+    >>> s[y].vectorize(y.op.axis[0])
+    >>> viz.diff(il.lower(s, [x, y]), "vectorize")
+    == vectorize ==
+    ...
+    + ...sqrt(x[ramp(0, 1, 64)])
     """
     before = lowered_of("lowered", lowered)
     check_type("step", step, str | il.Lowered | il.Kernel | None, "a pass's name, or a program")

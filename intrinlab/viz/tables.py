@@ -15,7 +15,16 @@ ARCHITECTURE_NAMES: dict[str | None, str] = {"aarch64": "AArch64", "arm": "ARMv7
 
 
 def rules(lowered: il.Lowered | il.Kernel) -> View:
-    """For each call of an intrinsic: the rule that fired, those that lost, and the result."""
+    """A table of the intrinsic calls in `lowered`: the rule that fired, the losers, the result.
+
+    >>> x = te.placeholder((64,), name="x")
+    >>> y = te.compute(x.shape, lambda i: tir.sqrt(x[i]), "y")
+    >>> s = te.create_schedule(y.op)
+    >>> viz.rules(il.lower(s, [x, y]))
+    Lowering rules for the target native
+    call        dtype    declined  fired  ...
+    sqrt(x[i])  float32  ...
+    """
     lowered = lowered_of("lowered", lowered)
     rows = [
         {
@@ -46,7 +55,11 @@ def _names(found: Iterable[il.Rule]) -> str:
 
 
 def machine() -> View:
-    """This CPU, the targets that it runs natively, and the declared instructions that it has."""
+    """A table of this CPU, the targets that it runs natively, and the instructions that it has.
+
+    >>> "widest vector" in viz.machine()
+    True
+    """
     native = il.Target("native")
     here = [name for name in NAMED_TARGETS if il.Target(name).runs_here]
     declared = isa.instructions()

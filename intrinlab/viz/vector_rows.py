@@ -16,9 +16,13 @@ _MOST_LANES, _ROW_HEIGHT = 256, 46
 
 
 def vectors(rows: Mapping[str, Any], mask: Any = None) -> Drawing:
-    """Draw each array as a row of lanes, so that lanes which share bytes line up.
+    """Draw `rows`, a dict from labels to 1-D arrays, so that lanes which share bytes line up.
 
-    In the rows that have as many lanes as `mask`, those where it is false are greyed.
+    In the rows that have as many lanes as `mask`, those where it is false are greyed. The drawing
+    prints as text, and `.svg` is its image.
+
+    >>> viz.vectors({"tail": np.int32([7, 8, 0, 0])}, mask=[True, True, False, False])
+    tail: int32x4 = 7 8 (0) (0)
     """
     arrays = _checked_rows(rows)
     active = _active_lanes(arrays, mask)
