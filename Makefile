@@ -5,13 +5,16 @@ LESSONS := $(sort $(wildcard notebooks/*.ipynb))
 # These pin OpenBLAS to slow kernels where they are set, which would flatter us beside NumPy.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: lab test lint fuzz notebooks book bench
+.PHONY: lab test test-lessons lint fuzz notebooks book bench
 
 lab: $(VENV)/.lab  ## Open JupyterLab on the first lesson
 	$(FAIR) $(BIN)/jupyter lab $(LAB_FLAGS) $(firstword $(LESSONS))
 
 test: $(VENV)/.dev  ## Run the tests, lessons included
 	$(BIN)/pytest -n auto
+
+test-lessons: $(VENV)/.dev  ## Play with the lessons at length: every menu's values, every cell again
+	INTRINLAB_REPEAT_CELLS=1 $(BIN)/pytest -n auto tests/lessons
 
 lint: $(VENV)/.dev  ## Check style and types
 	$(BIN)/ruff check .
@@ -26,7 +29,8 @@ book: $(VENV)/.book  ## Build the lessons and the manual into site/
 
 notebooks: $(VENV)/.lab  ## Run the lessons again, and save their outputs
 	$(FAIR) $(BIN)/jupyter nbconvert --to notebook --inplace --execute \
-		--ExecutePreprocessor.record_timing=False $(LESSONS)
+		--ExecutePreprocessor.record_timing=False --ExecutePreprocessor.store_widget_state=False \
+		$(LESSONS)
 
 bench: $(VENV)/.bench  ## Compare with NumPy and the vendor libraries
 	$(FAIR) $(BIN)/python benchmarks/run.py $(BENCH_FLAGS)
