@@ -17,7 +17,8 @@ from intrinlab.bench.load import BUSY_NOTE, LoadMeter
 from intrinlab.errors import ArgumentValueError, check_type
 
 _SAMPLES = 30  # enough for steady quartiles
-_NAP_SECONDS, _MOST_NAPS = 0.02, 15
+_NAP_SECONDS = 0.02
+_MOST_NAPS = 15
 
 
 @dataclass(frozen=True, repr=False)

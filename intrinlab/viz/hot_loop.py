@@ -15,7 +15,8 @@ from intrinlab.support.views import View, join, note
 from intrinlab.viz.assembly_loops import Loop, clean, find_loops, is_label, mnemonics
 from intrinlab.viz.display import code_block, marked
 
-_MOST_LINES, _LAST_LINES, _MOST_COUNTS = 44, 8, 8
+_MOST_LINES, _LAST_LINES = 44, 8
+_MOST_COUNTS = 8
 _ARITHMETIC = re.compile(r"mul|ml[as]|fn?m[as]|dot|dp|ad[da]|sub|min|max|div|sqrt|cnt|sad|abd")
 _VECTOR_REGISTER = re.compile(r"%[xyz]mm|\bv\d+\.|\bq\d+|\.\d+[bhsd]\s")
 # One float in a vector register, or 64-bit lanes that are usually the indices of a tail's mask.

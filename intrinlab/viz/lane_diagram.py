@@ -18,7 +18,8 @@ from intrinlab.viz.display import Drawing
 from intrinlab.viz.lane_flow import LaneFlow, Sources
 
 MOST_LANES = 16
-_ROW_HEIGHT, _ARROWS_HEIGHT, _GUTTER, _COLUMNS = 56, 30, 14, 104
+_ROW_HEIGHT, _ARROWS_HEIGHT, _GUTTER = 56, 30, 14  # pixels
+_COLUMNS = 104
 _ACCENT, _CHOSEN = "#c2570c", "#ffd9a8"
 _SHARED = "#d8dde3"  # for a lane that feeds several outputs
 _BOLD_LINE = f'fill="none" stroke="{_ACCENT}" stroke-width="1.6"'

@@ -20,7 +20,8 @@ from intrinlab.viz.lane_flow import LaneFlow
 from intrinlab.viz.live import find_widgets, show_live
 from intrinlab.viz.tables import ARCHITECTURE_NAMES
 
-_FIRST, _LANES_PER_LINE = "pmaddubsw_128", 32
+_FIRST = "pmaddubsw_128"
+_LANES_PER_LINE = 32
 _HINT = "Edit the lanes: a shorter list repeats. Click a lane of the result to work it out."
 _LABEL_STYLE = {"description_width": "110px"}
 _WIDE = {"width": "auto", "max_width": "780px"}

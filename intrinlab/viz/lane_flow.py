@@ -118,7 +118,8 @@ class LaneFlow:
         folded = tir.ir_transform(scalar, constant, None)
         if isinstance(folded, tir.IntImm | tir.FloatImm):
             return scalar.dtype.numpy.type(folded.value)
-        tensor, out = te.compute((1,), lambda _: folded), np.empty(1, scalar.dtype.numpy)
+        tensor = te.compute((1,), lambda _: folded)
+        out = np.empty(1, scalar.dtype.numpy)
         il.build(te.create_schedule(tensor.op), [tensor], engine="interpreter")(out)
         return out[0]
 

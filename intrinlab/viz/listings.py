@@ -29,10 +29,8 @@ def source(thing: il.Lowered | il.Kernel | tir.Function | tir.Stmt | tir.Expr) -
     """
     kinds = il.Lowered | il.Kernel | tir.Function | tir.Stmt | tir.Expr
     check_type("thing", thing, kinds, "what il.lower or il.build returns, or a piece of IR")
-    if isinstance(thing, il.Kernel):
-        text, language = thing.get_source(), thing.target.kind
-    else:
-        text, language = repr(thing), "python"
+    text = thing.get_source() if isinstance(thing, il.Kernel) else repr(thing)
+    language = thing.target.kind if isinstance(thing, il.Kernel) else "python"
     try:
         lexer = require("pygments.lexers").get_lexer_by_name(language.replace("opencl", "c"))
     except il.Error as missing:  # IR shows itself through here, also with only the core installed

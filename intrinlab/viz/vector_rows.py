@@ -12,7 +12,8 @@ from intrinlab.errors import check_type
 from intrinlab.viz import svg
 from intrinlab.viz.display import Drawing
 
-_MOST_LANES, _ROW_HEIGHT = 256, 46
+_MOST_LANES = 256
+_ROW_HEIGHT = 46
 
 
 def vectors(rows: Mapping[str, Any], mask: Any = None) -> Drawing:
