@@ -7,8 +7,8 @@ FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
 .PHONY: lab test test-lessons lint fuzz notebooks book bench
 
-lab: $(VENV)/.lab  ## Open JupyterLab on the first lesson
-	$(FAIR) $(BIN)/jupyter lab $(LAB_FLAGS) $(firstword $(LESSONS))
+lab: $(VENV)/.lab  ## Open JupyterLab on a copy of the lessons, in intrinlab-lessons/
+	$(FAIR) $(BIN)/intrinlab lab $(LAB_FLAGS)
 
 test: $(VENV)/.dev  ## Run the tests, lessons included
 	$(BIN)/pytest -n auto

@@ -1,6 +1,7 @@
 """The wheel works away from the clone, and no install line can fetch a stranger's package."""
 
 import email
+import importlib.metadata
 import os
 import re
 import subprocess
@@ -11,11 +12,13 @@ from pathlib import Path
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
+from packaging.requirements import Requirement
 
 import intrinlab as il
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+EXTRAS = PROJECT["optional-dependencies"]
 LESSONS = sorted(path.name for path in ROOT.glob("notebooks/*.ipynb"))
 
 
@@ -53,9 +56,12 @@ print(il.__file__)
     assert Path(run_python(installed, tmp_path, "-c", code).strip()).is_relative_to(installed)
 
 
-def test_the_wheel_hands_out_the_lessons(installed, tmp_path):
+def test_the_wheel_hands_out_the_lessons_and_the_manual(installed, tmp_path):
     run_python(installed, tmp_path, "-m", "intrinlab", "lab", ".", "--copy-only")
-    assert sorted(path.name for path in tmp_path.iterdir()) == LESSONS
+    assert sorted(path.name for path in tmp_path.iterdir()) == [*LESSONS, "manual"]
+    pages = [*ROOT.glob("docs/*.md"), *ROOT.glob("docs/images/*")]
+    assert all((tmp_path / "manual" / page.relative_to(ROOT / "docs")).exists() for page in pages)
+    assert list(installed.glob("intrinlab/lab_settings/labconfig/*.json"))
 
 
 def test_the_wheel_holds_one_package_which_does_not_require_itself(installed):
@@ -65,9 +71,26 @@ def test_the_wheel_holds_one_package_which_does_not_require_itself(installed):
     assert not [line for line in metadata.get_all("Requires-Dist") if "intrinlab" in line]
 
 
+@pytest.mark.parametrize(
+    ("system", "machine", "has_wheels"),
+    [("win32", "ARM64", False), ("win32", "AMD64", True), ("darwin", "arm64", True),
+     ("linux", "aarch64", True)],
+)  # fmt: skip
+def test_the_lab_extra_asks_only_for_what_has_a_wheel(installed, system, machine, has_wheels):
+    (wheel,) = importlib.metadata.distributions(path=[str(installed)])
+    there = {"sys_platform": system, "platform_machine": machine, "extra": "lab"}
+    listed = [Requirement(line) for line in wheel.requires]
+    asked = {(x.name, x.specifier) for x in listed if not x.marker or x.marker.evaluate(there)}
+    optional = {
+        (x.name, x.specifier) for x in map(Requirement, EXTRAS["emulator"] + EXTRAS["opencl"])
+    }
+    assert asked & optional == (optional if has_wheels else set())
+    assert "jupyterlab" in dict(asked)
+
+
 def test_the_conda_environment_asks_for_what_the_lab_extra_does():
-    extras = PROJECT["optional-dependencies"]
-    wanted = {*PROJECT["dependencies"], *extras["viz"], *extras["opencl"], *extras["lab"][1:]}
+    lab = {line.partition(";")[0] for line in EXTRAS["lab"][1:]} - set(EXTRAS["emulator"])
+    wanted = {*PROJECT["dependencies"], *EXTRAS["viz"], *lab}
     text = (ROOT / "environment.yml").read_text().replace("matplotlib-base", "matplotlib")
     assert wanted | {f"python{PROJECT['requires-python']}"} <= set(re.findall(r"- (\S+)", text))
 
