@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import functools
-import inspect
-import itertools
-import traceback
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from intrinlab import rules, te, tir  # noqa: F401  (importing `rules` registers the built-in ones)
 from intrinlab.device_program import DeviceProgram
-from intrinlab.errors import ArgumentValueError, CompileError, check_choice, check_type
+from intrinlab.errors import ArgumentValueError, CompileError, check_choice, check_type, warn
 from intrinlab.limits import deep_recursion
-from intrinlab.passes.pipeline import Lowered, UserPass, run_pipeline
+from intrinlab.passes.pipeline import Lowered, Pipeline, UserPass
 from intrinlab.program import BuiltProgram
 from intrinlab.runtime.binding import Signature
 from intrinlab.runtime.devices import why_no_device
 from intrinlab.runtime.externs import check_externs
 from intrinlab.runtime.kernel import Kernel
-from intrinlab.target import Target, compiling_for
-from intrinlab.te.to_loops import schedule_to_loops, unscheduled_reads
+from intrinlab.target import Target
+from intrinlab.te.reads import unscheduled_reads
+from intrinlab.te.to_loops import schedule_to_loops
 from intrinlab.tir.stmt import NOTHING
 
 ENGINES = ("auto", "native", "portable", "emulator", "interpreter")
@@ -34,7 +31,7 @@ def _lowering(
     name: str,
     passes: Sequence[UserPass],
     checked: bool,
-) -> Callable[[bool], Lowered]:
+) -> Pipeline:
     """Fix the loops as they are now, and return what lowers them, to interpret or to compile."""
     check_type("program", program, te.Schedule | tir.Stmt, "a schedule, or a builder's get()")
     check_type("args", args, list | tuple, "a list of tensors, buffers and variables")
@@ -46,26 +43,11 @@ def _lowering(
     signature = tir.Function(name, tuple(params), NOTHING)
     tir.function.verify(signature)
     if isinstance(program, te.Schedule):
-        function, reads = schedule_to_loops(program, signature), unscheduled_reads(program)
+        function = schedule_to_loops(program, signature, bool(checked))
+        reads = unscheduled_reads(program)
     else:
         function, reads = signature.with_body(program), program
-    user_passes = tuple(passes)
-
-    @functools.cache
-    @deep_recursion()
-    def finish(interpreting: bool) -> Lowered:
-        with compiling_for(target):
-            return run_pipeline(function, reads, target, user_passes, bool(checked), interpreting)
-
-    return finish
-
-
-def _warn(message: str) -> None:
-    """Warn at the user's own line, however many of our functions lie between."""
-    here = inspect.currentframe()
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(here))
-    ours = itertools.takewhile(lambda name: name.startswith(("intrinlab.", "contextlib")), modules)
-    warnings.warn(message, stacklevel=1 + len(list(ours)))
+    return Pipeline(function, reads, target, passes, bool(checked))
 
 
 def _engine_for(target: Target, engine: str) -> str:
@@ -75,7 +57,7 @@ def _engine_for(target: Target, engine: str) -> str:
         problem = f"there is no {target} device here ({why_no_device(target.kind)})"
         if engine == "native":
             raise CompileError(f'{problem}: use engine="interpreter"')
-        _warn(f"{problem}, so the kernel runs in the interpreter")
+        warn(f"{problem}, so the kernel runs in the interpreter")
         return "interpreter"
     if is_absent and engine == "native":
         raise CompileError(
@@ -109,7 +91,7 @@ def lower(
 
     `simple_mode` changes nothing; it lets lessons that were written for TVM run as they are.
     """
-    return _lowering(program, args, Target(target), name, passes, checked)(False)
+    return _lowering(program, args, Target(target), name, passes, checked).lowered(False)
 
 
 @deep_recursion()
@@ -141,11 +123,12 @@ def build(
     target = Target(target)
     engine = _engine_for(target, engine)
     supplied = check_externs(externs)
-    finish = _lowering(program, args, target, name, passes, checked)
+    pipeline = _lowering(program, args, target, name, passes, checked)
+    finish = functools.cache(pipeline.lowered)
     lowered = finish(engine == "interpreter")
     options = bool(fast_math), bool(checked), bool(auto_vectorize)
     built = (DeviceProgram if target.is_gpu else BuiltProgram)(
-        lowered, lambda: finish(False), supplied, *options
+        lowered, lambda: finish(False), pipeline.tables, supplied, *options
     )
     runners = {
         "native": built.native_runner,

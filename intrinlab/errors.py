@@ -1,6 +1,10 @@
 """The errors that intrinlab raises on purpose."""
 
+import inspect
+import itertools
 import operator
+import traceback
+import warnings
 from collections.abc import Collection
 from typing import Any
 
@@ -36,6 +40,14 @@ class RaceError(KernelError):
     index: tuple[int, ...]
     threads: tuple[str, ...]
     statements: tuple[str, ...]
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however many of our functions lie between."""
+    here = inspect.currentframe()
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(here))
+    ours = itertools.takewhile(lambda name: name.startswith(("intrinlab.", "contextlib")), modules)
+    warnings.warn(message, stacklevel=1 + len(list(ours)))
 
 
 def check_type(name: str, value: object, kind: Any, wanted: str) -> None:

@@ -21,7 +21,7 @@ from intrinlab.limits import deep_recursion
 from intrinlab.llvm.machine import Machine, Module
 from intrinlab.passes.expand_instructions import expand_instructions
 from intrinlab.passes.flatten import flatten
-from intrinlab.passes.lower_intrinsics import IntrinsicLowering
+from intrinlab.passes.lower_intrinsics import IntrinsicLowering, Tables
 from intrinlab.passes.pipeline import Lowered
 from intrinlab.runtime import c_compiler, jit
 from intrinlab.runtime.binding import Signature
@@ -40,6 +40,7 @@ class BuiltProgram:
 
     lowered: Lowered
     lower_for_target: Callable[[], Lowered]
+    tables: Tables
     externs: Mapping[str, Any]
     fast_math: bool
     checked: bool
@@ -63,7 +64,7 @@ class BuiltProgram:
         self, keep: Callable[[isa.Instruction], bool], interpreting: bool
     ) -> tir.Function:
         with compiling_for(self.target):
-            lowering = IntrinsicLowering(self.target, interpreting)
+            lowering = IntrinsicLowering(self.target, interpreting, self.tables)
             return expand_instructions(self.lowered.function, keep, lowering)
 
     def _jit(self, function: tir.Function, target: Target) -> Runner:

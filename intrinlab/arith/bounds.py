@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 
 from intrinlab import tir
@@ -24,65 +25,67 @@ def bounds(value: Expr, ranges: Mapping[Var, Interval], scope: Simplifier) -> In
 
     `scope` must know those variables as loop variables.
     """
-    if isinstance(value, tir.Ramp | tir.Broadcast):
-        return hull([bounds(value[end], ranges, scope) for end in (0, -1)], scope)
-    if value.dtype.lanes > 1:
+
+    def moves(atom: Expr) -> bool:
+        return atom.reads_memory or atom.has_effects or not atom.variables.isdisjoint(ranges)
+
+    def of_sum(value: Expr) -> Interval | None:
+        if isinstance(value, tir.Ramp | tir.Broadcast):
+            return hull([of_sum(value[end]) for end in (0, -1)], scope)
+        if value.dtype.lanes > 1:
+            return None
+        low = high = Polynomial()
+        for monomial, coefficient in scope.polynomial(value).terms.items():
+            moving = [atom for atom in monomial if moves(atom)]
+            scale = Polynomial({tuple(a for a in monomial if not moves(a)): coefficient})
+            ends = (tir.const(1, "int64"),) * 2
+            for position, atom in enumerate(moving):
+                if (found := of_atom(atom)) is None:
+                    return None
+                if position and not scope.can_prove((found[0] >= 0) & (ends[0] >= 0)):
+                    return None
+                ends = (ends[0] * found[0], ends[1] * found[1])
+            if moving and not scope.is_nonnegative(scale):
+                if not scope.is_nonnegative(-scale):
+                    return None
+                ends = (ends[1], ends[0])
+            low += scale * scope.polynomial(ends[0])
+            high += scale * scope.polynomial(ends[1])
+        return low.to_expr(), high.to_expr()
+
+    @functools.cache
+    def of_atom(atom: Expr) -> Interval | None:
+        found = by_structure(atom)
+        low, high = scope.interval(atom)
+        if found is None and high - low <= _WIDEST_DATA_RANGE:
+            return tir.const(low, "int64"), tir.const(high, "int64")
+        return found
+
+    def by_structure(atom: Expr) -> Interval | None:
+        match atom:
+            case tir.Var():
+                first, last = map(of_sum, ranges[atom])
+                return first and last and (first[0], last[1])
+            case tir.FloorDiv(a, b) if not moves(b) and scope.can_prove(b >= 0):
+                inner = of_sum(a)
+                return inner and (inner[0] // b, inner[1] // b)
+            case tir.FloorMod(a, b) if not moves(b) and scope.can_prove(b >= 0):
+                inner = of_sum(a)
+                in_one_lap = inner and scope.simplify(inner[0] // b >= inner[1] // b) & (b > 0)
+                if inner and scope.can_prove(in_one_lap):
+                    return inner[0] % b, inner[1] % b
+                return tir.const(0, "int64"), tir.max(b - 1, 0)
+            case tir.Min(a, b) | tir.Max(a, b):
+                x, y = of_sum(a), of_sum(b)
+                pick = tir.min if isinstance(atom, tir.Min) else tir.max
+                return x and y and (pick(x[0], y[0]), pick(x[1], y[1]))
+            case tir.expr.Choice(_, yes, no):
+                return hull([of_sum(yes), of_sum(no)], scope)
+            case tir.Require(_, _, checked):
+                return of_sum(checked)
         return None
-    low = high = Polynomial()
-    for monomial, coefficient in scope.polynomial(value).terms.items():
-        moving = [atom for atom in monomial if _moves(atom, ranges)]
-        scale = Polynomial({tuple(a for a in monomial if not _moves(a, ranges)): coefficient})
-        ends = (tir.const(1, "int64"),) * 2
-        for position, atom in enumerate(moving):
-            found = _atom_bounds(atom, ranges, scope)
-            if found is None or (
-                position and not scope.can_prove((found[0] >= 0) & (ends[0] >= 0))
-            ):
-                return None
-            ends = (ends[0] * found[0], ends[1] * found[1])
-        if moving and not scope.is_nonnegative(scale):
-            if not scope.is_nonnegative(-scale):
-                return None
-            ends = (ends[1], ends[0])
-        low += scale * scope.polynomial(ends[0])
-        high += scale * scope.polynomial(ends[1])
-    return low.to_expr(), high.to_expr()
 
-
-def _moves(atom: Expr, ranges: Mapping[Var, Interval]) -> bool:
-    return atom.reads_memory or atom.has_effects or not atom.variables.isdisjoint(ranges)
-
-
-def _atom_bounds(atom: Expr, ranges: Mapping[Var, Interval], scope: Simplifier) -> Interval | None:
-    found = _structural_bounds(atom, ranges, scope)
-    low, high = scope.interval(atom)
-    if found is None and high - low <= _WIDEST_DATA_RANGE:
-        return tir.const(low, "int64"), tir.const(high, "int64")
-    return found
-
-
-def _structural_bounds(
-    atom: Expr, ranges: Mapping[Var, Interval], scope: Simplifier
-) -> Interval | None:
-    match atom:
-        case tir.Var():
-            first, last = (bounds(end, ranges, scope) for end in ranges[atom])
-            return first and last and (first[0], last[1])
-        case tir.FloorDiv(a, b) if not _moves(b, ranges) and scope.can_prove(b >= 0):
-            inner = bounds(a, ranges, scope)
-            return inner and (inner[0] // b, inner[1] // b)
-        case tir.FloorMod(a, b) if not _moves(b, ranges) and scope.can_prove(b >= 0):
-            inner = bounds(a, ranges, scope)
-            if inner and scope.can_prove(scope.simplify(inner[0] // b >= inner[1] // b) & (b > 0)):
-                return inner[0] % b, inner[1] % b
-            return tir.const(0, "int64"), tir.max(b - 1, 0)
-        case tir.Min(a, b) | tir.Max(a, b):
-            x, y = bounds(a, ranges, scope), bounds(b, ranges, scope)
-            pick = tir.min if isinstance(atom, tir.Min) else tir.max
-            return x and y and (pick(x[0], y[0]), pick(x[1], y[1]))
-        case tir.expr.Choice(_, yes, no):
-            return hull([bounds(yes, ranges, scope), bounds(no, ranges, scope)], scope)
-    return None
+    return of_sum(value)
 
 
 def hull(intervals: list[Interval | None], scope: Simplifier) -> Interval | None:

@@ -1,7 +1,7 @@
 """What is known at one point in a program, and proofs of inequalities from it.
 
-Sizes and loop variables are assumed never to overflow, so their arithmetic is that of whole
-numbers. Data may wrap, so arithmetic on it is taken apart only where its range rules that out.
+Arithmetic on sizes and loop variables is that of whole numbers: `check_overflow` sees that it
+fits. Data may wrap, so arithmetic on it is taken apart only where its range rules that out.
 """
 
 from __future__ import annotations
@@ -44,6 +44,8 @@ class Facts:
         self._children: dict[tuple[object, ...], Self] = {}
         self._polynomials: dict[Expr, Polynomial] = {}
         self._intervals: dict[Expr, tuple[int, int]] = {}
+        self._index_atoms: dict[Expr, bool] = {}
+        self._decisions: dict[Expr, bool | None] = {}
         self._atom_facts: dict[Expr, list[tuple[Polynomial, Polynomial]]] = {}
         self._proofs: dict[frozenset[object], bool] = {}
         self._attempts: set[frozenset[object]] = set()
@@ -68,8 +70,8 @@ class Facts:
         levels = [child._learn(fact) for fact in facts]
         if var is None:
             child._level = min(levels, default=_NEVER)
-        self._children[key] = child
-        return child
+        self._children[key] = self if child._level == _NEVER else child
+        return self._children[key]
 
     def _owner(self, value: Expr) -> Self:
         """The outermost scope that knows as much of `value` as this one."""
@@ -93,21 +95,19 @@ class Facts:
         facts = _interval_facts(var.astype(INDEX), *self.interval(value)) if known else []
         return self._child(("let", value, var), var, facts)
 
+    def with_index(self, var: Var) -> Self:
+        """The scope in which `var` is an index of which nothing else is known."""
+        return self._child(("index", tir.const(0, INDEX), var), var, ())
+
     def assuming(self, condition: Expr, holds: bool = True) -> Self:
         return self._child(("if", condition, holds), None, self.inequalities(condition, holds))
 
     def inequalities(self, condition: Expr, holds: bool = True) -> Iterator[Polynomial]:
         """Yield polynomials that are not negative whenever `condition` is `holds`."""
-        match condition:
-            case tir.Not(a):
-                yield from self.inequalities(a, not holds)
-            case tir.And(a, b) | tir.Conditional(a, b, tir.IntImm(_, 0)) if holds:
-                yield from (*self.inequalities(a), *self.inequalities(b))
-            case tir.Or(a, b) if not holds:
-                yield from (*self.inequalities(a, False), *self.inequalities(b, False))
-            case tir.Compare(a, b) if a.dtype.lanes == 1 and _fits_index(a):
-                gap = self.polynomial(a.astype(INDEX)) - self.polynomial(b.astype(INDEX))
-                kind = type(condition) if holds else _OPPOSITE[type(condition)]
+        for test, is_true in _consequences(condition, holds, {}):
+            if isinstance(test, tir.Compare) and test.dtype.lanes == 1 and _fits_index(test.a):
+                gap = self.polynomial(test.a.astype(INDEX)) - self.polynomial(test.b.astype(INDEX))
+                kind = type(test) if is_true else _OPPOSITE[type(test)]
                 yield from {
                     tir.LT: [-gap - 1], tir.LE: [-gap], tir.GT: [gap - 1], tir.GE: [gap],
                     tir.EQ: [gap, -gap], tir.NE: [],
@@ -137,8 +137,11 @@ class Facts:
     def _is_index_atom(self, atom: Expr) -> bool:
         if isinstance(atom, Var):
             return atom in self._levels and atom not in self._data
-        plain = isinstance(atom, tir.FloorDiv | tir.FloorMod | tir.Min | tir.Max)
-        return plain and all(self.is_index(operand) for operand in atom.children)  # type: ignore[arg-type]
+        if not isinstance(atom, tir.FloorDiv | tir.FloorMod | tir.Min | tir.Max):
+            return False
+        if atom not in self._index_atoms:
+            self._index_atoms[atom] = self.is_index(atom.a) and self.is_index(atom.b)
+        return self._index_atoms[atom]
 
     def polynomial(self, value: Expr) -> Polynomial:
         """Return an int64 scalar as a polynomial with exactly its value."""
@@ -183,6 +186,8 @@ class Facts:
                 return number, number
             case tir.Cast(_, source) if not source.dtype.is_float:
                 return self.interval(source)
+            case tir.Require(_, _, checked):
+                return self.interval(checked)
             case tir.expr.Choice(_, yes, no):
                 (a, b), (c, d) = self.interval(yes), self.interval(no)
                 return min(a, c), max(b, d)
@@ -253,6 +258,11 @@ class Facts:
 
     def decide(self, condition: Expr) -> bool | None:
         """Return a scalar condition's value if it can be proved, and otherwise None."""
+        if condition not in self._decisions:
+            self._decisions[condition] = self._decide(condition)
+        return self._decisions[condition]
+
+    def _decide(self, condition: Expr) -> bool | None:
         match condition:
             case tir.IntImm(_, value):
                 return bool(value)
@@ -274,6 +284,32 @@ class Facts:
 
     def can_prove(self, condition: Expr) -> bool:
         return self.decide(condition) is True
+
+
+def _consequences(
+    condition: Expr, holds: bool, found: dict[tuple[Expr, bool], None]
+) -> dict[tuple[Expr, bool], None]:
+    """Add to `found` each part of `condition` whose value follows from its own."""
+    if (condition, holds) not in found:
+        found[condition, holds] = None
+        match condition:
+            case tir.Not(a):
+                _consequences(a, not holds, found)
+            case tir.And(a, b) | tir.Conditional(a, b, tir.IntImm(_, 0)) if holds:
+                _consequences(b, True, _consequences(a, True, found))
+            case tir.Or(a, b) if not holds:
+                _consequences(b, False, _consequences(a, False, found))
+    return found
+
+
+def conjuncts(condition: Expr) -> list[Expr]:
+    """The distinct conditions that `&` joins."""
+    found, pending = {}, [condition]
+    while pending:
+        if (part := pending.pop()) not in found:
+            found[part] = not isinstance(part, tir.And)
+            pending += [part.b, part.a] if isinstance(part, tir.And) else []
+    return [part for part, is_whole in found.items() if is_whole]
 
 
 def _interval_facts(atom: Expr, low: int, high: int) -> list[Polynomial]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from intrinlab import tir
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.tir.dtype import INDEX
+from intrinlab.tir.launch import Launch
 from intrinlab.tir.node import Node
 from intrinlab.tir.rewrite import map_children
 
@@ -32,6 +33,8 @@ def child_scopes(node: Node, scope: Simplifier) -> Iterator[Simplifier]:
     match node:
         case tir.For(var, start, extent):
             yield from (scope, scope, scope.in_loop(var, start, extent))
+        case Launch(loops):
+            yield from (*[scope] * len(loops), loop_scope(scope, loops))
         case tir.LetStmt(var, value) | tir.Let(var, value):
             yield from (scope, scope.with_let(var, value))
         case tir.IfThenElse(test) | tir.Conditional(test) | tir.While(test) | tir.Require(test):
@@ -51,22 +54,15 @@ def map_in_scope(node: Any, scope: Simplifier, function: Callable[[Any, Simplifi
     return map_children(node, lambda child: function(child, next(scopes)))
 
 
-def find_in_scope(
-    root: Node, scope: Simplifier, wanted: Callable[[Any], bool]
-) -> list[tuple[Any, Simplifier, tuple[tir.For, ...]]]:
-    """Return each wanted node, what holds there, and the loops between `root` and it."""
-    found = []
-    seen = set()
+def loop_scope(scope: Simplifier, loops: Iterable[tir.For]) -> Simplifier:
+    for loop in loops:
+        scope = scope.in_loop(loop.loop_var, loop.min, loop.extent)
+    return scope
 
-    def visit(node: Node, inner: Simplifier, loops: tuple[tir.For, ...]) -> None:
-        if (node, inner) in seen:
-            return
-        seen.add((node, inner))
-        if wanted(node):
-            found.append((node, inner, loops))
-        for child, child_scope in zip(node.children, child_scopes(node, inner), strict=True):
-            enters = isinstance(node, tir.For) and child is node.body
-            visit(child, child_scope, (*loops, node) if enters else loops)  # type: ignore[arg-type]
 
-    visit(root, scope, ())
-    return found
+def rewrite_in_scope(root: Any, scope: Simplifier, after: Callable[[Any, Simplifier], Any]) -> Any:
+    """Rewrite statements from the inside out. `after` returns a replacement, or None."""
+    if not isinstance(root, tir.Stmt):
+        return root
+    new = map_in_scope(root, scope, lambda child, inner: rewrite_in_scope(child, inner, after))
+    return after(new, scope) or new

@@ -52,6 +52,8 @@ class Simplifier(Facts):
             return value
         if isinstance(value, tir.Compare):
             return self._compare(value)
+        if isinstance(value, tir.Require) and value.condition is tir.const(True):
+            return value.value
         if isinstance(value, tir.Load):
             return self.simplify_mask(value)
         if isinstance(value, tir.Binary) and value.dtype == INDEX:

@@ -20,7 +20,7 @@ from intrinlab.limits import deep_recursion
 from intrinlab.runtime.externs import c_type
 from intrinlab.tir import Buffer, Expr, Stmt, Var, semantics
 from intrinlab.tir.buffer import Access
-from intrinlab.tir.launch import Launch, is_barrier, is_bound
+from intrinlab.tir.launch import Launch, is_barrier
 from intrinlab.tir.op import ExternFunction
 from intrinlab.tir.printer import excerpt
 from intrinlab.tir.rewrite import find, written_buffers
@@ -92,7 +92,9 @@ class Machine:
                 for each in seq:
                     yield from self.run(each)
             case tir.For():
-                yield from self.launch(stmt) if is_bound(stmt) else self.loop(stmt)
+                yield from self.loop(stmt)
+            case Launch():
+                self.launch(stmt)
             case tir.While(condition, body):
                 with contextlib.suppress(_LoopLeft):
                     while self.value(condition):
@@ -142,9 +144,9 @@ class Machine:
             if buffer in buffers and self.statement is not None:
                 detector.record(self.memory[buffer], offsets, kind, self.statement)
 
-    def launch(self, root: tir.For) -> Iterator[Stmt]:
-        launch, detector = Launch.of(root), RaceDetector()
-        loops, watchers = (*launch.blocks, *launch.threads), self.watching(detector, root)
+    def launch(self, launch: Launch) -> None:
+        detector = RaceDetector()
+        watchers = self.watching(detector, launch.body)
         blocks, threads = (
             [range(self.value(loop.extent)) for loop in part]
             for part in (launch.blocks, launch.threads)
@@ -153,22 +155,16 @@ class Machine:
             shared: dict[Buffer, _Storage] = {}
             running = {}
             for thread in itertools.product(*threads):
-                machine, numbers = (
-                    Machine(self.externs),
-                    list(zip(loops, block + thread, strict=True)),
-                )
-                machine.variables = self.variables | {x.loop_var: np.int64(n) for x, n in numbers}
-                machine.loops = [*self.loops, *(loop.loop_var for loop in loops)]
-                machine.memory, machine.shared, machine.watchers = (
-                    dict(self.memory),
-                    shared,
-                    watchers,
-                )
-                running[", ".join(f"{x.thread} = {n}" for x, n in numbers)] = machine.run(
-                    launch.body
-                )
+                numbers = list(zip(launch.loops, block + thread, strict=True))
+                worker = Machine(self.externs)
+                worker.variables = self.variables | {x.loop_var: np.int64(n) for x, n in numbers}
+                worker.loops = [*self.loops, *(loop.loop_var for loop in launch.loops)]
+                worker.memory = dict(self.memory)
+                worker.shared = shared
+                worker.watchers = watchers
+                name = ", ".join(f"{loop.thread} = {n}" for loop, n in numbers)
+                running[name] = worker.run(launch.body)
             detector.run_block(running)
-        return iter(())
 
     def allocate(self, buffer: Buffer) -> None:
         shape = tuple(max(int(self.value(size)), 0) for size in buffer.array_shape)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from intrinlab import tir
+from intrinlab.arith.lanes import LaneView
 from intrinlab.arith.linear import linear_form
 from intrinlab.arith.scopes import function_scope, map_in_scope
 from intrinlab.arith.simplifier import Simplifier
-from intrinlab.passes.lanes import LaneView
 from intrinlab.tir import Expr
 from intrinlab.tir.buffer import Access
 from intrinlab.tir.operators import ramp

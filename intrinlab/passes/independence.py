@@ -1,92 +1,125 @@
-"""Finds turns of a loop that share an element, which lanes would then reach in another order.
+"""Sees that the turns of a vectorized or parallel loop share no element that one of them writes.
 
-Two places are compared as formulas. Where they differ by a size or a scalar that is known only at
-run time, or where two stores scatter by data, keeping them apart is up to the loop's author.
+    for i in vectorized(8):       if (k >= 8) | (k <= -8) | (k == 0):
+        B[i] += B[i + k]     ->       for i in vectorized(8): ...
+                                  else:
+                                      for i in range(8): ...
+
+A loop stays as it is if that is proved, and gets a test if sizes and scalars decide it. Lanes that
+are seen to collide are refused. What only the data could tell runs in order, with a warning.
 """
 
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from intrinlab import tir
+from intrinlab.arith.dependence import Turns, Use
 from intrinlab.arith.linear import linear_form
+from intrinlab.arith.scopes import function_scope, rewrite_in_scope
 from intrinlab.arith.simplifier import Simplifier
-from intrinlab.tir import Expr, IntImm
-from intrinlab.tir.rewrite import find, replace_variables
-from intrinlab.tir.widen import NotVectorizableError
-
-Around = tuple[tir.For | Expr, ...]  # the inner loops and the conditions that lead to a node
-
-
-class _Use(NamedTuple):
-    access: tir.Load | tir.Store
-    around: Around
+from intrinlab.errors import warn
+from intrinlab.passes.vectorize import refusal
+from intrinlab.tir import Expr, ForKind, IntImm, Stmt
+from intrinlab.tir.expr import IndependentVar
+from intrinlab.tir.printer import excerpt
+from intrinlab.tir.rewrite import rebuild, replace_variables
 
 
-def check_independent(loop: tir.For, scope: Simplifier) -> None:
-    """Refuse a loop in which one turn uses an element that another turn writes."""
-    turns = _Turns(loop, scope)
-    uses = [use for use in _uses(loop.body, (), set()) if use.access.buffer not in turns.own]
-    for store in (use for use in uses if isinstance(use.access, tir.Store)):
-        for other in uses:
-            # Lanes that collide within one store are written in order.
-            if other is not store and other.access.buffer is store.access.buffer:
-                turns.check_apart(store, other)
+def check_independence(function: tir.Function, checked: bool, interpreting: bool) -> tir.Function:
+    """Unless `checked`, a loop's author vouches for what cannot be seen."""
+    # The interpreter finds the races of a parallel loop, and can say more about them.
+    kinds = [ForKind.VECTORIZED]
+    if checked and not interpreting:
+        kinds.append(ForKind.PARALLEL)
+    warned: set[str] = set()
+
+    def visit(loop: Any, scope: Simplifier) -> Stmt | None:
+        if getattr(loop, "kind", None) not in kinds or isinstance(loop.loop_var, IndependentVar):
+            return None
+        turns, tests = Turns(loop, scope), []
+        lanes = _Lanes(turns) if loop.kind is ForKind.VECTORIZED else None
+        in_order = rebuild(loop, kind=ForKind.SERIAL)
+        for store, other in turns.pairs():
+            if lanes and lanes.are_apart(store, other):
+                continue
+            problem = lanes and lanes.collision(store, other)
+            if not (checked or problem) or turns.are_apart(store, other):
+                continue
+            if problem:
+                raise refusal(loop, f"`{store.access}` {problem}")
+            if (test := turns.test_apart(store, other)) is None:
+                if store.access.buffer.name not in warned:
+                    warned.add(store.access.buffer.name)
+                    _warn(loop, store)
+                return in_order
+            tests.append(test)
+        if not tests:
+            return None
+        return tir.IfThenElse(tir.all(loop.extent > 0, *dict.fromkeys(tests)), loop, in_order)
+
+    return function.with_body(rewrite_in_scope(function.body, function_scope(function), visit))
 
 
-def _uses(node: Any, around: Around, seen: set[object]) -> Iterator[_Use]:
-    if isinstance(node, Expr) and (not node.reads_memory or (node, around) in seen):
-        return
-    seen.add((node, around))
-    if isinstance(node, tir.Load | tir.Store) and node.offset.dtype.lanes == 1:
-        yield _Use(node, around)
-    for position, child in enumerate(node.children):
-        inside = around
-        if isinstance(node, tir.IfThenElse | tir.Conditional) and position:
-            inside = (*around, node.condition if position == 1 else ~node.condition)
-        elif isinstance(node, tir.For) and child is node.body:
-            inside = (*around, node)
-        yield from _uses(child, inside, seen)
+def _warn(loop: tir.For, store: Use) -> None:
+    warn(
+        f"the turns of the {loop.kind.value} loop {loop.loop_var.name} may share an element of "
+        f"{store.access.buffer.name}, so they run in order:\n{excerpt(loop, limit=4)}\n"
+        "If you know that they never do, build with checked=False."
+    )
 
 
-class _Turns:
-    def __init__(self, loop: tir.For, scope: Simplifier) -> None:
-        self.loop, self.var, self.scope = loop, loop.loop_var, scope
-        self.own = {allocation.buffer for allocation in find(loop.body, tir.Allocate)}
+class _Lanes:
+    """A vector has few turns, so each can be looked at by itself."""
+
+    def __init__(self, turns: Turns) -> None:
+        self.turns, self.loop, self.var = turns, turns.loop, turns.loop.loop_var
+        self.scope = turns.scope.in_loop(self.var, self.loop.min, self.loop.extent)
         self.places = functools.cache(self._places)
-        self.data: set[tir.Var] = set()  # the variables that hold each turn's own data
-        for let in reversed(find(loop.body, tir.Let | tir.LetStmt)):
-            if self.var in let.value.variables or self._is_data(let.value):
-                self.data.add(let.var)
 
-    def _is_data(self, value: Expr) -> bool:
-        loads = find(value, tir.Load) if value.reads_memory else []
-        varies = any(self.var in load.variables or load.buffer in self.own for load in loads)
-        return varies or not self.data.isdisjoint(value.variables)
+    def are_apart(self, store: Use, other: Use) -> bool:
+        if store is other:  # the lanes of one store are written in order
+            loops = [x for x in store.around if isinstance(x, tir.For)]
+            if all(loop.kind is ForKind.VECTORIZED for loop in loops):
+                return True
+        offsets = store.access.offset, other.access.offset
+        if self.var not in offsets[0].variables and not self.turns.is_data(offsets[0]):
+            return offsets[0].variables <= self.loop.variables  # widening refuses that better
+        if any(x.dtype.lanes > 1 or not self.turns.depends_on_turn_alone(x) for x in offsets):
+            return False
+        if self._distance(*offsets) is None:
+            places = [place for offset in offsets for place in self.places(offset)]
+            if not all(isinstance(place, IntImm) for place in places):
+                return False
+        return self.collision(store, other) is None
 
-    def check_apart(self, store: _Use, other: _Use) -> None:
+    def collision(self, store: Use, other: Use) -> str | None:
         written, used = store.access.offset, other.access.offset
-        if isinstance(other.access, tir.Load) and (self._is_data(written) or self._is_data(used)):
-            self._refuse(store, "may write an element that another turn reads")
-        if self.var not in written.variables:  # widening refuses that with a better reason
-            return
-        first, second = (linear_form(x, [self.var], self.scope) for x in (written, used))
-        if first and second and first[0] is second[0] and isinstance(first[0], IntImm):
-            gap = (self.scope.polynomial(used) - self.scope.polynomial(written)).constant
-            distance, remainder = divmod(gap or 0, first[0].value or 1)
-            if remainder == 0 and 0 < abs(distance) < int(self.loop.extent):
-                self._refuse(store, f"writes an element that a turn {abs(distance)} away also uses")
-            return
+        if store is other or written.dtype.lanes > 1 or used.dtype.lanes > 1:
+            return None
+        if isinstance(other.access, tir.Load) and any(map(self.turns.is_data, (written, used))):
+            return "may write an element that another turn reads"
+        if self.var not in written.variables:
+            return None
+        if (distance := self._distance(written, used)) is not None:
+            is_near = 0 < distance < int(self.loop.extent)
+            return f"writes an element that a turn {distance} away also uses" if is_near else None
         for place, writers in self.places(written).items():
             for writer, user in itertools.product(writers, self.places(used).get(place, ())):
                 if writer != user and self._may_run(store, writer) and self._may_run(other, user):
-                    self._refuse(store, "writes an element that another turn also uses")
+                    return "writes an element that another turn also uses"
+        return None
 
-    def _refuse(self, store: _Use, problem: str) -> None:
-        raise NotVectorizableError(f"`{store.access}` {problem}")
+    def _distance(self, written: Expr, used: Expr) -> int | None:
+        """How many turns apart two offsets meet, 0 if in no others, and None if it is not fixed."""
+        first, second = (linear_form(x, [self.var], self.scope) for x in (written, used))
+        gap = (self.scope.polynomial(used) - self.scope.polynomial(written)).constant
+        if gap is None or not (first and second and isinstance(first[0], IntImm) and first[0]):
+            return None
+        distance, remainder = divmod(gap, first[0].value)
+        return 0 if remainder else abs(distance)
 
     def _in_turn(self, value: Expr, turn: int) -> Expr:
         return replace_variables(value, {self.var: self.loop.min + turn})
@@ -98,7 +131,7 @@ class _Turns:
             places.setdefault(self.scope.simplify(self._in_turn(offset, turn)), []).append(turn)
         return places
 
-    def _may_run(self, use: _Use, turn: int) -> bool:
+    def _may_run(self, use: Use, turn: int) -> bool:
         scope = self.scope
         for outer in use.around:
             if isinstance(outer, tir.For):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from intrinlab import isa, tir
 from intrinlab.errors import ArgumentTypeError, CompileError, Error
-from intrinlab.rules.registry import Rule, rules_for
+from intrinlab.rules.registry import Rule, rules_for, user_rules
 from intrinlab.target import Target
 from intrinlab.tir import Call, Expr
 from intrinlab.tir.launch import is_barrier
@@ -30,11 +30,23 @@ class RuleChoice:
     result: Expr
 
 
+class Tables(NamedTuple):
+    """The users' rules, and the instructions by LLVM's name, at one moment."""
+
+    rules: list[Rule]
+    instructions: dict[str | None, isa.Instruction]
+
+    @staticmethod
+    def now() -> Tables:
+        declared = sorted(isa.instructions(), key=lambda x: not x.built_in)
+        return Tables(user_rules(), {each.llvm_name: each for each in declared})
+
+
 class IntrinsicLowering:
     """With `interpreting`, built-in intrinsics are kept unless a user's rule replaces them."""
 
-    def __init__(self, target: Target, interpreting: bool) -> None:
-        self.target, self.interpreting = target, interpreting
+    def __init__(self, target: Target, interpreting: bool, tables: Tables) -> None:
+        self.target, self.interpreting, self.tables = target, interpreting, tables
         self.choices: list[RuleChoice] = []
         self._chain: list[tuple[Call, Rule]] = []
         self._finished: set[Call] = set()
@@ -55,14 +67,14 @@ class IntrinsicLowering:
 
     def _lower_call(self, call: Call) -> Expr:
         op = call.op
-        if isinstance(op, LLVMIntrinsic) and not op.trusted and (known := isa.lookup(op.name)):
-            return self.lower(_as_instruction(call, known))
+        if isinstance(op, LLVMIntrinsic) and not op.trusted and op.name in self.tables.instructions:
+            return self.lower(_as_instruction(call, self.tables.instructions[op.name]))
         if isinstance(op, isa.Instruction):
             self._check_supported(op)
             return call if op.llvm_name or op._llvm_form else self.lower(op.expand(*call.args))
         if type(op) not in (Op, BuiltIn) or (self.interpreting and is_barrier(call)):
             return call
-        rules = rules_for(op.name, self.target)
+        rules = rules_for(op.name, self.target, self.tables.rules)
         for position, rule in enumerate(rules):
             result = apply_rule(rule, call)
             if result is None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from intrinlab import tir
 from intrinlab.tir import Expr, Stmt, Var
+from intrinlab.tir.launch import Launch
 from intrinlab.tir.rewrite import map_children, rebuild, rewrite, walk
 
 _SHORTEST_DEPTH = 5  # `(i * 4 + j) * 16` has depth 4, and still reads better than a name
@@ -35,6 +36,9 @@ def _name_in(body: Stmt, known: frozenset[Var]) -> Stmt:
 def _enter_loops(stmt: Any, known: frozenset[Var]) -> Any:
     if isinstance(stmt, tir.For):
         return rebuild(stmt, body=_name_in(stmt.body, known | {stmt.loop_var}))
+    if isinstance(stmt, Launch):
+        numbers = {loop.loop_var for loop in stmt.loops}
+        return rebuild(stmt, body=_name_in(stmt.body, known | numbers))
     if isinstance(stmt, Expr):
         return stmt
     return map_children(stmt, lambda child: _enter_loops(child, known))

@@ -13,14 +13,15 @@ from typing import Any
 
 from intrinlab import tir
 from intrinlab.arith.bounds import bounds, loop_range
+from intrinlab.arith.facts import conjuncts
 from intrinlab.arith.polynomial import Polynomial
-from intrinlab.arith.scopes import find_in_scope, function_scope, map_in_scope
+from intrinlab.arith.scopes import function_scope, loop_scope, map_in_scope
 from intrinlab.arith.simplifier import Simplifier
-from intrinlab.passes.simplify import breaks_out, simplify_in, turns_while
+from intrinlab.passes.simplify import turns_while, with_simplified_body
 from intrinlab.tir import Expr, ForKind, Stmt
 from intrinlab.tir.launch import has_barrier
-from intrinlab.tir.rewrite import map_children, rebuild, rewrite
-from intrinlab.tir.stmt import sequence
+from intrinlab.tir.rewrite import find_in_loops, map_children, rebuild, rewrite
+from intrinlab.tir.stmt import breaks_out, sequence
 
 Guard = tir.IfThenElse | tir.Conditional
 
@@ -29,15 +30,8 @@ _MAX_NESTED_PARTITIONS = 4
 
 
 def partition_tails(function: tir.Function) -> tir.Function:
-    scope = function_scope(function)
-    body = _visit(function.body, scope, _MAX_NESTED_PARTITIONS)
-    return function if body is function.body else function.with_body(simplify_in(body, scope))
-
-
-def conjuncts(condition: Expr) -> list[Expr]:
-    if isinstance(condition, tir.And):
-        return conjuncts(condition.a) + conjuncts(condition.b)
-    return [condition]
+    body = _visit(function.body, function_scope(function), _MAX_NESTED_PARTITIONS)
+    return with_simplified_body(function, body)
 
 
 def holds_throughout(condition: Expr, loops: tuple[tir.For, ...], scope: Simplifier) -> Expr | None:
@@ -52,12 +46,6 @@ def holds_throughout(condition: Expr, loops: tuple[tir.For, ...], scope: Simplif
         return None
     left, right = (a[1], b[0]) if isinstance(condition, tir.LT | tir.LE) else (a[0], b[1])
     return tir.operators.binary(type(condition), left, right)
-
-
-def loop_scope(scope: Simplifier, loops: tuple[tir.For, ...]) -> Simplifier:
-    for loop in loops:
-        scope = scope.in_loop(loop.loop_var, loop.min, loop.extent)
-    return scope
 
 
 def _visit(node: Any, scope: Simplifier, budget: int) -> Any:
@@ -79,7 +67,7 @@ def _guards_owned_by(loop: tir.For, inner: Simplifier) -> dict[tuple[Guard, Expr
 
     owned: dict[tuple[Guard, Expr], Expr] = {}
     refused, in_scope = set(), loop.variables | {loop.loop_var}
-    for guard, _, loops in find_in_scope(loop.body, inner, is_guard):
+    for guard, loops in find_in_loops(loop.body, is_guard):
         scope = loop_scope(inner, loops)
         for term in conjuncts(guard.condition):
             mine = _tile_loop(guard, term, (loop, *loops), scope) is loop

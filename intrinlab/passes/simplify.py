@@ -5,16 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from intrinlab import tir
-from intrinlab.arith.scopes import function_scope, map_in_scope
+from intrinlab.arith.scopes import function_scope, loop_scope, map_in_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.tir import Expr, ForKind, IntImm, Stmt
-from intrinlab.tir.node import Node
+from intrinlab.tir.launch import Launch
 from intrinlab.tir.rewrite import rebuild, replace_variables
-from intrinlab.tir.stmt import NOTHING
+from intrinlab.tir.stmt import NOTHING, breaks_out
 
 
 def simplify(function: tir.Function) -> tir.Function:
     return function.with_body(simplify_in(function.body, function_scope(function)))
+
+
+def with_simplified_body(function: tir.Function, body: Stmt) -> tir.Function:
+    """How a pass ends: what it changed is simplified, and what it left alone stays the same."""
+    return function if body is function.body else simplify(function.with_body(body))
 
 
 def simplify_in(node: Any, scope: Simplifier) -> Any:
@@ -23,6 +28,10 @@ def simplify_in(node: Any, scope: Simplifier) -> Any:
             return scope.simplify(node)
         case tir.For():
             return _loop(node, scope)
+        case Launch(loops, body):
+            loops = tuple(rebuild(loop, extent=scope.simplify(loop.extent)) for loop in loops)
+            body = simplify_in(body, loop_scope(scope, loops))
+            return NOTHING if body is NOTHING else Launch(loops, body)
         case tir.IfThenElse():
             return _branch(node, scope)
         case tir.LetStmt(var, value, body):
@@ -56,13 +65,6 @@ def _keeping_loops(node: Any, scope: Simplifier) -> Any:
         body = _keeping_loops(node.body, scope.in_loop(node.loop_var, start, extent))
         return rebuild(node, min=start, extent=extent, body=body)
     return map_in_scope(node, scope, _keeping_loops)
-
-
-def breaks_out(body: Node) -> bool:
-    """Whether `body` holds a break that leaves the loop around it."""
-    if isinstance(body, tir.For | tir.While | Expr):
-        return False
-    return isinstance(body, tir.Break) or any(map(breaks_out, body.children))
 
 
 def _loop(loop: tir.For, scope: Simplifier) -> Stmt:

@@ -9,7 +9,8 @@ from __future__ import annotations
 from typing import Any
 
 from intrinlab import tir
-from intrinlab.arith.scopes import function_scope, map_in_scope
+from intrinlab.arith.facts import conjuncts
+from intrinlab.arith.scopes import function_scope, loop_scope, map_in_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.errors import CompileError
 from intrinlab.isa import Instruction
@@ -17,7 +18,7 @@ from intrinlab.isa import pattern as patterns
 from intrinlab.isa.pattern import MismatchError
 from intrinlab.passes import match_instruction
 from intrinlab.passes.match_intrinsic import Matcher, Nest, pattern_of
-from intrinlab.passes.partition_tails import conjuncts, holds_throughout, loop_scope
+from intrinlab.passes.partition_tails import holds_throughout
 from intrinlab.passes.simplify import simplify_in
 from intrinlab.te.tensor_intrin import TensorIntrin
 from intrinlab.tir import Expr, Stmt

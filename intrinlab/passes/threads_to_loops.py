@@ -10,17 +10,17 @@ import itertools
 from typing import Any
 
 from intrinlab import tir
-from intrinlab.passes.simplify import breaks_out, simplify
+from intrinlab.passes.simplify import with_simplified_body
 from intrinlab.passes.virtual_threads import with_copies
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
-from intrinlab.tir.launch import Launch, has_barrier, is_bound
+from intrinlab.tir.launch import Launch, has_barrier
 from intrinlab.tir.rewrite import find, map_children, rebuild, replace_variables, rewrite
-from intrinlab.tir.stmt import NOTHING, sequence
+from intrinlab.tir.stmt import NOTHING, breaks_out, sequence
 
 
 def threads_to_loops(function: tir.Function) -> tir.Function:
-    body = rewrite(function.body, before=lambda x: _loops(Launch.of(x)) if is_bound(x) else None)
-    return function if body is function.body else simplify(function.with_body(body))
+    body = rewrite(function.body, before=lambda x: _loops(x) if isinstance(x, Launch) else None)
+    return with_simplified_body(function, body)
 
 
 def _loops(launch: Launch) -> Stmt:
@@ -53,9 +53,7 @@ def _is_cut(stmt: Stmt) -> bool:
 
 def _cut(stmt: Any, launch: Launch) -> Any:
     if isinstance(stmt, Expr):  # it steers a barrier, so every thread has the first one's value
-        return replace_variables(
-            stmt, dict.fromkeys(launch.thread_variables, tir.const(0, "int64"))
-        )
+        return replace_variables(stmt, {loop.loop_var: loop.min for loop in launch.threads})
     if not _is_cut(stmt):
         return _each_thread(stmt, launch)
     match stmt:

@@ -7,7 +7,7 @@ from typing import Any
 from intrinlab import tir
 from intrinlab.errors import CompileError
 from intrinlab.limits import MAX_UNROLLED_STATEMENTS
-from intrinlab.passes.simplify import simplify
+from intrinlab.passes.simplify import with_simplified_body
 from intrinlab.tir import ForKind, Stmt
 from intrinlab.tir.printer import excerpt
 from intrinlab.tir.rewrite import replace_variables, rewrite
@@ -15,8 +15,7 @@ from intrinlab.tir.stmt import sequence
 
 
 def unroll(function: tir.Function) -> tir.Function:
-    body = rewrite(function.body, _unroll_loop)
-    return function if body is function.body else simplify(function.with_body(body))
+    return with_simplified_body(function, rewrite(function.body, _unroll_loop))
 
 
 def _count_statements(stmt: Stmt) -> int:

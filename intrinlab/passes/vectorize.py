@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from intrinlab import tir
-from intrinlab.arith.scopes import function_scope, map_in_scope
+from intrinlab.arith.scopes import function_scope, rewrite_in_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.errors import ArgumentValueError, CompileError
-from intrinlab.passes.independence import check_independent
-from intrinlab.passes.simplify import simplify_in
+from intrinlab.passes.simplify import with_simplified_body
 from intrinlab.tir import Buffer, Expr, ForKind, IntImm, Stmt, Var
 from intrinlab.tir.buffer import Access
+from intrinlab.tir.launch import Launch
 from intrinlab.tir.printer import excerpt
 from intrinlab.tir.rewrite import find, rebuild, replace_variables
 from intrinlab.tir.stmt import sequence
@@ -24,24 +24,22 @@ _LONGEST_SINGLE_VECTOR = 256
 def strip_mine(function: tir.Function, vector_bits: int) -> tir.Function:
     """Split each vectorized loop that is long, or of unknown length, into register-sized ones."""
 
-    def visit(node: Any, scope: Simplifier) -> Any:
-        if isinstance(node, Expr):
-            return node
-        loop = map_in_scope(node, scope, visit)
+    def visit(loop: Any, scope: Simplifier) -> Stmt | None:
         if not isinstance(loop, tir.For) or loop.kind is not ForKind.VECTORIZED:
-            return loop
+            return None
         if isinstance(loop.extent, IntImm) and loop.extent.value <= _LONGEST_SINGLE_VECTOR:
-            return loop
+            return None
         widths = [access.buffer.dtype.bits for access in find(loop.body, Access)]
         return _in_strips(loop, vector_bits // min(widths, default=32), scope)
 
-    scope = function_scope(function)
-    body = visit(function.body, scope)
-    return function if body is function.body else function.with_body(simplify_in(body, scope))
+    body = rewrite_in_scope(function.body, function_scope(function), visit)
+    return with_simplified_body(function, body)
 
 
 def _in_strips(loop: tir.For, lanes: int, scope: Simplifier) -> Stmt:
-    outer, inner = (Var(f"{loop.loop_var.name}_{part}") for part in ("outer", "inner"))
+    outer, inner = (
+        rebuild(loop.loop_var, name=f"{loop.loop_var.name}_{x}") for x in ("outer", "inner")
+    )
     start, extent, offset = Var("start"), Var("extent"), outer * lanes + inner
     full = replace_variables(loop.body, {loop.loop_var: start + offset})
     guarded = tir.IfThenElse(offset < extent, full, tail="auto")
@@ -58,30 +56,29 @@ def _in_strips(loop: tir.For, lanes: int, scope: Simplifier) -> Stmt:
 
 
 def vectorize(function: tir.Function) -> tir.Function:
-    scope = function_scope(function)
-    body = _visit(function.body, scope)
-    return function if body is function.body else function.with_body(simplify_in(body, scope))
+    body = rewrite_in_scope(function.body, function_scope(function), _vectorize_loop)
+    return with_simplified_body(function, body)
 
 
-def _visit(node: Any, scope: Simplifier) -> Any:
-    if isinstance(node, Expr):
-        return node
-    node = map_in_scope(node, scope, _visit)
+def refusal(loop: tir.For, reason: object) -> CompileError:
+    return CompileError(
+        f"cannot vectorize {loop.loop_var.name}: {reason}\n{excerpt(loop, loop)}\n"
+        "Vectorize another loop, or leave this one as it is."
+    )
+
+
+def _vectorize_loop(node: Any, scope: Simplifier) -> Stmt | None:
     if not isinstance(node, tir.For) or node.kind is not ForKind.VECTORIZED:
-        return node
+        return None
     var, lanes = node.loop_var, int(node.extent)
     guards = [guard for guard in find(node.body, tir.IfThenElse) if guard.tail == "peel"]
     if lanes < 2 or any(var in guard.condition.variables for guard in guards):
         return rebuild(node, kind=ForKind.SERIAL)
     try:
-        check_independent(node, scope.in_loop(var, node.min, node.extent))
         start = node.min if scope.is_index(node.min) else Var("start")
         body = _Statements(node, scope).widen(node.body, Widener(var, start, lanes))
     except (NotVectorizableError, ArgumentValueError) as error:
-        raise CompileError(
-            f"cannot vectorize {var.name}: {error}\n{excerpt(node, node)}\n"
-            "Vectorize another loop, or leave this one as it is."
-        ) from None
+        raise refusal(node, error) from None
     return body if start is node.min else tir.LetStmt(start, node.min, body)  # type: ignore[arg-type]
 
 
@@ -122,6 +119,8 @@ class _Statements:
                 return tir.Evaluate(lanes.widen(value))
             case tir.AttrStmt(body=body):
                 return rebuild(stmt, body=self.widen(body, lanes))
+            case Launch():
+                raise NotVectorizableError("it holds loops that are bound to blocks or threads")
         raise NotVectorizableError("lanes cannot leave a while loop, or break, one at a time")
 
     def _branch(self, branch: tir.IfThenElse, lanes: Widener) -> Stmt:

@@ -11,7 +11,7 @@ from typing import Any
 
 from intrinlab import tir
 from intrinlab.errors import CompileError
-from intrinlab.passes.simplify import breaks_out, simplify
+from intrinlab.passes.simplify import with_simplified_body
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
 from intrinlab.tir.buffer import Access
 from intrinlab.tir.launch import is_bound
@@ -24,6 +24,7 @@ from intrinlab.tir.rewrite import (
     rewrite,
     written_buffers,
 )  # fmt: skip
+from intrinlab.tir.stmt import breaks_out
 
 _MOST_THREADS_UNROLLED = 15
 
@@ -34,7 +35,7 @@ def inject_virtual_threads(function: tir.Function) -> tir.Function:
         return _Injector(node).inject() if is_thread and not is_bound(node) else None
 
     body = _with_context(rewrite(function.body, inject), tir.const(0, "int64"))
-    return function if body is function.body else simplify(function.with_body(body))
+    return with_simplified_body(function, body)
 
 
 def _with_context(body: Stmt, thread: Expr) -> Stmt:

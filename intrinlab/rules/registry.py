@@ -109,8 +109,12 @@ def built_in_rule(target: str, names: str) -> Callable[[RuleFunction], RuleFunct
     return register
 
 
-def rules_for(intrinsic: str, target: Target) -> list[Rule]:
+def user_rules() -> list[Rule]:
+    return list(_user_rules.values())
+
+
+def rules_for(intrinsic: str, target: Target, added: list[Rule]) -> list[Rule]:
     """The rules that apply, best first."""
-    users = [rule for rule in _user_rules.values() if rule.intrinsic == intrinsic]
+    users = [rule for rule in added if rule.intrinsic == intrinsic]
     rules = [r for r in (*users, *_built_in_rules.get(intrinsic, [])) if r.target in target.keys]
     return sorted(rules, key=lambda rule: (target.keys.index(rule.target), -rule.level))

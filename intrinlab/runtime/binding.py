@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 
 from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
+from intrinlab.limits import MAX_ALLOCATION_BYTES
 from intrinlab.runtime.arrays import as_array, as_output, check_no_overlap
 from intrinlab.tir import Buffer, Var
 from intrinlab.tir.printer import format_declaration
@@ -74,6 +76,10 @@ class BoundCall:
             raise ArgumentValueError(
                 f"{buffer.name} must have {len(buffer.array_shape)} axes, to be `{buffer}`, "
                 f"but has shape {array.shape}"
+            )
+        if math.prod(filter(None, array.shape)) > MAX_ALLOCATION_BYTES:  # it may be empty
+            raise ArgumentValueError(
+                f"{buffer.name} has shape {array.shape}, and the limit is 2**46 elements"
             )
         for axis, size in enumerate(buffer.shape):
             if isinstance(size, Var) and size not in self.scalars:

@@ -7,19 +7,18 @@ import importlib
 import math
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
-from intrinlab import tir
 from intrinlab.backends.abi import out_of_memory
 from intrinlab.backends.c.devices import DeviceCode
 from intrinlab.backends.interpreter import Machine
 from intrinlab.errors import Error, KernelError
 from intrinlab.locks import module_lock
 from intrinlab.runtime.kernel import Runner
-from intrinlab.tir import Buffer, Stmt
+from intrinlab.tir import Buffer
 from intrinlab.tir.launch import Launch
 
 
@@ -121,9 +120,9 @@ class _Host(Machine):
         except KernelError:
             raise KernelError(out_of_memory(buffer)) from None
 
-    def launch(self, root: tir.For) -> Iterator[Stmt]:
+    def launch(self, root: Launch) -> None:
         entry = self.code.entries[root]
-        extents = {tag: int(self.value(x)) for tag, x in Launch.of(root).extents().items()}
+        extents = {loop.thread: int(self.value(loop.extent)) for loop in root.loops}
         grid, block = ([extents.get(f"{x}Idx.{a}", 1) for a in "xyz"] for x in ("block", "thread"))
         if min(*grid, *block) > 0:
             args = [self.arrays[x] if x in self.arrays else self.variables[x] for x in entry.params]  # type: ignore[index]
@@ -134,4 +133,3 @@ class _Host(Machine):
                 self.device.download(memory, status)
             if status[0]:
                 raise KernelError(self.code.messages[status[0] - 1])
-        return iter(())

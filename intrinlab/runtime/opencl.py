@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import math
+import operator
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -38,6 +41,11 @@ class OpenCLDevice:
         self._queue = cl.CommandQueue(self._context)
 
     def compile(self, source: str, names: Sequence[str], fast_math: bool) -> dict[str, Any]:
+        if not self._device.double_fp_config and re.search(r"\bdouble\b", source):
+            raise CompileError(
+                f"{self._device.name} has no float64, which this kernel needs: use float32, or "
+                'engine="interpreter"'
+            )
         can_round = (
             self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         )
@@ -63,6 +71,13 @@ class OpenCLDevice:
 
     @_reported()
     def launch(self, kernel: Any, grid: list[int], block: list[int], args: list[Any]) -> None:
+        most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
+        sides = self._device.max_work_item_sizes[:3]
+        if math.prod(block) > most or any(map(operator.gt, block, sides)):
+            raise KernelError(
+                f"a block has {tuple(block)} threads along x, y and z, and for this kernel "
+                f"{self._device.name} allows {tuple(sides)}, and {most} in all"
+            )
         kernel.set_args(*args)
         threads = [blocks * each for blocks, each in zip(grid, block, strict=True)]
         cl.enqueue_nd_range_kernel(self._queue, kernel, threads, block)

@@ -17,6 +17,7 @@ import numpy as np
 from intrinlab import tir
 from intrinlab.backends.llvm.expressions import ExpressionWriter
 from intrinlab.backends.llvm.writer import Value, c_parameter_type, type_of
+from intrinlab.limits import MAX_ALLOCATION_BYTES
 from intrinlab.llvm import machine
 from intrinlab.runtime import jit
 from intrinlab.runtime.binding import Signature
@@ -148,7 +149,14 @@ class _ShimWriter(ExpressionWriter):
         self._expect("eq", self.out.binary("and", self._word("i32", arg, _FLAGS), flags), flags)
         self.values[buffer] = self._word("ptr", arg, _DATA)
         shape = self._word("ptr", arg, _SHAPE)
-        return [self._word("i64", shape, axis) for axis in range(rank)]
+        extents = [self._word("i64", shape, axis) for axis in range(rank)]
+        if rank > 1:  # the other axes of an empty array can be of any size
+            count = Value("i64", "1")
+            for extent in extents:
+                at_least_one = self.out.call("i64", "@llvm.smax", extent, "i64 1")
+                count = self.out.binary("mul", count, at_least_one)
+            self._expect("ule", count, MAX_ALLOCATION_BYTES)
+        return extents
 
     def _check_overlaps(self, shapes: dict[Buffer, list[Value]]) -> None:
         out, ends = self.out, {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from intrinlab.arith.simplifier import Simplifier
@@ -15,21 +16,24 @@ from intrinlab.tir.buffer import Access
 from intrinlab.tir.rewrite import find, replace_variables, rewrite
 
 
-def inlined_formulas(schedule: Schedule) -> dict[Stage, list[Expr]]:
+def inlined_formulas(
+    schedule: Schedule, formulas_of: Callable[[ComputeOp], Sequence[Expr]] = lambda op: op.body
+) -> dict[Stage, list[Expr]]:
     """Return the formulas of each stage that is stored, which then read only stored tensors."""
-    inliner = _Inliner(schedule)
-    return {
-        stage: [inliner.expand(value) for value in stage.op.body]
-        for stage in schedule.stages
-        if isinstance(stage.op, ComputeOp) and not stage.inlined
-    }
+    formulas = {x: formulas_of(x.op) for x in schedule.stages if isinstance(x.op, ComputeOp)}
+    inliner = _Inliner({stage: own for stage, own in formulas.items() if stage.inlined})
+    return {x: list(map(inliner.expand, own)) for x, own in formulas.items() if not x.inlined}
 
 
 class _Inliner:
     """Works from the readers down, so that each element of an inlined stage is expanded once."""
 
-    def __init__(self, schedule: Schedule) -> None:
-        self.inlined = {t: s for s in schedule.stages if s.inlined for t in s.op.outputs}
+    def __init__(self, formulas: dict[Stage, Sequence[Expr]]) -> None:
+        self.inlined = {
+            tensor: (stage.op, formula)
+            for stage, own in formulas.items()
+            for tensor, formula in zip(stage.op.outputs, own, strict=True)
+        }
         self.expanded: dict[Any, Expr] = {}
 
     def expand(self, root: Expr) -> Expr:
@@ -48,12 +52,12 @@ class _Inliner:
         return value
 
     def _formula_of(self, read: Any) -> Expr:
-        tensor, op = read.buffer, self.inlined[read.buffer].op
+        tensor = read.buffer
+        op, formula = self.inlined[tensor]
         indices = read.indices[: len(op.axis)]
         if any(index.dtype.lanes > 1 for index in indices) or read is not tensor(*indices):
             raise ScheduleError(f"s[{op.name}].compute_inline: `{read}` needs it in memory")
         # Were `i + 1 - 1` not made `i`, a chain of stencils would grow exponentially.
         scope = Simplifier(indices=[var for var in read.variables if isinstance(var, Axis)])
         values: dict[Any, Expr] = dict(zip(op.axis, map(scope.simplify, indices), strict=True))
-        assert isinstance(op, ComputeOp)
-        return replace_variables(op.body[op.outputs.index(tensor)], values)
+        return replace_variables(formula, values)

@@ -10,6 +10,7 @@ from intrinlab.errors import ScheduleError
 from intrinlab.te.reduction import Axis, Domain, Reduce
 from intrinlab.te.stage import Fuse, Stage
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
+from intrinlab.tir.expr import IndependentVar
 from intrinlab.tir.rewrite import replace_variables
 from intrinlab.tir.stmt import sequence
 
@@ -28,8 +29,14 @@ class LoopNest:
     ) -> None:
         self.stage, self.buffers, op = stage, buffers, stage.op
         # Stages may share a reduction axis, so each gets loop variables of its own.
-        self.variables = {axis: Var(axis.name) for axis in stage.leaf_axes}
-        domains = dict(zip(op.axis, box, strict=True)) | {a: a.dom for a in op.reduce_axis}
+        self.variables = {
+            axis: (Var if axis.is_reduction else IndependentVar)(axis.name)
+            for axis in stage.leaf_axes
+        }
+        self._reduce = body[0] if isinstance(body[0], Reduce) else None
+        domains = dict(zip(op.axis, box, strict=True))
+        if self._reduce is not None:
+            domains |= self._reduce.domains
         self._extents = _extents(stage, domains)
         offsets, self._guards = self._offsets()
         self._indices = [offsets[axis] for axis in op.axis]
@@ -43,7 +50,6 @@ class LoopNest:
             _Guard(replace_variables(g.condition, values), g.tail) for g in self._guards
         ]
         self._body = [replace_variables(value, values) for value in _terms(body)]
-        self._reduce = body[0] if isinstance(body[0], Reduce) else None
         self._check_order()
 
     def _offsets(self) -> tuple[dict[Axis, Expr], list[_Guard]]:
@@ -182,7 +188,7 @@ def _with_fresh_variables(nest: Stmt) -> Stmt:
     def rename(loop: Stmt) -> Stmt | None:
         if not isinstance(loop, tir.For):
             return None
-        fresh = Var(loop.loop_var.name)
+        fresh = IndependentVar(loop.loop_var.name)
         body = replace_variables(loop.body, {loop.loop_var: fresh})
         return tir.For(fresh, loop.min, loop.extent, loop.kind, body, loop.thread)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from intrinlab import tir
-from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_choice, check_type
+from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_choice, check_type, warn
 from intrinlab.tir import Expr, Var
 from intrinlab.tir.dtype import INDEX, as_dtype
 from intrinlab.tir.expr import as_index, expect
@@ -89,9 +89,16 @@ class Reduce(Expr):
     axis: tuple[Axis, ...]
     condition: Expr
     value_index: int
+    # The axes' ranges, as children, so that whatever reads or rewrites a formula sees them too.
+    starts: tuple[Expr, ...]
+    extents: tuple[Expr, ...]
 
     def _check(self) -> None:
         self._set(dtype=self.source[self.value_index].dtype)
+
+    @property
+    def domains(self) -> dict[Axis, Domain]:
+        return dict(zip(self.axis, map(Domain, self.starts, self.extents), strict=True))
 
     def is_part(self, position: int, parts: Sequence[Expr]) -> bool:
         """Whether this is number `position` of `parts`, which are all values of one reduction."""
@@ -102,6 +109,20 @@ class Reduce(Expr):
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple | list) else (value,)
+
+
+def _warn_if_narrow(combiner: Combiner) -> None:
+    for total, result in zip(combiner.lhs, combiner.result, strict=True):
+        grows = any(total in x.variables for x in find(result, tir.Add | tir.Mul))
+        if grows and total.dtype.bits <= 16 and total.dtype.kind != "bool":
+            narrow = total.dtype.scalar
+            wide, harm = ("float32", "loses digits") if narrow.is_float else ("int32", "wraps")
+            warn(
+                f"this {combiner.name} accumulates in {narrow}, which soon {harm}: widen its "
+                f'operands first, as in A[k].astype("{wide}") * B[k].astype("{wide}"), or pass '
+                f'dtype="{narrow}" if that is meant'
+            )
+            return
 
 
 def comm_reducer(
@@ -131,7 +152,7 @@ def comm_reducer(
             typed.append(exprs)
         return Combiner(name, lhs, rhs, *typed)
 
-    def reducer(expr: Any, axis: Any, where: Any = None) -> Any:
+    def reducer(expr: Any, axis: Any, where: Any = None, *, dtype: Any = None) -> Any:
         if isinstance(axis, Expr | numbers.Real) and not getattr(axis, "is_reduction", False):
             # te.max(x, 0) and te.max(0, i) compare two values, but te.max(A[i], i) is a slip.
             is_slip = isinstance(axis, Axis) and any(
@@ -146,10 +167,17 @@ def comm_reducer(
         if len(set(axes)) != len(axes):
             raise ArgumentValueError("axis holds the same reduction axis twice")
         source, packed = tuple(map(as_expr, _as_tuple(expr))), isinstance(expr, tuple | list)
+        if dtype is not None:
+            source = tuple(value.astype(dtype) for value in source)
         combiner = make_combiner(source, packed)
+        if dtype is None:
+            _warn_if_narrow(combiner)
         condition = as_condition(True if where is None else where)
         expect("where", condition, lanes=1)
-        values = tuple(Reduce(combiner, source, axes, condition, i) for i in range(len(source)))
+        ranges = tuple(a.min for a in axes), tuple(a.extent for a in axes)
+        values = tuple(
+            Reduce(combiner, source, axes, condition, i, *ranges) for i in range(len(source))
+        )
         return values if packed else values[0]
 
     reducer.__name__ = reducer.__qualname__ = name

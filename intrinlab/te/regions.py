@@ -4,28 +4,27 @@ from __future__ import annotations
 
 from intrinlab import tir
 from intrinlab.arith.bounds import Interval, bounds, constant_ceiling, hull, loop_range
-from intrinlab.arith.scopes import find_in_scope
+from intrinlab.arith.scopes import loop_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.errors import ScheduleError
 from intrinlab.te.reduction import Domain
 from intrinlab.te.tensor import Tensor
 from intrinlab.tir import Stmt
 from intrinlab.tir.buffer import Access
+from intrinlab.tir.rewrite import find_in_loops
 
 
 def box_read_by(
     body: Stmt, tensors: tuple[Tensor, ...], scope: Simplifier, primitive: str
 ) -> list[Domain]:
     """Return a box that holds every element of `tensors` that one run of `body` reads."""
-    reads = find_in_scope(body, scope, lambda n: isinstance(n, Access) and n.buffer in tensors)
+    reads = find_in_loops(body, lambda n: isinstance(n, Access) and n.buffer in tensors)
     if not reads:
         raise ScheduleError(f"{primitive}: nothing inside that loop reads {tensors[0].name}")
     intervals: list[list[Interval | None]] = [[] for _ in tensors[0].shape]
-    for access, _, loops in reads:
+    for access, loops in reads:
         # Conditions are left out of this scope: the box must hold wherever they lead.
-        inner = scope
-        for loop in loops:
-            inner = inner.in_loop(loop.loop_var, loop.min, loop.extent)
+        inner = loop_scope(scope, loops)
         ranges = {loop.loop_var: loop_range(loop) for loop in loops}
         for found, index in zip(intervals, access.indices, strict=False):
             ends = bounds(inner.simplify(index), ranges, inner)

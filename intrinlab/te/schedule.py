@@ -76,8 +76,6 @@ class Schedule:
         caches = [_cache_of(output, scope) for output in op.outputs]
         axes = [Axis(axis.name, axis.dtype, axis.min, axis.extent) for axis in op.axis]
         renamed = dict(zip(op.axis, axes, strict=True))
-        if any(not a.extent.variables.isdisjoint(renamed) for a in op.reduce_axis):
-            raise ScheduleError(f"cache_write: the reduction's range depends on {op.name}'s axes")
         body = [replace_variables(value, renamed) for value in op.body]  # type: ignore[arg-type]
         result = self._add(ComputeOp(f"{op.name}_{scope}", caches, axes, body))
         stage.op = ComputeOp(op.name, op.outputs, op.axis, [cache(*op.axis) for cache in caches])

@@ -2,58 +2,63 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from intrinlab import tir
-from intrinlab.tir import Stmt, Var
-from intrinlab.tir.launch import is_bound
-from intrinlab.tir.rewrite import find, map_children, rebuild, rewrite
+from intrinlab.tir import Stmt
+from intrinlab.tir.launch import is_block_stage, is_bound, nest
+from intrinlab.tir.rewrite import find, map_children, rebuild, rewrite, walk
 from intrinlab.tir.stmt import sequence
 
-_KEY = "shared_stage"
+
+def in_all_threads(around: Sequence[tir.For], body: Stmt) -> Stmt:
+    """Put the threads that are `around` some loops around those, to see what they all read."""
+    return nest([x for x in around if x.thread.startswith(("threadIdx", "vthread"))], body)
 
 
-def in_all_threads(program: Stmt, var: Var, body: Stmt) -> Stmt:
-    """Put the threads around the loop of `var` around its `body`, to see what they all read."""
-    for loop in find(program, tir.For):
-        is_around = any(inner.loop_var is var for inner in find(loop, tir.For))
-        if is_around and loop.thread.startswith(("threadIdx", "vthread")):
-            body = rebuild(loop, body=body)
-    return body
+def thread_stage(fill: Stmt) -> Stmt:
+    """Mark the loops of a stage that each thread of a launch computes for itself."""
+    return tir.AttrStmt(None, "each_thread", None, fill)
 
 
-def together(fill: Stmt) -> Stmt:
-    """Mark the loops that fill a shared buffer."""
-    return tir.AttrStmt(None, _KEY, None, fill)
-
-
-def _is_marked(node: Any) -> bool:
-    return isinstance(node, tir.AttrStmt) and node.attr_key == _KEY
+def _is_thread_stage(node: Any) -> bool:
+    return isinstance(node, tir.AttrStmt) and node.attr_key == "each_thread"
 
 
 def add_barriers(program: Stmt) -> Stmt:
     """Have a block wait before a fill, for the old contents to be read, and after it."""
 
     def wait(node: Any) -> Stmt | None:
-        barriers = tir.Evaluate(tir.barrier()), tir.Evaluate(tir.barrier())
-        return sequence([barriers[0], node.body, barriers[1]]) if _is_marked(node) else None
+        if is_block_stage(node):
+            return sequence([tir.Evaluate(tir.barrier()), node, tir.Evaluate(tir.barrier())])
+        return node.body if _is_thread_stage(node) else None
 
     def in_launch(node: Any) -> Stmt | None:
-        return rewrite(rewrite(node, _narrow_guard), wait) if is_bound(node) else None
+        if not is_bound(node):
+            return None
+        loops = find(node, tir.For)
+        threads = {x.loop_var for x in loops if x.thread and not x.thread.startswith("blockIdx")}
+        return rewrite(rewrite(node, lambda x: _narrow_guard(x, threads)), wait)
 
-    return rewrite(program, lambda node: node.body if _is_marked(node) else None, in_launch)
+    return rewrite(program, before=in_launch)
 
 
-def _narrow_guard(guard: Any) -> Stmt | None:
-    """A thread past a ragged edge must still help to fill, so its guard moves to all the rest."""
+def _narrow_guard(guard: Any, threads: set[tir.Var]) -> Stmt | None:
+    """A thread past a ragged edge must still help to fill, so its guard moves to all the rest.
 
-    def holds_fill(stmt: Any) -> bool:
-        return any(map(_is_marked, find(stmt, tir.AttrStmt)))
+    It also computes the stages that the fill may read, which have guards of their own.
+    """
+
+    def holds_fill(stmt: Stmt) -> bool:
+        return any(map(is_block_stage, walk(stmt)))
 
     def push(stmt: Any) -> Any:
-        if isinstance(stmt, tir.Expr) or _is_marked(stmt):
+        if isinstance(stmt, tir.Expr) or is_block_stage(stmt) or _is_thread_stage(stmt):
             return stmt
         return map_children(stmt, push) if holds_fill(stmt) else rebuild(guard, then_case=stmt)
 
     is_edge = isinstance(guard, tir.IfThenElse) and guard.tail
-    return push(guard.then_case) if is_edge and holds_fill(guard) else None
+    if is_edge and not guard.condition.variables.isdisjoint(threads) and holds_fill(guard):
+        return push(guard.then_case)
+    return None

@@ -131,6 +131,7 @@ class Stage:
         outer, inner = (_like(parent, name) for name in names)
         self.relations.append(Split(parent, outer, inner, size, nparts is not None, tail))
         self.leaf_axes[position : position + 1] = [outer, inner]
+        self._move_attachments([parent], inner)
         return outer, inner
 
     def fuse(self, *axes: Axis, name: str | None = None) -> Axis:
@@ -151,10 +152,19 @@ class Stage:
             outer, fused = fused, _like(inner, joined if name is None else name)
             self.relations.append(Fuse(outer, inner, fused))
         self.leaf_axes[positions[0] : positions[-1] + 1] = [fused]
-        for stage in self.schedule.stages:  # a turn of the innermost is now one of the fused loop
-            if stage.attachment and stage.attachment[0] is self and stage.attachment[1] is axes[-1]:
-                stage.attachment = self, fused
+        self._move_attachments(axes, fused)
         return fused
+
+    def _move_attachments(self, old: Sequence[Axis], new: Axis) -> None:
+        """What was placed in each turn of a loop that is gone goes into each turn of `new`."""
+        gone = {(self, axis) for axis in old}
+        for stage in self.schedule.stages:
+            if stage.attachment in gone:
+                stage.attachment = self, new
+        self.prefetches = [
+            Prefetch(x.tensor, new, x.offset) if (self, x.axis) in gone else x
+            for x in self.prefetches
+        ]
 
     def reorder(self, *axes: Axis) -> None:
         """Put these loops in this order, in the places that they hold now. Others stay."""

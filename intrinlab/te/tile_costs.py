@@ -5,6 +5,7 @@ A cost counts vector operations for each term of the sum. It has only to rank th
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -124,6 +125,7 @@ def _work(
     }  # fmt: skip
     work, layouts = [], {}
 
+    @functools.cache
     def visit(node: Expr, bits: int) -> None:
         if isinstance(node, tir.Load):
             load = tile.scope.simplify(replace_variables(node, turn))

@@ -7,56 +7,46 @@ from collections.abc import Callable
 from typing import Any
 
 from intrinlab import tir
-from intrinlab.arith.scopes import function_scope, map_in_scope
+from intrinlab.arith.scopes import function_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.errors import ArgumentValueError, ScheduleError
 from intrinlab.te import sharing
 from intrinlab.te.inlining import inlined_formulas
 from intrinlab.te.loop_nest import LoopNest
-from intrinlab.te.reduction import Axis, Domain, Reduce
+from intrinlab.te.reads import guarded_formulas
+from intrinlab.te.reduction import Axis, Domain
 from intrinlab.te.regions import box_read_by
 from intrinlab.te.schedule import Schedule
 from intrinlab.te.stage import Prefetch, Split, Stage
 from intrinlab.te.tensor import ComputeOp, ExternOp, Tensor
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
 from intrinlab.tir.buffer import Access
-from intrinlab.tir.rewrite import find, rebuild, replace_variables, rewrite
+from intrinlab.tir.launch import block_stage, is_bound
+from intrinlab.tir.rewrite import find, map_children, rebuild, replace_variables, rewrite
 from intrinlab.tir.stmt import NOTHING, sequence
+
+Loops = tuple[tir.For, ...]
 
 _CACHE_LINE_BYTES = 64
 
 
-def schedule_to_loops(schedule: Schedule, signature: tir.Function) -> tir.Function:
+def schedule_to_loops(
+    schedule: Schedule, signature: tir.Function, checked: bool = True
+) -> tir.Function:
     """Return `signature` with the body that `schedule` describes."""
-    return signature.with_body(_Placer(schedule, signature).place_all())
-
-
-def unscheduled_reads(schedule: Schedule) -> Stmt:
-    """Return plain loops with every read that the definitions make, to check sizes against."""
-    nests = []
-    for stage in schedule.stages:
-        op = stage.op
-        if isinstance(op, ExternOp):
-            nests.append(op.body)
-        elif isinstance(op, ComputeOp):
-            first = op.body[0]
-            body = sequence(
-                map(tir.Evaluate, first.source if isinstance(first, Reduce) else op.body)
-            )
-            if isinstance(first, Reduce) and not isinstance(first.condition, tir.IntImm):
-                body = tir.IfThenElse(first.condition, body)
-            for axis in reversed((*op.axis, *op.reduce_axis)):
-                body = tir.For(axis, axis.min, axis.extent, ForKind.SERIAL, body)
-            nests.append(body)
-    return sequence(nests)
+    return signature.with_body(_Placer(schedule, signature, checked).place_all())
 
 
 class _Placer:
-    def __init__(self, schedule: Schedule, signature: tir.Function) -> None:
+    def __init__(self, schedule: Schedule, signature: tir.Function, checked: bool) -> None:
         self.schedule, self.stages = schedule, schedule.stages
         self.arguments = set(signature.buffers)
         self.scope = function_scope(signature)
-        self.formulas = inlined_formulas(schedule)
+        moved = [stage for stage in self.stages if checked and (stage.inlined or stage.attachment)]
+        unstored = {tensor for stage in moved for tensor in stage.op.outputs}
+        self.formulas = inlined_formulas(
+            schedule, lambda op: guarded_formulas(op, unstored, signature)
+        )
         self.loops: dict[Stage, dict[Axis, Var]] = {}
 
     def place_all(self) -> Stmt:
@@ -114,12 +104,20 @@ class _Placer:
         primitive = f"s[{stage.op.name}].compute_at(s[{parent.op.name}], {axis.name})"
 
         tags = [thread.tag for thread in stage.threads.values()]
-        is_shared = tensors[0].scope == "shared" or any(x.startswith("threadIdx") for x in tags)
 
-        def insert(var: Var, body: Stmt, scope: Simplifier) -> Stmt:
-            readers = sharing.in_all_threads(program, var, body) if is_shared else body
+        def insert(around: Loops, body: Stmt, scope: Simplifier) -> Stmt:
+            in_launch = any(map(is_bound, around))
+            if in_launch and any(tag.startswith("blockIdx") for tag in tags):
+                raise ScheduleError(
+                    f"{primitive}: each block has its own {stage.op.name} there, so blocks cannot "
+                    "share out its loops: bind them to threadIdx, or use compute_root"
+                )
+            has_threads = in_launch and any(tag.startswith("threadIdx") for tag in tags)
+            is_shared = has_threads or tensors[0].scope == "shared"
+            readers = sharing.in_all_threads(around, body) if is_shared else body
             box = box_read_by(readers, tensors, scope, primitive)
-            sizes, place = [side.extent for side in box], "shared" if is_shared else "local"
+            sizes = [side.extent for side in box]
+            place = "shared" if is_shared else "local"
             local: dict[Buffer, Buffer]
             local = {t: Buffer(sizes, t.dtype, t.name, scope=place) for t in tensors}
 
@@ -131,9 +129,9 @@ class _Placer:
                 return rebuild(node, buffer=local[node.buffer], indices=indices)
 
             fill = self._nest(stage, box, list(local.values()))
-            body = sequence(
-                [sharing.together(fill) if is_shared else fill, rewrite(body, redirect)]
-            )
+            if in_launch:
+                fill = block_stage(fill) if is_shared else sharing.thread_stage(fill)
+            body = sequence([fill, rewrite(body, redirect)])
             for buffer in local.values():
                 body = tir.Allocate(buffer, body)
             return body
@@ -150,7 +148,8 @@ class _Placer:
         tensor = prefetch.tensor
         primitive = f"s[{stage.op.name}].prefetch({tensor.name}, {prefetch.axis.name})"
 
-        def insert(var: Var, body: Stmt, scope: Simplifier) -> Stmt:
+        def insert(around: Loops, body: Stmt, scope: Simplifier) -> Stmt:
+            var = around[-1].loop_var
             box = box_read_by(body, (tensor,), scope, primitive)
             box += [Domain(tir.const(0, "int64"), n) for n in tensor.array_shape[len(box) :]]
             hints = _prefetch_box(tensor, box, scope)
@@ -164,7 +163,7 @@ class _Placer:
         stage: Stage,
         axis: Axis,
         primitive: str,
-        change: Callable[[Var, Stmt, Simplifier], Stmt],
+        change: Callable[[Loops, Stmt, Simplifier], Stmt],
     ) -> Stmt:
         """Return `program` with `change` applied to the body of one loop, inside its guards."""
         position = stage.position(primitive, axis)
@@ -174,18 +173,22 @@ class _Placer:
             raise ScheduleError(f"{primitive}: that loop is replaced by a tensor intrinsic")
         var = self.loops[stage][axis]
 
-        def under_guards(body: Stmt, scope: Simplifier) -> Stmt:
+        def under_guards(body: Stmt, around: Loops, scope: Simplifier) -> Stmt:
             if isinstance(body, tir.IfThenElse) and body.tail:
-                return dataclasses.replace(body, then_case=under_guards(body.then_case, scope))
-            return change(var, body, scope)
+                return rebuild(body, then_case=under_guards(body.then_case, around, scope))
+            return change(around, body, scope)
 
-        def visit(node: Any, scope: Simplifier) -> Any:
-            if isinstance(node, tir.For) and node.loop_var is var:
-                inner = scope.in_loop(var, node.min, scope.simplify(node.extent))
-                return dataclasses.replace(node, body=under_guards(node.body, inner))
-            return map_in_scope(node, scope, visit) if isinstance(node, Stmt) else node
+        def visit(node: Any, around: Loops, scope: Simplifier) -> Any:
+            if not isinstance(node, tir.For):
+                is_stmt = isinstance(node, Stmt)
+                return map_children(node, lambda x: visit(x, around, scope)) if is_stmt else node
+            # Guards are left out of the scope, since `sharing` may move them inward.
+            inner = scope.in_loop(node.loop_var, node.min, scope.simplify(node.extent))
+            enter = under_guards if node.loop_var is var else visit
+            body = enter(node.body, (*around, node), inner)
+            return node if body is node.body else dataclasses.replace(node, body=body)
 
-        return visit(program, self.scope)
+        return visit(program, (), self.scope)
 
     def _size_checks(self) -> list[Stmt]:
         checks: dict[Expr, str] = {}
@@ -195,6 +198,7 @@ class _Placer:
             for step in stage.relations:
                 if isinstance(step, Split):
                     checks[step.size > 0] = f"cannot split by {step.size}, which is not positive"
+                    checks[step.size < 2**30] = f"cannot split by {step.size}, which is too large"
         return [tir.Assert(condition, message) for condition, message in checks.items()]
 
 

@@ -62,7 +62,7 @@ class Var(Expr):
 
     def _summarize(self) -> None:
         self._set(children=(), variables=frozenset([self]), reads_memory=False, has_effects=False)
-        self._set(depth=1, serial=next(serials))
+        self._set(depth=1, branches=0, serial=next(serials))
 
     def _identity(self) -> None:
         return None
@@ -75,6 +75,10 @@ class SizeVar(Var):
         super()._check()
         if self.dtype != INDEX:
             raise ArgumentTypeError(f"dtype of size {self.name!r} must be int64, not {self.dtype}")
+
+
+class IndependentVar(Var):
+    """The variable of a loop that we made ourselves, so that its turns share no element."""
 
 
 class IntImm(Expr):
@@ -294,6 +298,10 @@ class Conditional(Choice):
     def _check(self) -> None:
         super()._check()
         expect("condition", self.condition, ("bool",), 1)
+
+    def _summarize(self) -> None:
+        super()._summarize()
+        self._set(branches=self.branches + 1)
 
 
 class Let(Expr):

@@ -11,6 +11,7 @@ from intrinlab.locks import cached_property
 from intrinlab.tir.buffer import Access, Buffer
 from intrinlab.tir.dtype import INDEX
 from intrinlab.tir.expr import Var
+from intrinlab.tir.launch import Launch
 from intrinlab.tir.node import Expr, Node, Stmt
 from intrinlab.tir.printer import format_function
 from intrinlab.tir.rewrite import find, walk, written_buffers
@@ -109,6 +110,8 @@ def _verify_scopes(node: Node, buffers: set[Buffer], loop: For | While | None) -
         buffers = buffers | {node.buffer}
     elif isinstance(node, For | While):
         loop = node
+    elif isinstance(node, Launch):
+        loop = None
     if isinstance(node, Stmt):
         for child in node.children:
             _verify_scopes(child, buffers, loop)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, TypeGuard
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, TypeGuard
 
-from intrinlab.tir.expr import Call, Var
-from intrinlab.tir.node import Expr, Node, Stmt
+from intrinlab.errors import CompileError
+from intrinlab.tir.expr import Call
+from intrinlab.tir.node import Node, Stmt
 from intrinlab.tir.op import ExternFunction
-from intrinlab.tir.stmt import For
+from intrinlab.tir.stmt import NOTHING, AttrStmt, For
 
 # Outermost first, as the loops of a launch are nested.
 GPU_TAGS = tuple(f"{level}.{axis}" for level in ("blockIdx", "threadIdx") for axis in "zyx")
@@ -16,6 +19,15 @@ GPU_TAGS = tuple(f"{level}.{axis}" for level in ("blockIdx", "threadIdx") for ax
 def is_bound(node: Any) -> TypeGuard[For]:
     """Whether it is a loop whose turns are a GPU's blocks or threads."""
     return isinstance(node, For) and node.thread in GPU_TAGS
+
+
+def block_stage(fill: Stmt) -> Stmt:
+    """Mark loops that a block runs once, whichever loops over its threads they stand in."""
+    return AttrStmt(None, "whole_block", None, fill)
+
+
+def is_block_stage(node: Any) -> TypeGuard[AttrStmt]:
+    return isinstance(node, AttrStmt) and node.attr_key == "whole_block"
 
 
 def is_barrier(node: Any) -> bool:
@@ -27,25 +39,36 @@ def has_barrier(node: Node) -> bool:
     return node.has_effects and (is_barrier(node) or any(map(has_barrier, node.children)))
 
 
-class Launch(NamedTuple):
-    """The bound loops that `passes/launches.py` has put around a body."""
+def nest(loops: Sequence[For], body: Stmt) -> Stmt:
+    """Nest `loops` around `body`, in place of what they hold."""
+    for loop in reversed(loops):
+        body = dataclasses.replace(loop, body=body)
+    return body
 
-    blocks: tuple[For, ...]
-    threads: tuple[For, ...]
+
+class Launch(Stmt):
+    """Runs `body` once in each thread of each block.
+
+    `loops` gives their numbers and extents, in the order of `GPU_TAGS`. Those loops are empty, so
+    no pass can put anything between two of them.
+    """
+
+    loops: tuple[For, ...]
     body: Stmt
 
-    @staticmethod
-    def of(stmt: Stmt) -> Launch:
-        loops = []
-        while is_bound(stmt):
-            loops.append(stmt)
-            stmt = stmt.body
-        blocks = tuple(loop for loop in loops if loop.thread.startswith("block"))
-        return Launch(blocks, tuple(loops[len(blocks) :]), stmt)
+    def _check(self) -> None:
+        tags = [loop.thread for loop in self.loops if loop.body is NOTHING]
+        if len(tags) < len(self.loops) or tags != [tag for tag in GPU_TAGS if tag in tags]:
+            raise CompileError("a pass has changed the loops of a launch: change only its body")
+
+    def _summarize(self) -> None:
+        super()._summarize()
+        self._set(variables=self.variables - {loop.loop_var for loop in self.loops})
 
     @property
-    def thread_variables(self) -> set[Var]:
-        return {loop.loop_var for loop in self.threads}
+    def blocks(self) -> list[For]:
+        return [loop for loop in self.loops if loop.thread.startswith("blockIdx")]
 
-    def extents(self) -> dict[str, Expr]:
-        return {loop.thread: loop.extent for loop in (*self.blocks, *self.threads)}
+    @property
+    def threads(self) -> list[For]:
+        return [loop for loop in self.loops if loop.thread.startswith("threadIdx")]

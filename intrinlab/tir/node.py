@@ -58,6 +58,7 @@ class _Summary:
     reads_memory: bool
     has_effects: bool
     depth: int
+    branches: int  # how many `Conditional`s it has, if what is used twice is written out twice
     serial: int  # order of creation, for a stable sort
 
 
@@ -86,7 +87,7 @@ class Node(_Summary, metaclass=_NodeType):
                 children += items if items and isinstance(items[0], Node) else ()
         variables: frozenset[Var] = frozenset()
         reads_memory = has_effects = False
-        depth = 0
+        depth = branches = 0
         for child in children:
             is_body = self.defines and child is children[-1]
             variables |= (
@@ -95,7 +96,8 @@ class Node(_Summary, metaclass=_NodeType):
             reads_memory |= child.reads_memory
             has_effects |= child.has_effects
             depth = max(depth, child.depth)
-        self._set(children=tuple(children), variables=variables, depth=depth + 1)
+            branches += child.branches
+        self._set(children=tuple(children), variables=variables, depth=depth + 1, branches=branches)
         self._set(reads_memory=reads_memory, has_effects=has_effects, serial=next(serials))
         if self.depth > MAX_EXPRESSION_DEPTH:
             raise ArgumentValueError(

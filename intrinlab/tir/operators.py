@@ -78,7 +78,7 @@ def adapt(value: Any, dtype: DType) -> Expr:
 
 def _is_of_literals(value: Any) -> bool:
     if isinstance(value, nodes.Choice):
-        return _is_of_literals(value.true_value) and _is_of_literals(value.false_value)
+        return all(map(_is_of_literals, {value.true_value, value.false_value}))
     return isinstance(value, IntImm)
 
 

@@ -12,6 +12,7 @@ from intrinlab.limits import deep_recursion
 from intrinlab.tir import expr as nodes
 from intrinlab.tir import stmt as stmts
 from intrinlab.tir.buffer import Access, AddressOf, Buffer, Load
+from intrinlab.tir.launch import Launch, nest
 from intrinlab.tir.node import Expr, Node, Stmt
 from intrinlab.tir.op import ExternFunction, LLVMIntrinsic
 from intrinlab.tir.vector import Broadcast, Permute, Ramp, Shuffle
@@ -175,6 +176,8 @@ class _Printer:
                 line(f"for {self.names[var]} in {kind.value}({tag}{bounds}):")
                 self.block(body, indent + 1)
                 self.names.release(var)
+            case Launch(loops, body):
+                self.stmt(nest(loops, body), indent)
             case stmts.While(condition, body):
                 line(f"while {self.expr(condition)}:")
                 self.block(body, indent + 1)

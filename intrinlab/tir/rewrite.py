@@ -11,8 +11,9 @@ from intrinlab.limits import deep_recursion
 from intrinlab.tir import expr as nodes
 from intrinlab.tir import operators
 from intrinlab.tir.buffer import Access, AddressOf, Buffer
+from intrinlab.tir.launch import Launch
 from intrinlab.tir.node import Expr, Node, Stmt, field_names
-from intrinlab.tir.stmt import Allocate, SeqStmt, Store, sequence
+from intrinlab.tir.stmt import Allocate, For, SeqStmt, Store, sequence
 from intrinlab.tir.vector import Permute, Ramp
 
 N = TypeVar("N", bound=Node)
@@ -96,6 +97,26 @@ def walk(root: Node) -> Iterator[Any]:
 def find(root: Node, kind: Any) -> list[Any]:
     """Return the distinct nodes of one class, or of a union of classes."""
     return [node for node in walk(root) if isinstance(node, kind)]
+
+
+def find_in_loops(root: Node, wanted: Callable[[Any], bool]) -> list[tuple[Any, tuple[For, ...]]]:
+    """Return each wanted node, with the loops between `root` and it."""
+    seen: dict[tuple[Node, tuple[For, ...]], None] = {}
+
+    def visit(node: Any, loops: tuple[For, ...]) -> None:
+        if (node, loops) in seen:
+            return
+        seen[node, loops] = None
+        own = node.loops if isinstance(node, Launch) else [node] if isinstance(node, For) else []
+        for child in node.children:
+            visit(child, (*loops, *own) if own and child is node.body else loops)
+
+    visit(root, ())
+    return [(node, loops) for node, loops in seen if wanted(node)]
+
+
+def allocated_buffers(root: Node) -> set[Buffer]:
+    return {allocation.buffer for allocation in find(root, Allocate)}
 
 
 def written_buffers(root: Node) -> set[Buffer]:

@@ -10,7 +10,7 @@ from intrinlab.errors import ArgumentTypeError, check_type
 from intrinlab.tir.buffer import Access, Buffer
 from intrinlab.tir.dtype import INDEX
 from intrinlab.tir.expr import Var, as_index, expect, expect_same_dtype
-from intrinlab.tir.node import Expr, Stmt
+from intrinlab.tir.node import Expr, Node, Stmt
 
 
 def _expect_stmt(name: str, value: Any) -> None:
@@ -182,6 +182,13 @@ def sequence(stmts: Iterable[Stmt]) -> Stmt:
     if not flat:
         return NOTHING
     return flat[0] if len(flat) == 1 else SeqStmt(tuple(flat))
+
+
+def breaks_out(body: Node) -> bool:
+    """Whether `body` holds a break that leaves the loop around it."""
+    if isinstance(body, For | While | Expr):
+        return False
+    return isinstance(body, Break) or any(map(breaks_out, body.children))
 
 
 def as_stmt(name: str, value: Any) -> Stmt:

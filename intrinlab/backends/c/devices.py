@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from intrinlab import tir
-from intrinlab.arith.scopes import find_in_scope, function_scope
+from intrinlab.arith.scopes import function_scope, rewrite_in_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.backends.abi import Messages, symbol_of
 from intrinlab.backends.c.dialects import DIALECTS
@@ -18,10 +18,11 @@ from intrinlab.backends.c.helpers import CNames, comment, memory_type_of, type_o
 from intrinlab.backends.c.statements import StatementWriter
 from intrinlab.tir import Buffer, DType, Expr, Var
 from intrinlab.tir.buffer import Access
-from intrinlab.tir.launch import Launch, has_barrier, is_barrier, is_bound
+from intrinlab.tir.launch import Launch, has_barrier, is_barrier
 from intrinlab.tir.operators import constant_value
 from intrinlab.tir.rewrite import find, written_buffers
 
+_LARGEST_BLOCK = 1024
 # Their keywords, vector types, built-in variables and macros.
 _RESERVED = re.compile(
     r"kernel|global|local|constant|generic|pipe|uniform|(read|write)_(only|write)|vec_step|memcpy"
@@ -45,18 +46,23 @@ class DeviceCode:
 
     function: tir.Function
     source: str
-    entries: dict[tir.For, Entry]
+    entries: dict[Launch, Entry]
     messages: Messages
 
 
 def write_device_code(function: tir.Function, language: str, fast_math: bool) -> DeviceCode:
     """`function` is flattened, and has no float16."""
-    found = find_in_scope(function.body, function_scope(function), is_bound)
-    roots = {loop: scope for loop, scope, outer in found if not any(map(is_bound, outer))}
+    scopes: dict[Launch, Simplifier] = {}
+
+    def note(stmt: Any, scope: Simplifier) -> None:
+        if isinstance(stmt, Launch):
+            scopes[stmt] = scope
+
+    rewrite_in_scope(function.body, function_scope(function), note)
     messages, kernels, entries = Messages(), [], {}
     helpers: dict[str, str] = {}
-    for number, (root, scope) in enumerate(roots.items()):
-        name = symbol_of(function) + f"_launch{number}" * (len(roots) > 1)
+    for number, (root, scope) in enumerate(scopes.items()):
+        name = symbol_of(function) + (f"_launch{number}" if len(scopes) > 1 else "")
         writer = _DeviceWriter(name, root, scope, language, messages)
         entries[root], text = writer.write_launch()
         helpers |= writer.declarations
@@ -73,7 +79,7 @@ class _DeviceNames(CNames):
 
 class _DeviceWriter(StatementWriter):
     def __init__(
-        self, symbol: str, root: tir.For, scope: Simplifier, language: str, messages: Messages
+        self, symbol: str, root: Launch, scope: Simplifier, language: str, messages: Messages
     ) -> None:
         super().__init__(symbol, _DeviceNames(x.op.name for x in find(root, tir.Call)), scope, ())
         self.root, self.language, self.messages = root, language, messages
@@ -89,14 +95,19 @@ class _DeviceWriter(StatementWriter):
         inside, written = {x.buffer for x in find(root, tir.Allocate)}, written_buffers(root)
         buffers = dict.fromkeys(x.buffer for x in find(root, Access) if x.buffer not in inside)
         variables = sorted(root.variables, key=lambda var: var.serial)
-        params = [
-            pointer.format("const " * (x not in written) + memory_type_of(x.dtype)) + names[x]
-            for x in buffers
-        ]
+        # `restrict` says that no other thread changes the memory, so a value may be kept in a
+        # register across a barrier.
+        exchanged = written if has_barrier(root) else set()
+        params = []
+        for buffer in buffers:
+            element = memory_type_of(buffer.dtype)
+            declared = pointer.format(element if buffer in written else f"const {element}")
+            restrict = "" if buffer in exchanged else self.dialect.restrict
+            params.append(declared + restrict + names[buffer])
         params += [f"{memory_type_of(var.dtype)} {names[var]}" for var in variables]
-        params += [pointer.format("int32_t") + "status"] * self.can_fail
-        launch = Launch.of(root)
-        for loop in (*launch.blocks, *launch.threads):
+        if self.can_fail:
+            params.append(pointer.format("int32_t") + "status")
+        for loop in root.loops:
             self.variable(
                 loop.loop_var.dtype, names[loop.loop_var], self.dialect.numbers[loop.thread]
             )
@@ -105,8 +116,10 @@ class _DeviceWriter(StatementWriter):
             self.line(
                 f"bool il_failed = false;  {comment('after which it touches only element 0')}"
             )
-        self.write(launch.body)
-        header = f"{self.dialect.kernel} {self.symbol}({', '.join(params)}) {{"
+        self.write(root.body)
+        threads = math.prod((loop.extent for loop in root.threads), start=tir.const(1, "int64"))
+        most = max(threads.value, 1) if isinstance(threads, tir.IntImm) else _LARGEST_BLOCK
+        header = f"{self.dialect.kernel.format(threads=most)} {self.symbol}({', '.join(params)}) {{"
         text = "\n".join([header, *self.shared.values(), *self.lines, "}"])
         return Entry(self.symbol, (*buffers, *variables), self.can_fail), text
 

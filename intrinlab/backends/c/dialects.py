@@ -10,6 +10,7 @@ class Dialect(NamedTuple):
     kernel: str
     helper: str
     pointer: str  # to an array in the device's memory
+    restrict: str
     shared: str
     barrier: str
     numbers: dict[str, str]  # of the block or the thread, by tag
@@ -29,7 +30,8 @@ DIALECTS = {
         + _integers("long"),
         kernel="__kernel void",
         helper="static inline",
-        pointer="__global {} *restrict ",
+        pointer="__global {} *",
+        restrict="restrict ",
         shared="__local",
         barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
         numbers={
@@ -40,9 +42,11 @@ DIALECTS = {
     ),
     "cuda": Dialect(
         preamble=_integers("long long"),
-        kernel='extern "C" __global__ void',
+        # Without the bound, a thread may get more registers than a whole block can have.
+        kernel='extern "C" __global__ void __launch_bounds__({threads})',
         helper="static __device__ inline",
-        pointer="{} *__restrict__ ",
+        pointer="{} *",
+        restrict="__restrict__ ",
         shared="__shared__",
         barrier="__syncthreads()",
         numbers={f"{x}Idx.{axis}": f"{x}Idx.{axis}" for x in ("block", "thread") for axis in "xyz"},

@@ -1,0 +1,137 @@
+"""Refuses what a GPU cannot run. It changes nothing, and looks at the IR that the device will get.
+
+for t in thread('threadIdx.x', 4):
+    if t < 2:                       ->  CompileError: the threads of a block may not all reach ...
+        barrier()
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from intrinlab import tir
+from intrinlab.errors import CompileError
+from intrinlab.target import Target
+from intrinlab.tir import Buffer, Expr, Stmt, Var
+from intrinlab.tir.buffer import Access
+from intrinlab.tir.launch import Launch, has_barrier, is_barrier, is_bound
+from intrinlab.tir.node import Node
+from intrinlab.tir.printer import excerpt
+from intrinlab.tir.rewrite import find, written_buffers
+from intrinlab.tir.stmt import breaks_out
+
+_MOST_BYTES = 32 * 1024  # of a block's shared buffers, and of each of a thread's own
+# These hold for every CUDA device. An OpenCL device states its own, which each launch checks.
+_CUDA_EXTENTS = {
+    "blockIdx.x": 2**31 - 1, "blockIdx.y": 65535, "blockIdx.z": 65535, "threadIdx.z": 64,
+}  # fmt: skip
+
+
+def check_launches(function: tir.Function, target: Target, interpreting: bool) -> tir.Function:
+    def visit(stmt: Node) -> None:
+        if isinstance(stmt, Launch):
+            _check_memory(stmt, target)
+            if not interpreting:  # the interpreter sees for itself, and says which threads parted
+                _check_barriers(stmt)
+        elif isinstance(stmt, Stmt):
+            _check_outside_launch(stmt, target)
+            for child in stmt.children:
+                visit(child)
+
+    visit(function.body)
+    headers = {loop for launch in find(function.body, Launch) for loop in launch.loops}
+    if stray := [x for x in find(function.body, tir.For) if x.thread and x not in headers]:
+        raise refusal("the code of a tensor intrinsic cannot bind loops to threads", stray[0])
+    return function
+
+
+def refusal(problem: str, stmt: Node) -> CompileError:
+    return CompileError(f"{problem}\n{excerpt(stmt, stmt, limit=6)}")
+
+
+def size_limits(launch: Launch, target: Target) -> list[Stmt]:
+    """Refuse a launch that is too large, or return the checks of the extents that may be."""
+    if not target.is_gpu:
+        return []
+    limits = [
+        (f"{loop.thread} has the extent {loop.extent}", loop.extent, _CUDA_EXTENTS[loop.thread])
+        for loop in launch.loops
+        if target.kind == "cuda" and loop.thread in _CUDA_EXTENTS
+    ]
+    extents = [loop.extent for loop in launch.threads]
+    threads = math.prod(extents, start=tir.const(1, "int64"))
+    for count in dict.fromkeys([threads, *extents]):  # a product alone could wrap
+        limits.append((f"a block has {count} threads", count, target.max_num_threads))
+    checks: list[Stmt] = []
+    for found, count, limit in limits:
+        problem = f"{found}, and the target {target} allows {limit}"
+        if (count <= limit) is tir.const(False):
+            raise refusal(problem, launch)
+        checks.append(tir.Assert(count <= limit, problem))
+    return checks
+
+
+def _check_outside_launch(stmt: Stmt, target: Target) -> None:
+    own = [child for child in stmt.children if isinstance(child, Expr)]
+    if any(map(has_barrier, own)):
+        raise refusal("a barrier must be inside a loop that is bound to blocks or threads", stmt)
+    if not target.is_gpu or is_bound(stmt):
+        return
+    if isinstance(stmt, tir.Store) or any(x.reads_memory or x.has_effects for x in own):
+        raise refusal(
+            f"on the target {target}, all work must be in loops that are bound to blocks or "
+            'threads, as by s[T].bind(axis, te.thread_axis("blockIdx.x")), and this is not:',
+            stmt,
+        )
+    if isinstance(stmt, tir.Allocate) and stmt.buffer.scope == "shared":
+        raise refusal(f"{stmt.buffer.name} is shared, so allocate it inside a launch", stmt)
+
+
+def _check_memory(launch: Launch, target: Target) -> None:
+    shared = 0
+    for buffer, allocation in {x.buffer: x for x in find(launch.body, tir.Allocate)}.items():
+        if target.is_gpu or buffer.scope == "shared":
+            if not all(isinstance(size, tir.IntImm) for size in buffer.shape):
+                raise refusal(f"{buffer.name} needs a constant size inside a launch", allocation)
+            size = int(buffer.size) * buffer.dtype.bits // 8
+            if buffer.scope == "shared":
+                shared += size
+            if max(size, shared) > _MOST_BYTES:
+                problem = f"{buffer.name} takes a launch past the limit of {_MOST_BYTES} bytes"
+                raise refusal(problem, allocation)
+
+
+def _check_barriers(launch: Launch) -> None:
+    """Refuse a barrier that only some of a block's threads may reach, which can hang a GPU."""
+    allocations = find(launch.body, tir.Allocate)
+    private = {node.buffer for node in allocations if node.buffer.scope != "shared"}
+    varying: set[Var | Buffer] = {loop.loop_var for loop in launch.threads}
+
+    def varies(node: Node) -> bool:
+        buffers = {access.buffer for access in find(node, Access)}
+        return node.has_effects or not varying.isdisjoint({*node.variables, *buffers})
+
+    def visit(stmt: Stmt) -> None:
+        own = [x for x in stmt.children if isinstance(x, Expr) and not is_barrier(x)]
+        leaves_early = isinstance(stmt, tir.For | tir.While) and _breaks_apart(stmt.body, varies)
+        if leaves_early or any(map(varies, own)):
+            if isinstance(stmt, tir.LetStmt):
+                varying.add(stmt.var)
+            elif has_barrier(stmt):
+                raise refusal("the threads of a block may not all reach the barrier in this:", stmt)
+            else:
+                varying.update(written_buffers(stmt) & private)
+        for child in stmt.children:
+            if isinstance(child, Stmt):
+                visit(child)
+
+    count = -1
+    while has_barrier(launch.body) and count != len(varying):  # each round may uncover more
+        count = len(varying)
+        visit(launch.body)
+
+
+def _breaks_apart(body: Stmt, varies: Any) -> bool:
+    branches = find(body, tir.IfThenElse)
+    return breaks_out(body) and any(breaks_out(x) and varies(x.condition) for x in branches)

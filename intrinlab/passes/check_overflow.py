@@ -1,0 +1,189 @@
+"""Checks that index arithmetic fits in 64 bits, as every proof about it assumes.
+
+    if i + skip < n:          ->  assert skip <= 2**56, "skip is so large that an index ..."
+        B[i] = A[i + skip]        if i + skip < n: ...
+
+Each index is bounded by a polynomial in the sizes, whose terms must all stay small. Most need no
+check, because no array has more than 2**46 elements.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from typing import Any, NamedTuple
+
+from intrinlab import tir
+from intrinlab.arith.facts import Facts
+from intrinlab.arith.polynomial import Monomial, Polynomial
+from intrinlab.arith.scopes import function_scope
+from intrinlab.errors import CompileError
+from intrinlab.limits import MAX_ALLOCATION_BYTES
+from intrinlab.tir import Expr, Var
+from intrinlab.tir.dtype import INDEX
+from intrinlab.tir.printer import excerpt
+from intrinlab.tir.rewrite import rebuild, rewrite, walk
+from intrinlab.tir.stmt import sequence
+
+_LARGEST_TERM = 2**56
+_MOST_TERMS = 64
+_ADVICE = 'for arithmetic that may wrap, convert with astype("uint64")'
+
+
+class _Bound(NamedTuple):
+    magnitude: Polynomial
+    is_positive: bool  # or zero
+
+
+def check_overflow(function: tir.Function, written: tir.Stmt) -> tir.Function:
+    """`written` is the body before any simplification, which may have leaned on this check."""
+    survey = _Survey(function)
+    survey.visit(written)
+    survey.visit(function.body)
+    on_entry, in_loops = [], {}
+    for monomial, coefficient in survey.terms.items():
+        loops = [var for var in survey.open_loops if var in set(monomial)]
+        if loops:
+            in_loops.setdefault(loops[-1], []).append((monomial, coefficient))
+        elif not _fits_in_an_array(monomial, coefficient, function):
+            on_entry.append(tir.Assert(_is_small(monomial, coefficient), _message(monomial)))
+
+    def check_extent(loop: Any) -> tir.Stmt | None:
+        if not isinstance(loop, tir.For) or loop.loop_var not in in_loops:
+            return None
+        turns = extent = Var("turns")
+        for monomial, coefficient in in_loops[loop.loop_var]:
+            # No loop lives to take 2**46 turns, but a thread may start that far into one.
+            is_counted = len(monomial) == 1 and loop.kind is not tir.ForKind.PARALLEL
+            if not (is_counted and coefficient * MAX_ALLOCATION_BYTES <= _LARGEST_TERM):
+                factors = tuple(tir.max(turns, 0) if x is loop.loop_var else x for x in monomial)
+                extent = tir.Require(_is_small(factors, coefficient), _message(monomial), extent)
+        return (
+            None if extent is turns else rebuild(loop, extent=tir.Let(turns, loop.extent, extent))
+        )
+
+    body = rewrite(function.body, check_extent) if in_loops else function.body
+    return function.with_body(sequence([*on_entry, body]) if on_entry else body)
+
+
+def _fits_in_an_array(monomial: Monomial, coefficient: int, function: tir.Function) -> bool:
+    if coefficient * MAX_ALLOCATION_BYTES > _LARGEST_TERM:
+        return False
+    return any(Counter(monomial) <= Counter(buffer.shape) for buffer in function.buffers)
+
+
+def _is_small(factors: Monomial, coefficient: int) -> Expr:
+    if len(factors) == 1 and isinstance(factors[0], tir.SizeVar):
+        return factors[0] <= _LARGEST_TERM // coefficient
+    return abs(math.prod(x.astype("float64") for x in factors)) <= _LARGEST_TERM / coefficient
+
+
+def _message(monomial: Monomial) -> str:
+    product = " * ".join(map(repr, monomial))
+    return f"{product} is so large that an index could overflow int64: {_ADVICE}"
+
+
+class _Survey:
+    """Collects in `terms` the largest coefficient that each product of sizes has in any index."""
+
+    def __init__(self, function: tir.Function) -> None:
+        self.terms: dict[Monomial, int] = {}
+        self.open_loops: dict[Var, None] = {}  # their extents are data, so they bound themselves
+        self.array_sizes = set(function.sizes)
+        entry = function_scope(function)
+        given = [x for x in (*function.params, *function.sizes) if isinstance(x, Var)]
+        self.indices = [var for var in given if entry.is_index(var)]
+        self.bounds: dict[Expr, _Bound | None] = {
+            var: _Bound(Polynomial.of(var), entry.can_prove(var >= 0)) for var in self.indices
+        }
+        self.shapes = [size for buffer in function.buffers for size in buffer.shape]
+
+    def visit(self, body: tir.Stmt) -> None:
+        nodes = list(walk(body))
+        defined = [getattr(node, node.defines) for node in nodes if node.defines]
+        self.facts = Facts(indices=[*self.indices, *defined])
+        for node in reversed(nodes):  # outermost first
+            if isinstance(node, tir.For) and (start := self.bound(node.min)):
+                extent = self.bound(node.extent)
+                if extent is None:
+                    self.open_loops[node.loop_var] = None
+                turns = extent.magnitude if extent else Polynomial.of(node.loop_var)
+                self.define(node.loop_var, _Bound(start.magnitude + turns, start.is_positive))
+            elif isinstance(node, tir.Let | tir.LetStmt):
+                self.define(node.var, self.bound(node.value))
+            elif isinstance(node, tir.Allocate):
+                self.shapes += node.buffer.shape
+        for node in (*nodes, *self.shapes):
+            if isinstance(node, tir.Binary):
+                self.bound(node)
+
+    def define(self, var: Var, bound: _Bound | None) -> None:
+        if bound and (earlier := self.bounds.get(var)):
+            bound = _either(bound, earlier)
+        self.bounds[var] = bound
+
+    def bound(self, value: Expr) -> _Bound | None:
+        """None stands for data, of which nothing is assumed."""
+        if value not in self.bounds:
+            self.bounds[value] = self._bound(value) if value.dtype.scalar == INDEX else None
+        return self.bounds[value]
+
+    def _bound(self, value: Expr) -> _Bound | None:
+        match value:
+            case tir.IntImm(_, number):
+                return _Bound(Polynomial.of(abs(number)), number >= 0)
+            case tir.Broadcast(inner) | tir.Require(_, _, inner) | tir.Let(_, _, inner):
+                return self.bound(inner)
+            case tir.Ramp(base, stride, lanes):
+                first, last = self.bound(base), self.bound(base + stride * lanes)
+                return first and last and _either(first, last)
+            case tir.expr.Choice(_, yes, no):  # simplification may pick one
+                a, b = self.bound(yes), self.bound(no)
+                return _either(a, b) if a and b else a or b
+            case tir.Binary(left, right):
+                a, b = self.bound(left), self.bound(right)
+                return a and b and self._combine(value, a, b)
+        return None
+
+    def _combine(self, value: tir.Binary, a: _Bound, b: _Bound) -> _Bound | None:
+        both_positive = a.is_positive and b.is_positive
+        match value:
+            case tir.Min() if both_positive:  # a huge argument often means "no limit"
+                return min(a, b, key=self._doubt)
+            case tir.Min() | tir.Max():
+                is_clamped = isinstance(value, tir.Max) and (a.is_positive or b.is_positive)
+                return _Bound(_either(a, b).magnitude, is_clamped)
+            case tir.FloorMod():
+                return b
+            case tir.FloorDiv(_, tir.IntImm(_, divisor)) if divisor > 0:
+                terms = {m: -(-c // divisor) for m, c in a.magnitude.terms.items()}
+                return _Bound(Polynomial(terms), a.is_positive)
+            case tir.FloorDiv(_, Var() as divisor):
+                quotient, rest = a.magnitude.divide((divisor,))
+                return _Bound(quotient + rest, both_positive)
+            case tir.FloorDiv():
+                return _Bound(a.magnitude, both_positive)
+            case tir.Add() | tir.Sub():
+                return self._note(value, a.magnitude + b.magnitude, both_positive)
+            case tir.Mul():
+                return self._note(value, a.magnitude * b.magnitude, both_positive)
+        return None
+
+    def _doubt(self, bound: _Bound) -> tuple[int, int]:
+        terms = bound.magnitude.terms
+        return len(bound.magnitude.atoms - self.array_sizes), max(terms.values(), default=0)
+
+    def _note(self, value: tir.Binary, magnitude: Polynomial, is_positive: bool) -> _Bound | None:
+        if value.dtype == INDEX and value in self.facts.polynomial(value).atoms:
+            return None  # its constants are so large that the prover takes it for data
+        if len(magnitude.terms) > _MOST_TERMS or magnitude.terms.get((), 0) >= 2**62:
+            raise CompileError(f"this index may overflow int64: {_ADVICE}\n{excerpt(value)}")
+        for monomial, coefficient in magnitude.terms.items():
+            if monomial:
+                self.terms[monomial] = max(coefficient, self.terms.get(monomial, 0))
+        return _Bound(magnitude, is_positive and not isinstance(value, tir.Sub))
+
+
+def _either(a: _Bound, b: _Bound) -> _Bound:
+    terms = dict(Counter(a.magnitude.terms) | Counter(b.magnitude.terms))
+    return _Bound(Polynomial(terms), a.is_positive and b.is_positive)
