@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 
-from intrinlab.tir import Add, Expr, IntImm, Mul, Sub
+from intrinlab.tir import Add, Expr, Mul, Sub, const
 from intrinlab.tir.dtype import INDEX
 
 # A product of atoms in creation order. An atom is whatever is not a sum or a product: a variable,
@@ -93,11 +93,11 @@ class Polynomial:
             monomial, c = term
             return c < 0, -len(monomial), -abs(c), [atom.serial for atom in monomial]
 
-        total: Expr = IntImm(INDEX, 0)
+        total: Expr = const(0, INDEX)
         for position, (monomial, c) in enumerate(sorted(self.terms.items(), key=order)):
             subtracts = position > 0 and -(2**63) < c < 0
             scale = -c if subtracts else c
-            factors = [*monomial, IntImm(INDEX, scale)] if scale != 1 or not monomial else monomial
+            factors = [*monomial, const(scale, INDEX)] if scale != 1 or not monomial else monomial
             product = functools.reduce(Mul, factors)
             total = product if position == 0 else (Sub if subtracts else Add)(total, product)
         return total

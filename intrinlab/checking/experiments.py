@@ -17,11 +17,10 @@ from intrinlab.driver import build
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError
 from intrinlab.isa.evaluate import kernel_for
 from intrinlab.passes.lower_intrinsics import apply_rule
-from intrinlab.passes.match_intrinsic import pattern_of
-from intrinlab.passes.tensorize import relocate
 from intrinlab.rules.registry import Rule
 from intrinlab.runtime.kernel import Kernel
 from intrinlab.target import Target, compiling_for
+from intrinlab.te.tensor_intrin import relocate
 from intrinlab.tir import Buffer, semantics
 from intrinlab.tir.op import BuiltIn, as_op
 from intrinlab.tir.printer import Names
@@ -104,7 +103,7 @@ def of_tensor_intrin(intrin: te.TensorIntrin, target: Target) -> Iterator[Experi
         return tiles[output].copy()
 
     def compiled(code: tir.Stmt, where: Target) -> Kernel:
-        placed = replace_variables(relocate(code, places), values)
+        placed = relocate(code, places, values)
         return build(placed, [memory for memory, *_ in views.values()], where, intrin.name)
 
     template = {name: np.zeros(shape, m.dtype.numpy) for name, (m, shape, _) in views.items()}
@@ -112,7 +111,7 @@ def of_tensor_intrin(intrin: te.TensorIntrin, target: Target) -> Iterator[Experi
         if getattr(intrin, part) is None or (part != "body" and not intrin.op.reduce_axis):
             continue
         stages = ["reset", "update"] if part == "body" and intrin.op.reduce_axis else [part]
-        plain = sequence(pattern_of(intrin, stage) for stage in stages)
+        plain = sequence(intrin.pattern(stage).as_loops() for stage in stages)
         for tensor, buffer in intrin.buffers.items():
             plain = tir.rewrite.replace_buffer(plain, tensor, buffer)
         kernels = compiled(plain, target), compiled(getattr(intrin, part), target)
@@ -130,7 +129,7 @@ def _sample_sizes(intrin: te.TensorIntrin) -> dict[tir.Var, tir.Expr]:
         s for buffer in intrin.buffers.values() for s in buffer.strides if isinstance(s, tir.Var)
     }
     extents = {v for b in intrin.buffers.values() for size in b.shape for v in size.variables}
-    for var in (pattern_of(intrin, "body").variables | extents) - (strides - extents):
+    for var in (intrin.pattern("body").as_loops().variables | extents) - (strides - extents):
         values[var] = tir.const(_SYMBOLIC_EXTENT, var.dtype)
     for buffer in intrin.buffers.values():
         span = tir.const(1, "int64")

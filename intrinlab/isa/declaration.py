@@ -19,6 +19,8 @@ from intrinlab.errors import (
     check_integer,
     check_type,
 )  # fmt: skip
+from intrinlab.isa.index_maps import Pattern, pattern_of
+from intrinlab.isa.matcher import MismatchError
 from intrinlab.llvm import child
 from intrinlab.target import NAMED_TARGETS, Target, triple_for, unknown_name
 from intrinlab.tir import DType, Expr, Var
@@ -84,6 +86,14 @@ class Instruction(Op):
                 return name
         features = ",".join(f"+{feature}" for feature in self.needs[0])
         return f"llvm -mtriple={triple_for(str(self.arch))} -mattr={features}"
+
+    @property
+    def pattern(self) -> Pattern | None:
+        """The loops that it stands for in a sum, or None if it is no sum of like terms."""
+        try:
+            return pattern_of(self, True)
+        except MismatchError:
+            return None
 
     def __call__(self, *args: Any) -> Expr:
         self._check_count(args)

@@ -20,7 +20,7 @@ from intrinlab.tir.widen import Widener
 _LONGEST_SPAN = 4  # times the operand's length
 
 
-class Layout(enum.Enum):
+class Gather(enum.Enum):
     BROADCAST = "a few values, broadcast"
     PACKED = "one load"
     INTERLEAVED = "a load for each term, interleaved"
@@ -45,21 +45,21 @@ class Tile:
         scope = scope.in_loop(i, zero, zero + lanes).in_loop(k, zero, zero + depth)
         return Tile(i, k, lanes, depth, scope)
 
-    def layout(self, load: tir.Load) -> Layout:
+    def layout(self, load: tir.Load) -> Gather:
         if self.i not in load.variables:
-            return Layout.BROADCAST
+            return Gather.BROADCAST
         if (form := self._form(load)) is None:
-            return Layout.GATHERED
+            return Gather.GATHERED
         across, along = (int(step) if isinstance(step, IntImm) else -1 for step in form[:2])
         along = 1 if self.depth == 1 else along
         if (across, along) == (self.depth, 1):
-            return Layout.PACKED
+            return Gather.PACKED
         if across == 1:
-            return Layout.INTERLEAVED
+            return Gather.INTERLEAVED
         span = across * (self.lanes - 1) + along * (self.depth - 1) + 1
         if across > 0 and along >= 0 and span <= _LONGEST_SPAN * self.lanes * self.depth:
-            return Layout.SPAN
-        return Layout.WORDS if along == 1 and self.depth > 1 else Layout.GATHERED
+            return Gather.SPAN
+        return Gather.WORDS if along == 1 and self.depth > 1 else Gather.GATHERED
 
     def is_adjacent(self, load: tir.Load) -> bool:
         """Whether the values that one lane takes follow each other in memory."""
@@ -108,22 +108,22 @@ class Tile:
 
     def _load(self, load: tir.Load) -> Expr:
         layout, form = self.layout(load), self._form(load)
-        if form is None or layout in (Layout.INTERLEAVED, Layout.GATHERED):
+        if form is None or layout in (Gather.INTERLEAVED, Gather.GATHERED):
             return self._interleaved(load)
         across, along, first = form
 
         def row(start: Expr, count: int, step: Expr | int = 1) -> Expr:
             return tir.Load(load.buffer, (ramp(start, _index(0) + step, count),), flat=True)
 
-        if layout is Layout.PACKED:
+        if layout is Gather.PACKED:
             return row(first, self.lanes * self.depth)
-        if layout is Layout.SPAN:  # two loads that overlap, so that neither passes an end
+        if layout is Gather.SPAN:  # two loads that overlap, so that neither passes an end
             places = [i * int(across) + k * int(along) for i, k in self._places()]
             span = places[-1] + 1
             count = 1 << span.bit_length() - 1
             halves = [row(first, count), row(first + (span - count), count)]
             return shuffle(halves, [p if p < count else p + 2 * count - span for p in places])
-        count = 1 if layout is Layout.BROADCAST else self.lanes
+        count = 1 if layout is Gather.BROADCAST else self.lanes
         return self._spread([row(first + across * i, self.depth, along) for i in range(count)])
 
     def _spread(self, groups: list[Expr]) -> Expr:

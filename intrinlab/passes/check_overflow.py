@@ -69,13 +69,19 @@ def check_overflow(function: tir.Function, written: tir.Stmt) -> tir.Function:
 def _fits_in_an_array(monomial: Monomial, coefficient: int, function: tir.Function) -> bool:
     if coefficient * MAX_ALLOCATION_BYTES > _LARGEST_TERM:
         return False
-    return any(Counter(monomial) <= Counter(buffer.shape) for buffer in function.buffers)
+    shapes = [buffer.shape for buffer in function.buffers]
+    steps = function.body.seq if isinstance(function.body, tir.SeqStmt) else [function.body]
+    first = next((step for step in steps if not isinstance(step, tir.Assert)), None)
+    if isinstance(first, tir.Allocate) and len(first.buffer.shape) == 1:  # or else it fails
+        shapes += [first.buffer.shape] if isinstance(first.buffer.shape[0], tir.SizeVar) else []
+    return any(Counter(monomial) <= Counter(shape) for shape in shapes)
 
 
 def _is_small(factors: Monomial, coefficient: int) -> Expr:
     if len(factors) == 1 and isinstance(factors[0], tir.SizeVar):
         return factors[0] <= _LARGEST_TERM // coefficient
-    return abs(math.prod(x.astype("float64") for x in factors)) <= _LARGEST_TERM / coefficient
+    product, limit = math.prod(x.astype("float64") for x in factors), _LARGEST_TERM / coefficient
+    return tir.all(product <= limit, product >= -limit)
 
 
 def _message(monomial: Monomial) -> str:

@@ -101,8 +101,8 @@ class _Gatherer:
         if has_barrier(body) and loop.thread.startswith("threadIdx"):
             if not self.scope.assuming(loop.extent > 0).can_prove(loop.extent == whole.extent):
                 raise refusal(
-                    f"{loop.thread} has the extents {loop.extent} and {whole.extent} in one launch, "
-                    "and the shorter loop has a barrier: split with nparts=, so that they are equal",
+                    f"{loop.thread} has the extents {loop.extent} and {whole.extent} in one "
+                    "launch, and the shorter has a barrier: split with nparts=, to make them equal",
                     loop,
                 )
             return tir.IfThenElse(loop.extent > 0, body)

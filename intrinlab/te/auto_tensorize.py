@@ -14,7 +14,8 @@ from intrinlab.errors import (
     check_integer,
     check_type,
 )
-from intrinlab.isa.pattern import MismatchError, pattern_of
+from intrinlab.isa.index_maps import pattern_of
+from intrinlab.isa.matcher import MismatchError
 from intrinlab.limits import deep_recursion
 from intrinlab.target import Target
 from intrinlab.te.inlining import inlined_formulas
@@ -22,7 +23,7 @@ from intrinlab.te.reduction import Axis, Reduce
 from intrinlab.te.schedule import Schedule
 from intrinlab.te.stage import Stage
 from intrinlab.te.tensor import ComputeOp, Tensor
-from intrinlab.te.tile_costs import Way, ways
+from intrinlab.te.tile_costs import Tiling, result_shape, tilings
 from intrinlab.tir import Expr
 
 _LONGEST_UNROLLED_REDUCTION = 2
@@ -47,14 +48,22 @@ class TensorizeReport:
     rejected: dict[str, str]
 
     def __repr__(self) -> str:
-        lanes, (rows, vectors) = self.instruction.result_dtype.lanes, self.tile
-        lines = [f"Chose {self.instruction.name}, with its {lanes} lanes along {self.lane_axis}"]
-        lines[0] += f" and its sums along {self.reduce_axis}." if self.reduce_axis else "."
+        lanes = self.instruction.result_dtype.lanes
+        rows, vectors = self.tile
+        sums = f" and its sums along {self.reduce_axis}" if self.reduce_axis else ""
         along = f" along {self.row_axis}" if self.row_axis else ""
-        height, width = f"{rows} row{'s' * (rows > 1)}", f"{vectors} vector{'s' * (vectors > 1)}"
-        lines.append(f"    register tile: {height}{along} × {width}")
-        lines += [f"    {name}: {layout}" for name, layout in self.layouts.items()]
-        return "\n".join([*lines, *["Not chosen:"] * bool(self.rejected), *_list(self.rejected)])
+        lines = [
+            f"Chose {self.instruction.name}, with its {lanes} lanes along {self.lane_axis}{sums}.",
+            f"    register tile: {_count(rows, 'row')}{along} × {_count(vectors, 'vector')}",
+            *(f"    {name}: {layout}" for name, layout in self.layouts.items()),
+        ]
+        if self.rejected:
+            lines += ["Not chosen:", *_list(self.rejected)]
+        return "\n".join(lines)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def _list(rejected: dict[str, str]) -> list[str]:
@@ -62,10 +71,11 @@ def _list(rejected: dict[str, str]) -> list[str]:
     names: dict[str, list[str]] = {}
     for name, reason in rejected.items():
         names.setdefault(reason, []).append(name)
-    return [
-        f"    {', '.join(group[:4])}{f' and {len(group) - 4} more' * (len(group) > 4)}: {reason}"
-        for reason, group in names.items()
-    ]
+    lines = []
+    for reason, group in names.items():
+        more = f" and {len(group) - 4} more" if len(group) > 4 else ""
+        lines.append(f"    {', '.join(group[:4])}{more}: {reason}")
+    return lines
 
 
 @deep_recursion()
@@ -100,10 +110,10 @@ def auto_tensorize(
             if not target.supports(instruction):
                 raise MismatchError(f"the target {target} lacks it")
             pattern = pattern_of(instruction, bool(op.reduce_axis))
-            parts = pattern.match(term)
+            pattern.match(term)
             if pattern.saturates and instructions is None:
                 raise MismatchError("it saturates, and was not asked for in instructions=")
-            best[instruction] = min(ways(op, pattern, parts, target, shape), key=_cost)
+            best[instruction] = min(tilings(op, term, pattern, target, shape), key=_cost)
         except MismatchError as error:
             rejected[instruction.name] = error.difference
     if not best:
@@ -111,27 +121,27 @@ def auto_tensorize(
         read = [x.name for x in op.input_tensors if x.op.reduce_axis]
         hint = f"\nDid you mean the sum {read[0]}, which it reads?" if read else ""
         raise ScheduleError(f"auto_tensorize: no instruction computes `{term}`:\n{reasons}{hint}")
-    way, *others = sorted(best.values(), key=_cost)
+    tiling, *others = sorted(best.values(), key=_cost)
     slower = {
         other.pattern.instruction.name: (
-            f"it fits, at an estimated {other.cost / way.cost:.1f} times the cost"
+            f"it fits, at an estimated {other.cost / tiling.cost:.1f} times the cost"
         )
         for other in others
     }
-    axes = way.lane_axis, way.reduce_axis, way.row_axis
+    axes = tiling.lane_axis, tiling.reduce_axis, tiling.row_axis
     lanes, sums, rows = (None if axis is None else axis.name for axis in axes)
-    layouts = {name: layout.value for name, layout in way.layouts.items()}
-    for tensor, dtype in way.widened.items():
+    layouts = {name: layout.value for name, layout in tiling.layouts.items()}
+    for tensor, dtype in tiling.widened.items():
         layouts[tensor.name] += f", from a copy in {dtype}"
     return TensorizeReport(
-        way.pattern.instruction, str(lanes), sums, rows, (way.rows, way.vectors),
+        tiling.pattern.instruction, str(lanes), sums, rows, (tiling.rows, tiling.vectors),
         layouts,
-        _schedule(s, T, way), slower | rejected,
+        _schedule(s, T, tiling), slower | rejected,
     )  # fmt: skip
 
 
-def _cost(way: Way) -> float:
-    return way.cost
+def _cost(tiling: Tiling) -> float:
+    return tiling.cost
 
 
 def _tile_shape(tile: Any) -> tuple[int, int] | None:
@@ -164,45 +174,54 @@ def _formula(stage: Stage) -> tuple[ComputeOp, Expr]:
     return op, value
 
 
-def _schedule(s: Schedule, T: Tensor, way: Way) -> tuple[Axis, ...]:
+def _schedule(s: Schedule, T: Tensor, tiling: Tiling) -> tuple[Axis, ...]:
     """Reshape the loops, and return those around a tile."""
-    stage, lanes = s[T], way.pattern.lanes
-    for tensor, dtype in way.widened.items():
+    stage = s[T]
+    height, width = result_shape(tiling.pattern)
+    for tensor, dtype in tiling.widened.items():
         wide = s._widen(tensor, dtype, T)
         s[wide].vectorize(s[wide].fuse(*wide.op.axis))
-    totals = s.cache_write(T, "local") if way.reduce_axis is not None else None
-    tiled = {way.lane_axis, way.row_axis}
-    panel, column = stage.split(way.lane_axis, way.vectors * lanes)
+    totals = s.cache_write(T, "local") if tiling.reduce_axis is not None else None
+    tiled = {tiling.lane_axis, tiling.row_axis}
+    panel, column = stage.split(tiling.lane_axis, tiling.vectors * width)
     tile_axes, inner = [], [column]
-    if way.row_axis is not None:
-        tile, row = stage.split(way.row_axis, way.rows)
+    if tiling.row_axis is not None:
+        tile, row = stage.split(tiling.row_axis, tiling.rows * height)
         tile_axes, inner = [tile], [row, column]
-        stage.unroll(row)
+        if totals is not None or height == 1:
+            stage.unroll(row)
     # What differs from lane to lane is the most to load, so it stays in the cache for longest.
     others = [axis for axis in stage.op.axis if axis not in tiled]
-    outer = [axis for axis in others if axis in way.across_lanes]
-    outer += [panel, *(axis for axis in others if axis not in way.across_lanes), *tile_axes]
+    outer = [axis for axis in others if axis in tiling.across_lanes]
+    outer += [panel, *(axis for axis in others if axis not in tiling.across_lanes), *tile_axes]
     stage.reorder(*outer, *inner)
     if totals is None:
-        stage.tensorize(column, way.pattern.instruction)
+        stage.tensorize(column if height == 1 else inner[0], tiling.pattern.instruction)
     else:
         stage.vectorize(column)
         s[totals].compute_at(stage, outer[-1])
-        _schedule_totals(s[totals], dict(zip(stage.op.axis, totals.op.axis, strict=True)), way)
+        _schedule_totals(s[totals], dict(zip(stage.op.axis, totals.op.axis, strict=True)), tiling)
     return tuple(outer)
 
 
-def _schedule_totals(stage: Stage, own: dict[Axis, Axis], way: Way) -> None:
-    assert way.reduce_axis is not None
-    vector, lane = stage.split(own[way.lane_axis], way.pattern.lanes)
-    step, k = stage.split(way.reduce_axis, way.pattern.depth)
-    unrolled = [*([] if way.row_axis is None else [own[way.row_axis]]), vector]
-    inner = {*unrolled, lane, step, k}
-    stage.reorder(*(x for x in stage.leaf_axes if x not in inner), step, *unrolled, lane, k)
-    extent = way.reduce_axis.extent
-    is_short = isinstance(extent, tir.IntImm) and (
-        extent.value <= _LONGEST_UNROLLED_REDUCTION * way.pattern.depth
-    )
-    for axis in [step] * is_short + unrolled:
+def _schedule_totals(stage: Stage, own: dict[Axis, Axis], tiling: Tiling) -> None:
+    assert tiling.reduce_axis is not None
+    height, width = result_shape(tiling.pattern)
+    vector, lane = stage.split(own[tiling.lane_axis], width)
+    step, k = stage.split(tiling.reduce_axis, tiling.pattern.depth)
+    unrolled, call = [vector], [lane, k]
+    if tiling.row_axis is not None:
+        row = own[tiling.row_axis]
+        if height > 1:
+            row, own_row = stage.split(row, height)
+            call.insert(0, own_row)
+        unrolled.insert(0, row)
+    inner = [step, *unrolled, *call]
+    stage.reorder(*(x for x in stage.leaf_axes if x not in set(inner)), *inner)
+    extent = tiling.reduce_axis.extent
+    longest = _LONGEST_UNROLLED_REDUCTION * tiling.pattern.depth
+    if isinstance(extent, tir.IntImm) and extent.value <= longest:
+        stage.unroll(step)
+    for axis in unrolled:
         stage.unroll(axis)
-    stage.tensorize(lane, way.pattern.instruction)
+    stage.tensorize(call[0], tiling.pattern.instruction)

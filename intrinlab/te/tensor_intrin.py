@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from intrinlab import tir
 from intrinlab.errors import ArgumentValueError, check_type
+from intrinlab.isa.matcher import MismatchError, Nest
+from intrinlab.te.reduction import Reduce
 from intrinlab.te.tensor import ComputeOp, Tensor
 from intrinlab.tir import Buffer, Stmt
 from intrinlab.tir.printer import excerpt
-from intrinlab.tir.rewrite import written_buffers
+from intrinlab.tir.rewrite import rebuild, replace_variables, rewrite, written_buffers
 from intrinlab.tir.stmt import as_stmt
 
 
@@ -25,6 +28,25 @@ class TensorIntrin:
     body: Stmt | None
     reset: Stmt | None
     update: Stmt | None
+
+    def pattern(self, part: str) -> Nest:
+        """The loops that it stands for when `part` is "reset", or else when it does its work."""
+        op, output = self.op, self.op.outputs[0]
+        value = op.body[0]
+        domains = {axis: axis.dom for axis in op.axis}
+        if isinstance(value, Reduce) and part == "reset":
+            value = value.combiner.identity[0]
+        elif isinstance(value, Reduce):
+            if not tir.operators.constant_value(value.condition):
+                raise MismatchError(
+                    "the intrinsic's reduction has a condition", "leave out `where=`"
+                )
+            domains |= value.domains
+            value = value.combiner.apply([output(*op.axis)], value.source)[0]
+        loops: Stmt = tir.Store(output, value, output.array_indices(op.axis))
+        for axis, (start, extent) in reversed(domains.items()):
+            loops = tir.For(axis, start, extent, tir.ForKind.SERIAL, loops)
+        return Nest.of(loops)
 
     def __repr__(self) -> str:
         lines = [f"{self.name}({', '.join(map(repr, self.buffers.values()))})"]
@@ -76,6 +98,25 @@ def decl_tensor_intrin(
         if stmt is not None:
             _check_part(f"the {label} of {name}", stmt, [] if label == "reset" else ins, out)
     return TensorIntrin(name, op, buffers, *stmts)
+
+
+def relocate(
+    code: Stmt, places: Mapping[Buffer, tuple[Buffer, tir.Expr]], values: Mapping[tir.Var, tir.Expr]
+) -> Stmt:
+    """Give an intrinsic's variables `values`, and move its buffers to their starts in real ones."""
+
+    def move(node: Any) -> Any:
+        if not (isinstance(node, tir.buffer.Access) and node.buffer in places):
+            return None
+        buffer, start = places[node.buffer]
+        if node.flat:
+            offset = node.offset
+        else:
+            strides = (replace_variables(x, values) for x in node.buffer.strides)
+            offset = sum(map(operator.mul, node.indices, strides), tir.const(0, "int64"))
+        return rebuild(node, buffer=buffer, indices=(offset + start,), flat=True)
+
+    return rewrite(replace_variables(code, values), move)
 
 
 def _check_part(label: str, stmt: Stmt, ins: list[Buffer], out: Buffer) -> None:

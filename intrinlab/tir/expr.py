@@ -46,7 +46,7 @@ def as_index(name: str, value: Any) -> Expr:
         return IntImm(INDEX, check_integer(name, int(value), *INDEX.limits))
     check_type(name, value, Expr, "an integer or an integer expression")
     expect(name, value, _INTEGERS)
-    return value.astype(INDEX)
+    return value if value.dtype is INDEX else value.astype(INDEX)
 
 
 class Var(Expr):

@@ -35,6 +35,9 @@ class _NodeType(type):
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)  # type: ignore[arg-type]
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        is_pair = len(args) == 2 and isinstance(args[0], Node) and isinstance(args[1], Node)
+        if is_pair and (known := _interned.get((cls, *args))) is not None:  # most are sums
+            return known
         node = super().__call__(*args, **kwargs)
         node._check()
         node._summarize()

@@ -26,8 +26,14 @@ def const(value: Any, dtype: Any = None) -> Expr:
 
     A list gives one constant for each lane.
     """
+    if type(value) is int and isinstance(dtype, str):
+        return _whole_constant(value, dtype)
     if isinstance(value, list | tuple | np.ndarray) and np.ndim(value) == 1:
         return _constant_vector(value, dtype)
+    return _constant(value, dtype)
+
+
+def _constant(value: Any, dtype: Any) -> Expr:
     check_type("value", value, numbers.Real | np.bool_, "a number or a flat list of numbers")
     wanted = _literal_dtype(value) if dtype is None else as_dtype(dtype)
     if wanted.is_float:
@@ -36,6 +42,9 @@ def const(value: Any, dtype: Any = None) -> Expr:
     if not isinstance(value, numbers.Integral) and not float(value).is_integer():
         raise ArgumentValueError(f"value {value} is not a whole number, as {wanted} needs")
     return broadcast(IntImm(wanted.scalar, int(value)), wanted.lanes)
+
+
+_whole_constant = functools.lru_cache(1024)(_constant)
 
 
 def _constant_vector(values: Any, dtype: Any) -> Expr:

@@ -21,10 +21,10 @@ N = TypeVar("N", bound=Node)
 
 def rebuild(node: Any, **changes: Any) -> Any:
     """Return `node` with some fields changed, folding whatever has become constant."""
+    if isinstance(node, nodes.Binary):
+        return operators.binary(type(node), changes.get("a", node.a), changes.get("b", node.b))
     new = dataclasses.replace(node, **changes) if changes else node
     match new:
-        case nodes.Binary(a, b):
-            return operators.binary(type(new), a, b)
         case nodes.Cast(dtype, value):
             return operators.cast(value, dtype)
         case nodes.Not(a):

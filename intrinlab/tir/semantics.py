@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from intrinlab.tir import expr as nodes
 from intrinlab.tir.dtype import DType
+from intrinlab.tir.node import Expr
 
 Value = Any  # a NumPy scalar, or an array with one element for each lane
 
@@ -49,6 +51,33 @@ BINARY: dict[type[nodes.Binary], Callable[[Value, Value], Value]] = {
     nodes.GT: np.greater,
     nodes.GE: np.greater_equal,
 }
+
+
+def for_each(index: Expr, var: nodes.Var, values: Sequence[int]) -> list[int] | None:
+    """Work out integer arithmetic on `var` for each of `values`. None means that it is not that."""
+
+    @functools.cache
+    def evaluate(node: Any) -> Value:
+        match node:
+            case nodes.IntImm(dtype, number):
+                return np.full(len(values), number, dtype.numpy)
+            case nodes.Binary(a, b):
+                return BINARY[type(node)](evaluate(a), evaluate(b))
+            case nodes.Cast(dtype, source):
+                return cast(evaluate(source), dtype)
+            case nodes.Not(a):
+                return ~evaluate(a)
+            case nodes.Choice():
+                return np.where(*map(evaluate, node.children))
+            case nodes.Var() if node is var:
+                return np.array(values, np.int64)
+        raise LookupError
+
+    try:
+        with np.errstate(all="ignore"):
+            return evaluate(index).tolist()
+    except LookupError:
+        return None
 
 
 def cast(value: Value, dtype: DType) -> Value:

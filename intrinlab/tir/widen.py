@@ -13,9 +13,9 @@ from typing import Self
 
 from intrinlab import tir
 from intrinlab.errors import CompileError
-from intrinlab.tir import Buffer, Expr, Var
+from intrinlab.tir import Buffer, Expr, Var, semantics
 from intrinlab.tir.operators import broadcast, ramp, shuffle
-from intrinlab.tir.rewrite import map_children, rebuild, replace_variables
+from intrinlab.tir.rewrite import map_children, rebuild
 
 
 class NotVectorizableError(CompileError):
@@ -124,9 +124,10 @@ class Widener:
 
     def _lookup(self, table: Expr, index: Expr) -> Expr:
         """Index a vector that all turns share: a plain shuffle, if the positions are constant."""
-        turns = [replace_variables(index, {self.var: self.start + i}) for i in range(self.lanes)]
-        if all(isinstance(position, tir.IntImm) for position in turns):
-            return shuffle([table], [int(position) % table.dtype.lanes for position in turns])
+        if isinstance(self.start, tir.IntImm):
+            turns = range(self.start.value, self.start.value + self.lanes)
+            if positions := semantics.for_each(index, self.var, turns):
+                return shuffle([table], [position % table.dtype.lanes for position in positions])
         return tir.Permute(table, self.full(index))
 
     def _shuffle(self, vectors: tuple[Expr, ...], indices: tuple[int, ...]) -> Expr:

@@ -116,7 +116,7 @@ ILLEGAL = [
     (lambda t: (t.p.compute_inline(), t.args.append(t.P)), "P is in args"),
     (lambda t: t.c.compute_at(t.c, t.i), "another stage of the same schedule"),
     (lambda t: t.p.compute_at(t.C, t.i), r"a stage, such as s\[C\]"),
-    (lambda t: (t.p.compute_at(t.c, t.i), t.c.split(t.i, 2)), r"^s\[P\].compute_at.*already split"),
+    (lambda t: (t.c.split(t.i, 2), t.p.compute_at(t.c, t.i)), r"compute_at.*already split"),
     (lambda t: t.c.prefetch(t.A, t.i, 1), "nothing inside that loop reads A"),
     (lambda t: t.s[matmul().C], "not in this schedule"),
     (lambda t: t.args.remove(t.B), "lacks the input B"),

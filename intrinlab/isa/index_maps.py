@@ -1,0 +1,242 @@
+"""Reads off an instruction's meaning the loops that it stands for, and where each element lies.
+
+A lane of `smmla` is `acc[lane] + a[lane // 2 * 8] * b[lane % 2 * 8] + ...`: an accumulator, and
+eight terms that are alike. Working out every index shows that the four lanes are a 2 × 2 grid, on
+which `a` changes only down and `b` only across. So it is `out[i, j] += a[i, k] * b[j, k]`.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from intrinlab import tir
+from intrinlab.isa.matcher import (
+    LayoutMismatchError,
+    MismatchError,
+    Nest,
+    brief,
+    can_hold,
+    interval,
+    match_formula,
+)
+from intrinlab.tir import DType, Expr, Var, semantics
+from intrinlab.tir.operators import constant_value
+from intrinlab.tir.rewrite import replace_variables, rewrite
+from intrinlab.tir.stmt import NOTHING
+
+if TYPE_CHECKING:
+    from intrinlab.isa.declaration import Instruction
+
+_NOT_ALIKE = "its meaning is not a sum of terms that are all alike"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pattern:
+    """An instruction as loops: each element of the result adds up `depth` values of `term`.
+
+    `axes` are those of the result, whose lanes are in row-major order, and then that of the sum.
+    `reads` gives the element of each operand that `term` uses, and `lane_indices[operand][i, k]`
+    the lane that holds it.
+    """
+
+    instruction: Instruction
+    axes: dict[Var, int]
+    term: Expr
+    reads: dict[Var, tir.Load]
+    lane_indices: dict[Var, np.ndarray]
+    is_sum: bool
+    accumulator: Var | None
+    saturates: bool
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        return tuple(self.axes.values())[:-1]
+
+    @property
+    def reduction_shape(self) -> tuple[int, ...]:
+        return tuple(self.axes.values())[-1:]
+
+    @property
+    def lanes(self) -> int:
+        return math.prod(self.output_shape)
+
+    @property
+    def depth(self) -> int:
+        return self.reduction_shape[0]
+
+    @property
+    def ignores_zeros(self) -> bool:
+        """Whether operands of zero add nothing, so that they can fill a partial tile."""
+        zeros = {read: tir.const(0, read.dtype) for read in self.reads.values()}
+        return bool(constant_value(rewrite(self.term, _folded, zeros.get)) == 0)
+
+    @property
+    def nest(self) -> Nest:
+        *outputs, _ = self.axes
+        out = tir.decl_buffer(self.output_shape, self.instruction.result_dtype.scalar, "out")
+        value = self.term.astype(out.dtype)
+        store = out.vstore(outputs, out[outputs] + value if self.is_sum else value)
+        loops = [tir.For(x, 0, n, tir.ForKind.SERIAL, NOTHING) for x, n in self.axes.items()]  # type: ignore[arg-type]
+        return Nest(tuple(loops), (), store)
+
+    def __repr__(self) -> str:
+        return repr(self.nest.as_loops())
+
+    def match(self, formula: Expr, along: Sequence[Var | None] = ()) -> dict[Var, Expr]:
+        """Return the part of `formula` that each operand must hold.
+
+        `along` holds the formula's variable for each of `axes`, where those are already chosen.
+        """
+        self._check_total(formula.dtype)
+        operands = {read: operand for operand, read in self.reads.items()}
+
+        def bind(read: tir.Load, have: Expr, parts: dict[Var, Expr]) -> dict[Var, Expr]:
+            operand, dtype = operands[read], read.dtype
+            is_whole = dtype.is_integer and have.dtype.is_integer
+            fits = can_hold(dtype, *interval(have)) if is_whole else dtype == have.dtype
+            if not fits or parts.get(operand, have) is not have:
+                raise MismatchError(
+                    f"its operand {operand.name}, of {dtype}, cannot hold {brief(have)}"
+                )
+            for axis, var in zip(self.axes, along, strict=False):
+                if axis not in read.variables and var in have.variables:
+                    raise LayoutMismatchError(
+                        f"`{read}` is the same for every {axis.name}, and {brief(have)} is not"
+                    )
+            return parts | {operand: have}
+
+        return match_formula(self.term, formula, bind, {})
+
+    def _check_total(self, total: DType) -> None:
+        result = self.instruction.result_dtype.scalar
+        fits = total == result == self.term.dtype
+        if all(dtype.is_integer for dtype in (total, result, self.term.dtype)):
+            low, high = (end * self.depth for end in interval(self.term))
+            # Sums wrap alike in their low bits, so only a wider total needs them to be whole.
+            is_whole = all(can_hold(dtype, low, high) for dtype in (self.term.dtype, result))
+            wraps_alike = total.bits <= min(result.bits, self.term.dtype.bits)
+            has_room = self.accumulator is None or total.bits == result.bits
+            fits = (is_whole or wraps_alike or self.saturates) and has_room
+        if not fits:
+            raise MismatchError(f"it adds up {self.term.dtype} to {result}, not to {total}")
+
+
+@functools.lru_cache(1024)
+def pattern_of(instruction: Instruction, is_sum: bool) -> Pattern:
+    """As a term of a sum if `is_sum`, and otherwise as a formula for each element."""
+    lane, result = instruction.lane, instruction.result_dtype
+    if lane is None or result.lanes == 1:
+        raise MismatchError("its meaning is not given lane by lane")
+    if instruction.immediates:
+        raise MismatchError("it takes an immediate")
+    meaning, saturates = rewrite(instruction.meaning, _spelled_out), False
+    if is_sum and isinstance(meaning, tir.Cast) and meaning.value.dtype.is_integer:
+        meaning = meaning.value
+    while is_sum and (unclamped := _unclamped(meaning, result)) is not None:
+        meaning, saturates = unclamped, True
+    terms = _addends(meaning) if is_sum else [meaning]
+    totals = [x for x in instruction.operands if x.dtype == result and x[lane] in set(terms)]
+    accumulator = totals[0] if totals and len(terms) > 1 else None
+    if accumulator is not None:
+        del terms[[term is accumulator[lane] for term in terms].index(True)]
+    scalars = {x: Var(x.name, x.dtype.scalar) for x in instruction.operands if x is not accumulator}
+    forms, indices = zip(*(_one_term(x, scalars, lane, result.lanes) for x in terms), strict=True)
+    if len(set(forms)) > 1 or forms[0].variables != set(scalars.values()):
+        raise MismatchError(_NOT_ALIKE)
+    # By operand: the lane that each lane of the result reads in each term.
+    indices = tuple(sorted(indices, key=lambda found: [found[x] for x in scalars]))
+    tables = {x: np.array([found[x] for found in indices]).T for x in scalars}
+    shape = (*_output_shape(list(tables.values())), len(terms))
+    names = {2: "ik", 3: "ijk", 4: "hijk"}[len(shape)]
+    axes = dict(zip(map(Var, names), shape, strict=True))
+    tables = {operand: table.reshape(shape) for operand, table in tables.items()}
+    reads: dict[Var, Any] = {}
+    for operand, table in tables.items():
+        used = [list(axes)[position] for position in _used_axes(table)]
+        matrix = tir.decl_buffer([axes[x] for x in used], operand.dtype.scalar, operand.name)
+        reads[operand] = matrix[used]
+    term = replace_variables(forms[0], {scalars[x]: read for x, read in reads.items()})
+    return Pattern(instruction, axes, term, reads, tables, is_sum, accumulator, saturates)
+
+
+def _spelled_out(node: Any) -> Expr | None:
+    if isinstance(node, tir.Let):
+        return replace_variables(node.body, {node.var: node.value})
+    is_fma = isinstance(node, tir.Call) and node.op.name == "tir.fma"
+    return node.args[0] * node.args[1] + node.args[2] if is_fma else None
+
+
+def _unclamped(value: Expr, result: DType) -> Expr | None:
+    """What `value` keeps within the range of `result`, if it does just that."""
+    match value:
+        case tir.Max(inner, tir.IntImm(_, low)) if low == result.limits[0]:
+            return inner
+        case tir.Min(inner, tir.IntImm(_, high)) if high == result.limits[1]:
+            return inner
+    return None
+
+
+def _folded(node: Any) -> Expr | None:
+    if not isinstance(node, tir.Call) or node.op.name not in semantics.INTRINSICS:
+        return None
+    values = list(map(constant_value, node.args))
+    if any(value is None for value in values):
+        return None
+    with np.errstate(all="ignore"):
+        return tir.const(semantics.INTRINSICS[node.op.name](*values), node.dtype)
+
+
+def _addends(value: Expr) -> list[Expr]:
+    return _addends(value.a) + _addends(value.b) if isinstance(value, tir.Add) else [value]
+
+
+def _one_term(
+    term: Expr, scalars: dict[Var, Var], lane: Var, lanes: int
+) -> tuple[Expr, dict[Var, list[int]]]:
+    """Return `term` without its indices, and the lane of each operand that each `lane` reads."""
+    indices: dict[Var, list[int]] = {}
+
+    def drop_index(node: Any) -> Expr | None:
+        match node:
+            case tir.Permute(Var() as operand, index):
+                found = semantics.for_each(index, lane, range(lanes))
+            case tir.Shuffle((Var() as operand,), (position,)):
+                found = [position] * lanes
+            case Var() as operand if operand in scalars and operand.dtype.lanes == 1:
+                found = [0] * lanes
+            case _ if node.dtype.lanes == 1:
+                return None
+            case _:
+                found = None
+        if found is None:
+            raise MismatchError("the lanes that it reads are not plain arithmetic on `lane`")
+        found = [position % operand.dtype.lanes for position in found]
+        if operand not in scalars or indices.setdefault(operand, found) != found:
+            raise MismatchError(_NOT_ALIKE)
+        return scalars[operand]
+
+    return rewrite(term, before=drop_index), indices
+
+
+def _used_axes(table: np.ndarray) -> list[int]:
+    """Those along which the lane changes. One of extent 1 could, for all that is seen."""
+    return [x for x, size in enumerate(table.shape) if size == 1 or np.diff(table, axis=x).any()]
+
+
+def _output_shape(tables: list[np.ndarray]) -> tuple[int, ...]:
+    """The fewest axes for which each operand has one lane for each element that it holds."""
+    lanes, depth = tables[0].shape
+    divisors = [size for size in range(2, lanes + 1) if lanes % size == 0]
+    shapes = (shape for rank in (1, 2, 3) for shape in itertools.product(divisors, repeat=rank))
+    for shape in (shape for shape in shapes if math.prod(shape) == lanes):
+        grids = [table.reshape(*shape, depth) for table in tables]
+        if all(len(np.unique(x)) == math.prod(x.shape[n] for n in _used_axes(x)) for x in grids):
+            return shape
+    raise MismatchError("its lanes read overlapping parts of an operand")
