@@ -10,6 +10,7 @@ from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, check_choice
 from intrinlab.limits import deep_recursion
 from intrinlab.passes.check_bounds import check_bounds
+from intrinlab.passes.check_code_size import check_code_size
 from intrinlab.passes.check_launches import check_launches
 from intrinlab.passes.check_overflow import check_overflow
 from intrinlab.passes.check_sizes import check_sizes
@@ -123,6 +124,8 @@ class Pipeline:
         ]
         steps = self.first_steps + self._run(passes, self.first_steps[-1].function)
         check_launches(dict(steps)["unroll"], target, interpreting)
+        if not interpreting:
+            check_code_size(steps[-1].function, target)
         return Lowered(tuple(steps), tuple(lowering.choices), target)
 
 
