@@ -71,8 +71,9 @@ def bounds(value: Expr, ranges: Mapping[Var, Interval], scope: Simplifier) -> In
                 return inner and (inner[0] // b, inner[1] // b)
             case tir.FloorMod(a, b) if not moves(b) and scope.can_prove(b >= 0):
                 inner = of_sum(a)
-                in_one_lap = inner and scope.simplify(inner[0] // b >= inner[1] // b) & (b > 0)
-                if inner and scope.can_prove(in_one_lap):
+                if inner and scope.can_prove(
+                    scope.simplify(inner[0] // b >= inner[1] // b) & (b > 0)
+                ):
                     return inner[0] % b, inner[1] % b
                 return tir.const(0, "int64"), tir.max(b - 1, 0)
             case tir.Min(a, b) | tir.Max(a, b):

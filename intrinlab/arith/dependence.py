@@ -144,7 +144,7 @@ class Turns:
         return rewrite(value, before=self.unknowns.get) if self.unknowns else value
 
     def _place(
-        self, use: Use, digits: _Digits, same: dict[Var, Expr], scope: Simplifier, is_flat: bool
+        self, use: Use, digits: _Digits, same: dict[Var, Var], scope: Simplifier, is_flat: bool
     ) -> _Place:
         own: dict[Expr, Expr] = dict(same.items())
         loops = []

@@ -58,7 +58,7 @@ def _goes_lane_by_lane(node: Any, target: Target) -> bool:
             is_run = isinstance(last, tir.Ramp) and constant_value(last.stride) == 1
             if not is_run or any(row.dtype.lanes > 1 for row in rows):
                 return True
-            is_masked = node.predicate is not None or last.lanes.bit_count() != 1
+            is_masked = node.predicate is not None or last.dtype.lanes.bit_count() != 1
             feature = "avx512bw" if node.buffer.dtype.bits < 32 else "avx2"
             return is_masked and not (target.arch == "x86" and target.has(feature))
         case tir.FloorDiv(_, divisor) | tir.FloorMod(_, divisor):

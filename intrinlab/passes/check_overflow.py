@@ -40,7 +40,8 @@ def check_overflow(function: tir.Function, written: tir.Stmt) -> tir.Function:
     survey = _Survey(function)
     survey.visit(written)
     survey.visit(function.body)
-    on_entry, in_loops = [], {}
+    on_entry = []
+    in_loops: dict[Var, list[tuple[Monomial, int]]] = {}
     for monomial, coefficient in survey.terms.items():
         loops = [var for var in survey.open_loops if var in set(monomial)]
         if loops:
@@ -51,7 +52,8 @@ def check_overflow(function: tir.Function, written: tir.Stmt) -> tir.Function:
     def check_extent(loop: Any) -> tir.Stmt | None:
         if not isinstance(loop, tir.For) or loop.loop_var not in in_loops:
             return None
-        turns = extent = Var("turns")
+        turns = Var("turns")
+        extent: Expr = turns
         for monomial, coefficient in in_loops[loop.loop_var]:
             # No loop lives to take 2**46 turns, but a thread may start that far into one.
             is_counted = len(monomial) == 1 and loop.kind is not tir.ForKind.PARALLEL

@@ -39,7 +39,7 @@ class InstructionCalls:
             paired = [*outputs, *(reductions or [None])]
             term = found.store.value if found.summand is None else found.summand
             try:
-                self.parts = pattern.match(term, [loop and loop.loop_var for loop in paired])
+                self.parts = pattern.match(term, [loop.loop_var for loop in paired if loop])
                 break
             except MismatchError as error:
                 failures.append(error)
