@@ -20,6 +20,7 @@ lint: $(VENV)/.dev  ## Check style and types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 fuzz: $(VENV)/.dev  ## Try random programs at length, and print the smallest that fails
 	$(BIN)/pytest tests/fuzz --hypothesis-profile=long

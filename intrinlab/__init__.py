@@ -9,11 +9,10 @@ import importlib
 from types import ModuleType
 
 from intrinlab import arith, isa, te, tir
-from intrinlab.caching import cached
-from intrinlab.checking.check import check
-from intrinlab.checking.report import Counterexample, Report
-from intrinlab.defop import Operator, defop
-from intrinlab.driver import ENGINES, build, lower
+from intrinlab.driver.build import ENGINES, build, lower
+from intrinlab.driver.checking.check import check
+from intrinlab.driver.checking.report import Counterexample, Report
+from intrinlab.driver.defop import Operator, defop
 from intrinlab.errors import (
     ArgumentTypeError,
     ArgumentValueError,
@@ -26,11 +25,12 @@ from intrinlab.errors import (
 from intrinlab.passes.pipeline import Lowered
 from intrinlab.rules.registry import Rule, register_intrin_lowering
 from intrinlab.runtime.arrays import aligned_empty, as_array, as_output
+from intrinlab.runtime.export.library import load_module
 from intrinlab.runtime.kernel import Kernel, record
-from intrinlab.runtime.library import load_module
 from intrinlab.runtime.prepared import prepared
 from intrinlab.runtime.threads import get_num_threads, set_num_threads
-from intrinlab.target import Target
+from intrinlab.support.caching import cached
+from intrinlab.targets.target import Target
 
 __version__ = "0.1.0"
 

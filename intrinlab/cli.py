@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from intrinlab.errors import Error
-from intrinlab.extras import require
+from intrinlab.support.extras import require
 
 _PACKAGE = Path(__file__).parent
 _SWITCHES = ("--copy-only", "--no-browser", "--allow-root", "--debug", "--")  # they take no value

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from intrinlab import limits
+from intrinlab.support import limits
 
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import intrinlab as il
-from intrinlab.runtime import devices
+from intrinlab.runtime.gpu import devices
 
 
 def test_the_warning_names_the_callers_file(monkeypatch):
@@ -21,6 +21,6 @@ def test_the_warning_names_the_callers_file(monkeypatch):
 
 def test_a_package_that_cannot_be_imported_means_no_device(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyopencl", None)
-    monkeypatch.delitem(sys.modules, "intrinlab.runtime.opencl", raising=False)
+    monkeypatch.delitem(sys.modules, "intrinlab.runtime.gpu.opencl", raising=False)
     device, reason = devices._open.__wrapped__("opencl")
     assert device is None and "[opencl] extra" in reason

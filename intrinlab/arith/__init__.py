@@ -8,7 +8,7 @@ from typing import Any
 from intrinlab.arith.linear import linear_form
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.errors import ArgumentTypeError, check_type
-from intrinlab.limits import deep_recursion
+from intrinlab.support.limits import deep_recursion
 from intrinlab.tir import Expr, Var
 from intrinlab.tir.dtype import INDEX
 from intrinlab.tir.expr import as_index, expect

@@ -5,11 +5,15 @@ Arrays are pointers to contiguous, aligned elements, and sizes are int64. Status
 
 from __future__ import annotations
 
+import ctypes
 import math
 import re
+from typing import Any
+
+import numpy as np
 
 from intrinlab import tir
-from intrinlab.limits import MAX_ALLOCATION_BYTES
+from intrinlab.support.limits import MAX_ALLOCATION_BYTES
 
 _LARGEST_STACK_BUFFER = 32 * 1024
 _STACK_BYTES = 128 * 1024
@@ -23,6 +27,12 @@ def symbol_of(function: tir.Function) -> str:
 def hook_of(symbol: str) -> str:
     """The global that holds the function which runs a kernel's parallel loops."""
     return f"{symbol}_parallel_for"
+
+
+def c_type(dtype: tir.DType) -> Any:
+    if not dtype.is_data:
+        return ctypes.c_void_p if dtype == "handle" else None
+    return np.ctypeslib.as_ctypes_type(dtype.numpy)
 
 
 class Messages(list[str]):

@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 
 from intrinlab import tir
-from intrinlab.backends.abi import out_of_memory
+from intrinlab.backends.abi import c_type, out_of_memory
 from intrinlab.backends.races import RaceDetector
 from intrinlab.errors import KernelError
-from intrinlab.limits import deep_recursion
-from intrinlab.runtime.externs import c_type
+from intrinlab.support.limits import deep_recursion
 from intrinlab.tir import Buffer, Expr, Stmt, Var, semantics
 from intrinlab.tir.buffer import Access
 from intrinlab.tir.launch import Launch, is_barrier
@@ -49,17 +48,17 @@ class _LoopLeft(Exception):
 @deep_recursion()
 def interpret(function: tir.Function, values: Sequence[Any], externs: Mapping[str, int]) -> None:
     """Run `function`. `values` holds its parameters, already checked, and then its sizes."""
-    machine = Machine(externs)
+    interpreter = Interpreter(externs)
     for param, value in zip((*function.params, *function.sizes), values, strict=True):
         if isinstance(param, Buffer):
-            machine.memory[param] = _Storage(param.name, value.reshape(-1), value.shape, None)
+            interpreter.memory[param] = _Storage(param.name, value.reshape(-1), value.shape, None)
         else:
-            machine.variables[param] = param.dtype.numpy.type(value)
+            interpreter.variables[param] = param.dtype.numpy.type(value)
     with np.errstate(all="ignore"):
-        machine.finish(function.body)
+        interpreter.finish(function.body)
 
 
-class Machine:
+class Interpreter:
     def __init__(self, externs: Mapping[str, int]) -> None:
         self.externs = externs
         self.variables: dict[Var, Value] = {}
@@ -156,7 +155,7 @@ class Machine:
             running = {}
             for thread in itertools.product(*threads):
                 numbers = list(zip(launch.loops, block + thread, strict=True))
-                worker = Machine(self.externs)
+                worker = Interpreter(self.externs)
                 worker.variables = self.variables | {x.loop_var: np.int64(n) for x, n in numbers}
                 worker.loops = [*self.loops, *(loop.loop_var for loop in launch.loops)]
                 worker.memory = dict(self.memory)

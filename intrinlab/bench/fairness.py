@@ -14,8 +14,8 @@ import numpy as np
 import intrinlab as il
 from intrinlab.bench.timing import Sampler, check_positive
 from intrinlab.errors import check_integer
-from intrinlab.extras import require
 from intrinlab.support.differences import arrays_in, check_tolerance, first_difference, unwritten
+from intrinlab.support.extras import require
 
 # Entries take turns, so that a change in the machine's speed falls on all alike.
 # This is the share of its budget that each has spent after a round.

@@ -10,7 +10,7 @@ import numpy as np
 from intrinlab.bench.plots import INK, Plot, new_axes
 from intrinlab.bench.sweep_result import Sweep, Variant, format_value
 from intrinlab.bench.timing import format_seconds
-from intrinlab.extras import require
+from intrinlab.support.extras import require
 
 _FAILED, _HATCH, _BEST = "#fdeeed", "#f0b5b1", "#e08a3c"
 _DARK = 0.6  # from this share of the best speed on, a cell needs white text

@@ -15,7 +15,7 @@ from intrinlab.bench.comparison import Comparison
 from intrinlab.bench.load import BUSY_NOTE
 from intrinlab.bench.timing import format_number, format_seconds, format_threads
 from intrinlab.errors import check_type
-from intrinlab.extras import require
+from intrinlab.support.extras import require
 
 _BASELINE, _FASTER, _SLOWER, INK = "#9aa3ad", "#3b8bdc", "#e08a3c", "#1f2328"
 _LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")

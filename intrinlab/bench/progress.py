@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from intrinlab.extras import require
+from intrinlab.support.extras import require
 
 _FORMAT = "{desc}: {percentage:3.0f}%|{bar:24}| {n}/{total} [{elapsed}<{remaining}]"
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from intrinlab import tir
-from intrinlab.caching import forget_kernels
 from intrinlab.errors import (
     ArgumentTypeError,
     ArgumentValueError,
@@ -21,15 +20,17 @@ from intrinlab.errors import (
 )  # fmt: skip
 from intrinlab.isa.index_maps import Pattern, pattern_of
 from intrinlab.isa.matcher import MismatchError
-from intrinlab.llvm import child
-from intrinlab.target import NAMED_TARGETS, Target, triple_for, unknown_name
+from intrinlab.support.above import ask_above
+from intrinlab.support.caching import forget_kernels
+from intrinlab.targets import child
+from intrinlab.targets.architectures import ARCHITECTURES, triple_for
+from intrinlab.targets.options import unknown_name
+from intrinlab.targets.target import NAMED_TARGETS, Target
 from intrinlab.tir import DType, Expr, Var
 from intrinlab.tir.op import Op, check_llvm_name
 from intrinlab.tir.operators import adapt, as_expr
 from intrinlab.tir.rewrite import replace_variables
 from intrinlab.tir.widen import NotVectorizableError, Widener
-
-_ARCHITECTURES = ("x86", "aarch64", "arm")
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,10 @@ class Instruction(Op):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     @property
+    def llvm_form(self) -> Callable[..., Expr] | None:
+        return self._llvm_form
+
+    @property
     def operand_dtypes(self) -> tuple[DType, ...]:
         return tuple(operand.dtype for operand in self.operands)
 
@@ -96,18 +101,18 @@ class Instruction(Op):
             return None
 
     def __call__(self, *args: Any) -> Expr:
-        self._check_count(args)
+        self.check_count(args)
         operands = tuple(map(adapt, args, self.operand_dtypes))
         return tir.Call(self.result_dtype, self, operands)
 
-    def _check_count(self, args: Sequence[Any]) -> None:
+    def check_count(self, args: Sequence[Any]) -> None:
         if len(args) != len(self.operands):
             raise ArgumentTypeError(
                 f"{self.name} takes {len(self.operands)} operands, not {len(args)}"
             )
 
     def check(self, dtype: DType, args: Sequence[Expr]) -> None:
-        self._check_count(args)
+        self.check_count(args)
         for position, (operand, arg) in enumerate(zip(self.operands, args, strict=True)):
             about = f"operand {operand.name} of {self.name}"
             if position in self.immediates and not isinstance(arg, tir.IntImm):
@@ -144,9 +149,7 @@ class Instruction(Op):
 
         An immediate is one integer. "auto" uses the real instruction if this CPU has it.
         """
-        from intrinlab.isa.evaluate import evaluate
-
-        return evaluate(self, arrays, engine)
+        return ask_above("evaluate an instruction", self, arrays, engine)
 
     def remove(self) -> None:
         """Take a user's instruction out of the table, which restores any that it replaced."""
@@ -161,9 +164,7 @@ class Instruction(Op):
         return f"{self.name}({operands}) -> {self.result_dtype}"
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        from intrinlab.viz import lanes
-
-        return lanes(self)._repr_mimebundle_(**options)
+        return ask_above("draw an instruction", self)._repr_mimebundle_(**options)
 
 
 _built_in_table: dict[str, Instruction] = {}
@@ -218,9 +219,9 @@ def instruction(
     ]:
         check_type(label, text, str | None, "a string")
     features = tuple(tuple(filter(None, text.replace(" ", "").split("+"))) for text in alternatives)
-    arch = arch or next((a for a in _ARCHITECTURES if f".{a}." in (llvm_name or "")), None)
+    arch = arch or next((a for a in ARCHITECTURES if f".{a}." in (llvm_name or "")), None)
     if arch is not None or any(features):
-        check_choice("arch", arch, _ARCHITECTURES)
+        check_choice("arch", arch, ARCHITECTURES)
 
     def declare(function: Callable[..., Any]) -> Instruction:
         check_type("the decorated object", function, Callable, "a function")

@@ -11,15 +11,19 @@ from intrinlab import tir
 from intrinlab.arith.accesses import guard_accesses
 from intrinlab.arith.scopes import function_scope, rewrite_in_scope
 from intrinlab.arith.simplifier import Simplifier
+from intrinlab.passes.lower_intrinsics import IntrinsicLowering, Tables
 from intrinlab.tir.buffer import Access
 from intrinlab.tir.rewrite import find
 from intrinlab.tir.stmt import sequence
 
 
-def check_bounds(function: tir.Function) -> tir.Function:
+def check_bounds(function: tir.Function, tables: Tables) -> tir.Function:
     scope = function_scope(function)
     body = rewrite_in_scope(function.body, scope, _check_allocation)
-    return function.with_body(guard_accesses(body, scope, lambda access, axis: True))
+    body = guard_accesses(body, scope, lambda access, axis: True)
+    if body is function.body:
+        return function
+    return function.with_body(IntrinsicLowering(tables, False).lower(body))  # the checks have some
 
 
 def _check_allocation(node: Any, scope: Simplifier) -> tir.Stmt | None:

@@ -11,8 +11,8 @@ from typing import Any
 
 from intrinlab import tir
 from intrinlab.errors import CompileError
-from intrinlab.limits import MAX_INSTRUCTIONS
-from intrinlab.target import Target
+from intrinlab.support.limits import MAX_INSTRUCTIONS
+from intrinlab.targets.target import Target
 from intrinlab.tir.operators import constant_value
 from intrinlab.tir.printer import excerpt
 from intrinlab.tir.rewrite import walk
@@ -59,8 +59,8 @@ def _goes_lane_by_lane(node: Any, target: Target) -> bool:
             if not is_run or any(row.dtype.lanes > 1 for row in rows):
                 return True
             is_masked = node.predicate is not None or last.dtype.lanes.bit_count() != 1
-            feature = "avx512bw" if node.buffer.dtype.bits < 32 else "avx2"
-            return is_masked and not (target.arch == "x86" and target.has(feature))
+            feature = target.architecture.masked_access.get(node.buffer.dtype.bits)
+            return is_masked and not target.offers(feature)
         case tir.FloorDiv(_, divisor) | tir.FloorMod(_, divisor):
             number = constant_value(divisor)
             return number is None or (node.dtype.bits == 64 and int(number).bit_count() != 1)

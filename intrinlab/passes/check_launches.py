@@ -12,7 +12,7 @@ from typing import Any
 
 from intrinlab import tir
 from intrinlab.errors import CompileError
-from intrinlab.target import Target
+from intrinlab.targets.target import Target
 from intrinlab.tir import Buffer, Expr, Stmt, Var
 from intrinlab.tir.buffer import Access
 from intrinlab.tir.launch import Launch, has_barrier, is_barrier, is_bound

@@ -18,7 +18,7 @@ from intrinlab.arith.facts import Facts
 from intrinlab.arith.polynomial import Monomial, Polynomial
 from intrinlab.arith.scopes import function_scope
 from intrinlab.errors import CompileError
-from intrinlab.limits import MAX_ALLOCATION_BYTES
+from intrinlab.support.limits import MAX_ALLOCATION_BYTES
 from intrinlab.tir import Expr, Var
 from intrinlab.tir.dtype import INDEX
 from intrinlab.tir.printer import excerpt

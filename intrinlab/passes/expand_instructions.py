@@ -1,24 +1,29 @@
-"""Replaces instructions that the machine lacks by their declared meaning: the portable engine."""
+"""Replaces instructions that this CPU lacks by their declared meaning: the portable engine.
+
+pmaddwd_128(a, b)  ->  int32x4(shuffle(a, [0, 2, 4, 6])) * int32x4(shuffle(b, [0, 2, 4, 6])) + ...
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from intrinlab import isa, tir
-from intrinlab.passes.lower_intrinsics import IntrinsicLowering
+from intrinlab.passes.lower_intrinsics import IntrinsicLowering, Tables
+from intrinlab.targets.target import Target
 from intrinlab.tir.rewrite import rewrite
 
 
-def expand_instructions(
-    function: tir.Function, keep: Callable[[isa.Instruction], bool], lowering: IntrinsicLowering
-) -> tir.Function:
+def expand_instructions(function: tir.Function, tables: Tables, interpreting: bool) -> tir.Function:
+    lowering = IntrinsicLowering(tables, interpreting)
+    # Asked for on a CPU that has the target, it shows what any other CPU would run.
+    keeps_none = interpreting or lowering.target.runs_here
+
     def expand(node: Any) -> tir.Expr | None:
         if not isinstance(node, tir.Call) or not isinstance(node.op, isa.Instruction):
             return None
+        if not keeps_none and Target("native").supports(node.op):
+            return None
         # A meaning may itself use intrinsics, and other instructions.
-        return (
-            None if keep(node.op) else rewrite(lowering.lower(node.op.expand(*node.args)), expand)
-        )
+        return rewrite(lowering.lower(node.op.expand(*node.args)), expand)
 
     return function.with_body(rewrite(function.body, expand))

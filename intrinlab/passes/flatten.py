@@ -1,4 +1,10 @@
-"""Gives every access one offset, and shows back ends which vectors are adjacent in memory."""
+"""Gives every access one offset, and shows back ends which vectors are adjacent in memory.
+
+A ramp of stride 1 becomes one load or store. Any other vector of offsets is a gather or a scatter.
+
+    A[i, ramp(0, 1, 4)]  ->  A.flat[ramp(i * n, 1, 4)]
+    A[ramp(0, 1, 4), j]  ->  A.flat[ramp(j, n, 4)]
+"""
 
 from __future__ import annotations
 

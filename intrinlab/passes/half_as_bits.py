@@ -1,10 +1,11 @@
-"""Keeps float16 values as their bits, for GPU compilers that have no such type without extras."""
+"""Keeps float16 values as their bits, for GPU compilers that have no such type without extras.
+
+B[i] = A[i] * A[i]  ->  B[i] = narrow_to_bits(widen_bits(A[i]) * widen_bits(A[i])), written out
+"""
 
 from __future__ import annotations
 
 from typing import Any
-
-import numpy as np
 
 from intrinlab import tir
 from intrinlab.tir import Buffer, Expr, Var
@@ -19,7 +20,7 @@ def half_as_bits(function: tir.Function) -> tir.Function:
     done: dict[Any, Any] = {}
 
     def twin(named: Any) -> Any:
-        if named.dtype.scalar == "float16" and named not in done:
+        if named.dtype.computed_in and named not in done:
             dtype = _bits(named.dtype)
             done[named] = (
                 Var(named.name, dtype)
@@ -29,8 +30,7 @@ def half_as_bits(function: tir.Function) -> tir.Function:
         return done.get(named, named)
 
     def value_of(node: Any) -> Any:
-        is_half = node.dtype.scalar == "float16"
-        return tir.let(visit(node), widen_bits, "bits") if is_half else visit(node)
+        return tir.let(visit(node), widen_bits, "bits") if node.dtype.computed_in else visit(node)
 
     def visit(node: Node) -> Any:
         if node not in done:
@@ -38,12 +38,12 @@ def half_as_bits(function: tir.Function) -> tir.Function:
         return done[node]
 
     def convert(node: Any) -> Any:
-        is_half = isinstance(node, Expr) and node.dtype.scalar == "float16"
+        is_half = isinstance(node, Expr) and node.dtype.computed_in
         match node:
             case Var():
                 return twin(node)
-            case tir.FloatImm(_, number) if is_half:
-                return tir.const(int(np.float16(number).view(np.uint16)), "uint16")
+            case tir.FloatImm(dtype, number) if is_half:
+                return tir.const(int(dtype.numpy.type(number).view(_bits(dtype))), _bits(dtype))
             case tir.Reinterpret(dtype, source):
                 return tir.reinterpret(_bits(dtype) if is_half else dtype, visit(source))
             case tir.Cast(dtype, source):
@@ -66,7 +66,7 @@ def half_as_bits(function: tir.Function) -> tir.Function:
 
 
 def _bits(dtype: tir.DType) -> tir.DType:
-    return tir.as_dtype("uint16").with_lanes(dtype.lanes)
+    return tir.as_dtype(f"uint{dtype.bits}").with_lanes(dtype.lanes)
 
 
 def _rounded(value: Expr) -> Expr:

@@ -19,9 +19,9 @@ from typing import Any
 from intrinlab import tir
 from intrinlab.arith.scopes import function_scope, map_in_scope
 from intrinlab.arith.simplifier import Simplifier
-from intrinlab.passes.check_launches import refusal, size_limits
+from intrinlab.passes.check_launches import check_launches, refusal, size_limits
 from intrinlab.passes.simplify import with_simplified_body
-from intrinlab.target import Target
+from intrinlab.targets.target import Target
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt
 from intrinlab.tir.expr import IndependentVar
 from intrinlab.tir.launch import GPU_TAGS, Launch, has_barrier, is_block_stage, is_bound, nest
@@ -38,7 +38,7 @@ from intrinlab.tir.rewrite import (
 from intrinlab.tir.stmt import NOTHING, breaks_out, sequence
 
 
-def gather_launches(function: tir.Function, target: Target) -> tir.Function:
+def gather_launches(function: tir.Function, target: Target, interpreting: bool) -> tir.Function:
     def visit(node: Any, scope: Simplifier) -> Any:
         if is_bound(node):
             launch = _Gatherer(node, scope).launch()
@@ -47,7 +47,8 @@ def gather_launches(function: tir.Function, target: Target) -> tir.Function:
 
     # A function that was lowered before has its launches already.
     body = rewrite(function.body, lambda x: nest(x.loops, x.body) if type(x) is Launch else None)
-    return with_simplified_body(function, visit(body, function_scope(function)))
+    gathered = with_simplified_body(function, visit(body, function_scope(function)))
+    return check_launches(gathered, target, interpreting)
 
 
 class _Gatherer:

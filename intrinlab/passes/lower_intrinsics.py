@@ -1,14 +1,17 @@
-"""Applies lowering rules to every intrinsic, until only what the target can run is left."""
+"""Applies lowering rules to every intrinsic, until only what the target can run is left.
+
+B[i] = sigmoid(A[i])  ->  B[i] = 1.0 / (1.0 + expf(-0.0 - A[i]))
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from intrinlab import isa, tir
 from intrinlab.errors import ArgumentTypeError, CompileError, Error
 from intrinlab.rules.registry import Rule, rules_for, user_rules
-from intrinlab.target import Target
+from intrinlab.targets.target import Target
 from intrinlab.tir import Call, Expr
 from intrinlab.tir.launch import is_barrier
 from intrinlab.tir.op import BuiltIn, LLVMIntrinsic, Op
@@ -30,29 +33,32 @@ class RuleChoice:
     result: Expr
 
 
-class Tables(NamedTuple):
-    """The users' rules, and the instructions by LLVM's name, at one moment."""
+class Tables:
+    """The users' rules and the instructions as they are now, however late a kernel is lowered."""
 
-    rules: list[Rule]
-    instructions: dict[str | None, isa.Instruction]
-
-    @staticmethod
-    def now() -> Tables:
+    def __init__(self) -> None:
+        self.rules = user_rules()
         declared = sorted(isa.instructions(), key=lambda x: not x.built_in)
-        return Tables(user_rules(), {each.llvm_name: each for each in declared})
+        self.instructions = {each.llvm_name: each for each in declared}
+        self.choices: dict[bool, list[RuleChoice]] = {}  # by whether it was to be interpreted
+
+
+def lower_intrinsics(function: tir.Function, tables: Tables, interpreting: bool) -> tir.Function:
+    lowering = IntrinsicLowering(tables, interpreting)
+    tables.choices[interpreting] = lowering.choices
+    return function.with_body(lowering.lower(function.body))
 
 
 class IntrinsicLowering:
     """With `interpreting`, built-in intrinsics are kept unless a user's rule replaces them."""
 
-    def __init__(self, target: Target, interpreting: bool, tables: Tables) -> None:
-        self.target, self.interpreting, self.tables = target, interpreting, tables
+    def __init__(self, tables: Tables, interpreting: bool) -> None:
+        self.target = Target.current()
+        self.tables = tables
+        self.interpreting = interpreting
         self.choices: list[RuleChoice] = []
         self._chain: list[tuple[Call, Rule]] = []
         self._finished: set[Call] = set()
-
-    def __call__(self, function: tir.Function) -> tir.Function:
-        return function.with_body(self.lower(function.body))
 
     def lower(self, root: Any) -> Any:
         return rewrite(root, self._call, lambda node: node if node in self._finished else None)
@@ -71,7 +77,7 @@ class IntrinsicLowering:
             return self.lower(_as_instruction(call, self.tables.instructions[op.name]))
         if isinstance(op, isa.Instruction):
             self._check_supported(op)
-            return call if op.llvm_name or op._llvm_form else self.lower(op.expand(*call.args))
+            return call if op.llvm_name or op.llvm_form else self.lower(op.expand(*call.args))
         if type(op) not in (Op, BuiltIn) or (self.interpreting and is_barrier(call)):
             return call
         rules = rules_for(op.name, self.target, self.tables.rules)
@@ -155,7 +161,7 @@ def fit_integer(value: Expr, dtype: tir.DType) -> Expr:
 
 def _as_instruction(call: Call, instruction: isa.Instruction) -> Expr:
     try:
-        instruction._check_count(call.args)
+        instruction.check_count(call.args)
         result = fit_integer(
             instruction(*map(fit_integer, call.args, instruction.operand_dtypes)), call.dtype
         )

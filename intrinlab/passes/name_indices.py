@@ -1,6 +1,9 @@
 """Names long index arithmetic that a loop's body repeats, so that the result can be read.
 
-LLVM would share and hoist it anyway. This runs last, because a name hides its formula from proofs.
+LLVM would share and hoist it anyway. This runs late, because a name hides its formula from proofs.
+
+    B[(i * 4 + j) * 16 + k] = A[(i * 4 + j) * 16 + k]  ->  t = (i * 4 + j) * 16 + k
+                                                           B[t] = A[t]
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""Simplifies every expression, and removes loops, branches and variables that do nothing."""
+"""Simplifies every expression, and removes loops, branches and variables that do nothing.
+
+for i in range(1):
+    if i * 4 < 10:                  ->  B[j] = A[j]
+        B[(i * 8 + j * 2) // 2] = A[j]
+"""
 
 from __future__ import annotations
 
@@ -10,16 +15,21 @@ from intrinlab.arith.simplifier import Simplifier
 from intrinlab.tir import Expr, ForKind, IntImm, Stmt
 from intrinlab.tir.launch import Launch
 from intrinlab.tir.rewrite import rebuild, replace_variables
+from intrinlab.tir.shared_values import name_shared_values
 from intrinlab.tir.stmt import NOTHING, breaks_out
 
 
-def simplify(function: tir.Function) -> tir.Function:
-    return function.with_body(simplify_in(function.body, function_scope(function)))
+def simplify_written(function: tir.Function) -> tir.Function:
+    """Simplify loops as a user or a schedule wrote them."""
+    body = name_shared_values(function.body)
+    return function.with_body(simplify_in(body, function_scope(function)))
 
 
 def with_simplified_body(function: tir.Function, body: Stmt) -> tir.Function:
     """How a pass ends: what it changed is simplified, and what it left alone stays the same."""
-    return function if body is function.body else simplify(function.with_body(body))
+    if body is function.body:
+        return function
+    return function.with_body(simplify_in(body, function_scope(function)))
 
 
 def simplify_in(node: Any, scope: Simplifier) -> Any:

@@ -2,6 +2,11 @@
 
 A barrier cuts the loop over the threads in two, so that all of them finish what comes before it.
 Whatever a thread keeps across a barrier gets one copy for each thread.
+
+    for t in thread('threadIdx.x', 4):       for t in range(4):
+        S[t] = A[t]                              S[t] = A[t]
+        barrier()                       ->   for t in range(4):
+        B[t] = S[3 - t]                          B[t] = S[3 - t]
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Writes out the body of each unrolled loop once for every turn."""
+"""Writes out the body of each unrolled loop once for every turn.
+
+for i in unrolled(2):  ->  B[0] = A[0]
+    B[i] = A[i]            B[1] = A[1]
+"""
 
 from __future__ import annotations
 
@@ -6,8 +10,8 @@ from typing import Any
 
 from intrinlab import tir
 from intrinlab.errors import CompileError
-from intrinlab.limits import MAX_UNROLLED_STATEMENTS
 from intrinlab.passes.simplify import with_simplified_body
+from intrinlab.support.limits import MAX_UNROLLED_STATEMENTS
 from intrinlab.tir import ForKind, Stmt
 from intrinlab.tir.printer import excerpt
 from intrinlab.tir.rewrite import replace_variables, rewrite

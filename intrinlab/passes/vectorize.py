@@ -1,4 +1,9 @@
-"""Turns each vectorized loop into vector statements, with masks in place of its branches."""
+"""Turns each vectorized loop into vector statements, with masks in place of its branches.
+
+for i in vectorized(4):       with mask(ramp(0, 1, 4) < broadcast(n, 4)):
+    if i < n:            ->       B[ramp(0, 1, 4)] = A[ramp(0, 1, 4)]
+        B[i] = A[i]
+"""
 
 from __future__ import annotations
 
@@ -9,50 +14,12 @@ from intrinlab.arith.scopes import function_scope, rewrite_in_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.errors import ArgumentValueError, CompileError
 from intrinlab.passes.simplify import with_simplified_body
-from intrinlab.tir import Buffer, Expr, ForKind, IntImm, Stmt, Var
-from intrinlab.tir.buffer import Access
+from intrinlab.tir import Buffer, ForKind, Stmt, Var
 from intrinlab.tir.launch import Launch
 from intrinlab.tir.printer import excerpt
 from intrinlab.tir.rewrite import find, rebuild, replace_variables
 from intrinlab.tir.stmt import sequence
 from intrinlab.tir.widen import NotVectorizableError, Widener
-
-# A loop of up to this many turns becomes one vector, which LLVM spreads over registers.
-_LONGEST_SINGLE_VECTOR = 256
-
-
-def strip_mine(function: tir.Function, vector_bits: int) -> tir.Function:
-    """Split each vectorized loop that is long, or of unknown length, into register-sized ones."""
-
-    def visit(loop: Any, scope: Simplifier) -> Stmt | None:
-        if not isinstance(loop, tir.For) or loop.kind is not ForKind.VECTORIZED:
-            return None
-        if isinstance(loop.extent, IntImm) and loop.extent.value <= _LONGEST_SINGLE_VECTOR:
-            return None
-        widths = [access.buffer.dtype.bits for access in find(loop.body, Access)]
-        return _in_strips(loop, vector_bits // min(widths, default=32), scope)
-
-    body = rewrite_in_scope(function.body, function_scope(function), visit)
-    return with_simplified_body(function, body)
-
-
-def _in_strips(loop: tir.For, lanes: int, scope: Simplifier) -> Stmt:
-    outer, inner = (
-        rebuild(loop.loop_var, name=f"{loop.loop_var.name}_{x}") for x in ("outer", "inner")
-    )
-    start, extent, offset = Var("start"), Var("extent"), outer * lanes + inner
-    full = replace_variables(loop.body, {loop.loop_var: start + offset})
-    guarded = tir.IfThenElse(offset < extent, full, tail="auto")
-
-    def strips(first: Any, count: Expr, body: Stmt) -> Stmt:
-        vector = tir.For(inner, 0, lanes, ForKind.VECTORIZED, body)  # type: ignore[arg-type]
-        return tir.For(outer, first, count, ForKind.SERIAL, vector)
-
-    body = strips(0, (extent + (lanes - 1)) // lanes, guarded)
-    if not scope.is_index(loop.extent):  # `partition_tails` can reason only about sizes
-        last = strips(extent // lanes, (extent % lanes != 0).astype("int64"), guarded)
-        body = tir.IfThenElse(extent > 0, sequence([strips(0, extent // lanes, full), last]))
-    return tir.LetStmt(start, loop.min, tir.LetStmt(extent, loop.extent, body))
 
 
 def vectorize(function: tir.Function) -> tir.Function:

@@ -3,6 +3,10 @@
 The loop over the threads moves inward, to the smallest statements that depend on the thread, and
 an allocation that the threads fill differently gets one copy for each. What does not depend on
 a "vthread" runs once; a "cthread" shares nothing.
+
+    for v in thread('vthread', 2):       x = A[0]
+        x = A[0]                    ->   for v in unrolled(2):
+        B[v] = x                             B[v] = x
 """
 
 from __future__ import annotations

@@ -48,10 +48,12 @@ def lane_by_lane(call: Call) -> Expr:
 
 @built_in_rule("default", f"{C_FUNCTIONS} sigmoid floordiv floormod")
 def float16_in_a_wider_float(call: Call) -> Expr | None:
-    if call.dtype.scalar != "float16":
+    if call.dtype.computed_in is None:
         return None
-    wider = "float64" if short_name(call) == "fma" else "float32"  # so that it rounds only once
-    return built_in(short_name(call), *(x.astype(wider) for x in call.args)).astype("float16")
+    wider = (
+        "float64" if short_name(call) == "fma" else call.dtype.computed_in
+    )  # so that it rounds only once
+    return built_in(short_name(call), *(x.astype(wider) for x in call.args)).astype(call.dtype)
 
 
 @built_in_rule("default", C_FUNCTIONS)

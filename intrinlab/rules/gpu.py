@@ -15,7 +15,7 @@ def _primitive(call: Call, name: str, *args: Expr) -> Expr:
 
 @built_in_rule("opencl", C_FUNCTIONS)
 def opencl_overload(call: Call) -> Expr | None:
-    if not call.dtype.is_float or call.dtype.bits == 16:
+    if not call.dtype.is_float or call.dtype.computed_in:
         return None
     if call.dtype.lanes > 1:
         return lane_by_lane(call)

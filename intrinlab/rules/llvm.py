@@ -7,7 +7,7 @@ from typing import Any
 from intrinlab import tir
 from intrinlab.rules.default import short_name
 from intrinlab.rules.registry import built_in_rule
-from intrinlab.target import Target
+from intrinlab.targets.target import Target
 from intrinlab.tir import Call, Expr
 from intrinlab.tir.op import LLVMIntrinsic, Primitive
 from intrinlab.tir.operators import as_expr
@@ -31,7 +31,7 @@ def _is_padded(call: Call) -> bool:
 
 @built_in_rule("llvm", " ".join(_FLOAT))
 def llvm_float_intrinsic(call: Call) -> Expr | None:
-    wide = call.dtype.is_float and call.dtype.bits > 16
+    wide = call.dtype.is_float and not call.dtype.computed_in
     return _llvm(call, _FLOAT[short_name(call)]) if wide else None
 
 

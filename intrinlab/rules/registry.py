@@ -6,12 +6,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from intrinlab.caching import forget_kernels
 from intrinlab.errors import ArgumentValueError, check_choice, check_integer, check_type
-from intrinlab.target import Target
+from intrinlab.support.caching import forget_kernels
+from intrinlab.targets.architectures import ARCHITECTURES
+from intrinlab.targets.target import Target
 from intrinlab.tir import Call
 
-TARGET_KEYS = ("default", "llvm", "llvm.x86", "llvm.aarch64", "llvm.arm", "c", "opencl", "cuda")
+TARGET_KEYS = (
+    "default",
+    "llvm",
+    *(f"llvm.{name}" for name in ARCHITECTURES),
+    "c",
+    "opencl",
+    "cuda",
+)
 
 RuleFunction = Callable[[Call], Any]
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from intrinlab import tir
 from intrinlab.rules.registry import built_in_rule
-from intrinlab.target import Target
+from intrinlab.targets.target import Target
 from intrinlab.tir import Call, Expr
 
 _EXP_SERIES = (1.0, 1.0, 0.49999994, 0.1666652, 0.041668393, 0.008368781, 0.0013814467)
@@ -32,7 +32,7 @@ _SMALLEST_NORMAL, _INFINITY, _SQRT_HALF = 0x00800000, 0x7F800000, 0x3F3504F3  # 
 def _multiply_add(a: Any, b: Any, c: Any) -> Expr:
     """Fused where the CPU can, since elsewhere `fma` is a slow library call."""
     target = Target.current()
-    fused = target.arch == "aarch64" or (target.arch == "x86" and target.has("fma"))
+    fused = target.offers(target.architecture.fused_multiply_add)
     return tir.fma(a, b, c) if fused else a * b + c
 
 
@@ -52,10 +52,8 @@ def _floats(bits: Expr) -> Expr:
 
 
 def _applies(call: Call) -> bool:
-    # ARMv7's vector unit treats subnormals as zero.
-    return (
-        call.dtype.scalar == "float32" and call.dtype.lanes > 1 and Target.current().arch != "arm"
-    )
+    is_exact = not Target.current().architecture.flushes_subnormals
+    return is_exact and call.dtype.scalar == "float32" and call.dtype.lanes > 1
 
 
 def _exp(x: Expr, scale: Any) -> Expr:

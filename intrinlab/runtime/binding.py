@@ -12,8 +12,8 @@ import numpy as np
 
 from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
-from intrinlab.limits import MAX_ALLOCATION_BYTES
 from intrinlab.runtime.arrays import as_array, as_output, check_no_overlap
+from intrinlab.support.limits import MAX_ALLOCATION_BYTES
 from intrinlab.tir import Buffer, Var
 from intrinlab.tir.printer import format_declaration
 from intrinlab.tir.rewrite import replace_variables

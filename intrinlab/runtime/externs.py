@@ -12,8 +12,8 @@ import numpy as np
 from intrinlab import tir
 from intrinlab.backends.abi import hook_of, symbol_of
 from intrinlab.errors import ArgumentTypeError, CompileError, check_type
-from intrinlab.llvm.machine import Module, address_in_process, host
 from intrinlab.runtime import jit
+from intrinlab.targets.machine import Module, address_in_process, host
 from intrinlab.tir.op import ExternFunction
 from intrinlab.tir.rewrite import find
 
@@ -25,12 +25,6 @@ _THROUGH_DOUBLES = {
     "hypotf": ["float", "float"],
     "ldexpf": ["float", "i32"],
 }
-
-
-def c_type(dtype: tir.DType) -> Any:
-    if not dtype.is_data:
-        return ctypes.c_void_p if dtype == "handle" else None
-    return np.ctypeslib.as_ctypes_type(dtype.numpy)
 
 
 def extern_calls(function: tir.Function) -> list[tir.Call]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from intrinlab.errors import CompileError
-from intrinlab.llvm import machine
+from intrinlab.targets import machine
 
 _library_numbers = itertools.count()
 

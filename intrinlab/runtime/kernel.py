@@ -7,17 +7,15 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
+from intrinlab.backends.abi import c_type
 from intrinlab.errors import Error, KernelError
+from intrinlab.passes.pipeline import Lowered
 from intrinlab.runtime.binding import BoundCall, Signature
-from intrinlab.runtime.externs import c_type
 from intrinlab.runtime.shim import NOT_BOUND, make_entry
-from intrinlab.target import Target
+from intrinlab.targets.target import Target
 from intrinlab.tir import Buffer
-
-if TYPE_CHECKING:
-    from intrinlab.passes.pipeline import Lowered
 
 # For each `record` block now open: its thread, and the kernels that have run.
 _recordings: list[tuple[int, list[Kernel]]] = []
@@ -70,8 +68,12 @@ class Kernel:
     def __init__(
         self, signature: Signature, target: Target, engine: str, program: Program, runner: Runner
     ) -> None:
-        self.name, self.target, self.engine = signature.name, target, engine
-        self._signature, self._program, self._runner = signature, program, runner
+        self.name = signature.name
+        self.signature = signature
+        self.target = target
+        self.engine = engine
+        self.program = program
+        self._runner = runner
         self._entry = runner.entry
 
     def __call__(self, *args: Any) -> None:
@@ -81,14 +83,16 @@ class Kernel:
 
     def _finish(self, status: int, args: tuple[Any, ...]) -> None:
         if status:
-            call = BoundCall(self._signature, args)
+            call = BoundCall(self.signature, args)
             try:
                 if status != NOT_BOUND:
                     raise KernelError(self._runner.messages[status - 1])
                 self._runner.run(call.values)
             except KernelError as error:
                 known = ", ".join(f"{var.name} = {value}" for var, value in call.scalars.items())
-                error.args = (f"{self.name}{f' with {known}' * bool(known)}: {error}",)
+                error.args = (
+                    f"{self.name} with {known}: {error}" if known else f"{self.name}: {error}",
+                )
                 raise error.with_traceback(None) from None
             call.write_back()
         for thread, ran in _recordings:
@@ -98,7 +102,7 @@ class Kernel:
     @property
     def lowered(self) -> Lowered:
         """The loop IR, with every pass's step."""
-        return self._program.lowered
+        return self.program.lowered
 
     @property
     def instruction_count(self) -> int:
@@ -111,14 +115,14 @@ class Kernel:
 
     def get_source(self, language: str | None = None) -> str:
         """The target's code: optimized LLVM IR, C, OpenCL or CUDA, or with "asm" its assembly."""
-        return self._program.source(language)
+        return self.program.source(language)
 
     def export_library(self, path: str | os.PathLike[str]) -> None:
         """Write a shared library, and a C header beside it. This needs a C compiler."""
-        self._program.export(path)
+        self.program.export(path)
 
     def __repr__(self) -> str:
-        return f"<kernel {self._signature}, target={self.target.name!r}, engine={self.engine!r}>"
+        return f"<kernel {self.signature}, target={self.target.name!r}, engine={self.engine!r}>"
 
 
 @contextlib.contextmanager

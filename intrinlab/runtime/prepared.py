@@ -18,11 +18,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from intrinlab.caching import cached
 from intrinlab.errors import check_type
 from intrinlab.runtime import shim
 from intrinlab.runtime.arrays import as_output
-from intrinlab.target import Target
+from intrinlab.support.caching import cached
+from intrinlab.targets.target import Target
 
 # These cannot change, and two of one type are equal only if they mean the same. That leaves out
 # floats, as 0.0 == -0.0, and tuples, as (1, 1) == (1, 1.0).

@@ -17,10 +17,10 @@ import numpy as np
 from intrinlab import tir
 from intrinlab.backends.llvm.expressions import ExpressionWriter
 from intrinlab.backends.llvm.writer import Value, c_parameter_type, type_of
-from intrinlab.limits import MAX_ALLOCATION_BYTES
-from intrinlab.llvm import machine
 from intrinlab.runtime import jit
 from intrinlab.runtime.binding import Signature
+from intrinlab.support.limits import MAX_ALLOCATION_BYTES
+from intrinlab.targets import machine
 from intrinlab.tir import Buffer, Var
 
 NOT_BOUND = -1

@@ -9,12 +9,12 @@ from importlib import resources
 from typing import Any
 
 from intrinlab.errors import check_integer
-from intrinlab.limits import MAX_THREADS
-from intrinlab.llvm import machine
-from intrinlab.locks import after_fork, module_lock
 from intrinlab.runtime import jit
 from intrinlab.runtime.shim import python_api
-from intrinlab.target import architecture_of
+from intrinlab.support.limits import MAX_THREADS
+from intrinlab.support.locks import after_fork, module_lock
+from intrinlab.targets import machine
+from intrinlab.targets.architectures import architecture_of
 
 _PYTHON_API = (
     "PyThread_allocate_lock",
@@ -23,12 +23,6 @@ _PYTHON_API = (
     "PyThread_release_lock",
     "PyThread_start_new_thread",
 )
-# The instruction to spin on, and how many take about a tenth of a millisecond. A worker that has
-# spun so long without a job goes to sleep.
-_SPINNING = {
-    "x86": ("call void @llvm.x86.sse2.pause()", 4000),
-    "aarch64": ("call void @llvm.aarch64.isb(i32 15)", 10_000),
-}
 
 _cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 _thread_count = min(_cores or 1, MAX_THREADS)
@@ -51,7 +45,9 @@ def set_num_threads(n: int) -> None:
 
 
 def pool_source(target: machine.Machine) -> str:
-    pause, spins = _SPINNING.get(architecture_of(target.triple), ("", 100_000))
+    pause, spins = architecture_of(
+        target.triple
+    ).pause  # a worker that has spun so long goes to sleep
     template = string.Template(resources.files(__package__).joinpath("pool.ll").read_text("utf-8"))
     long = "i32" if target.is_windows else "i64"
     return template.safe_substitute(max_threads=MAX_THREADS, long=long, pause=pause, spins=spins)

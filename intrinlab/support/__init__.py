@@ -1,1 +1,1 @@
-"""Plumbing that several layers share."""
+"""What every layer may use, and which knows of none of them."""

@@ -16,8 +16,8 @@ from intrinlab.errors import (
 )
 from intrinlab.isa.index_maps import pattern_of
 from intrinlab.isa.matcher import MismatchError
-from intrinlab.limits import deep_recursion
-from intrinlab.target import Target
+from intrinlab.support.limits import deep_recursion
+from intrinlab.targets.target import Target
 from intrinlab.te.inlining import inlined_formulas
 from intrinlab.te.reduction import Axis, Reduce
 from intrinlab.te.schedule import Schedule

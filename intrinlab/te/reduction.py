@@ -93,8 +93,9 @@ class Reduce(Expr):
     starts: tuple[Expr, ...]
     extents: tuple[Expr, ...]
 
-    def _check(self) -> None:
-        self._set(dtype=self.source[self.value_index].dtype)
+    @property
+    def dtype(self) -> tir.DType:  # type: ignore[override]
+        return self.source[self.value_index].dtype
 
     @property
     def domains(self) -> dict[Axis, Domain]:

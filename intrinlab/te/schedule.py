@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from intrinlab.errors import ArgumentValueError, ScheduleError, check_type
-from intrinlab.limits import deep_recursion
+from intrinlab.support.limits import deep_recursion
 from intrinlab.te.reduction import Axis
 from intrinlab.te.stage import Stage, in_dependency_order
 from intrinlab.te.tensor import ComputeOp, Operation, Tensor, compute

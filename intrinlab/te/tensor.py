@@ -9,7 +9,7 @@ from typing import Any
 
 from intrinlab import tir
 from intrinlab.errors import ArgumentValueError, check_type
-from intrinlab.limits import deep_recursion
+from intrinlab.support.limits import deep_recursion
 from intrinlab.te.reduction import Axis, Reduce
 from intrinlab.tir import Buffer, Expr, Stmt
 from intrinlab.tir.buffer import Access, as_shape
@@ -46,7 +46,7 @@ class _Row(Indexable):
     def __getitem__(self, key: Any) -> Any:
         return self.tensor[self.indices + (key if isinstance(key, tuple) else (key,))]
 
-    def _advice(self) -> str:
+    def how_to_index(self) -> str:
         name, rank = self.tensor.name, len(self.tensor.shape)
         return f"{name} has {rank} axes, but got {len(self.indices)} indices"
 

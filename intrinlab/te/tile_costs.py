@@ -16,7 +16,7 @@ from intrinlab.arith.simplifier import Simplifier
 from intrinlab.isa.index_maps import Pattern
 from intrinlab.isa.matcher import MismatchError
 from intrinlab.isa.operands import Gather, Tile
-from intrinlab.target import Target
+from intrinlab.targets.target import Target
 from intrinlab.te.reduction import Axis
 from intrinlab.te.tensor import ComputeOp, Tensor
 from intrinlab.tir import Expr, Var
@@ -89,7 +89,7 @@ def _sized(
 ) -> Iterator[Tiling]:
     row_axis, lane_axis, reduce_axis = along
     height, width = result_shape(pattern)
-    registers = 32 if target.arch == "aarch64" or target.vector_bits == 512 else 16
+    registers = target.vector_registers
     result, total = pattern.instruction.result_dtype, op.outputs[0].dtype
     each = max(1, result.lanes * total.bits // target.vector_bits)  # registers for one result
     separate = pattern.accumulator is None and bool(op.reduce_axis)

@@ -12,7 +12,7 @@ import numpy as np
 
 from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_choice, check_type
-from intrinlab.limits import MAX_ALLOCATION_BYTES, MAX_AXES
+from intrinlab.support.limits import MAX_ALLOCATION_BYTES, MAX_AXES
 from intrinlab.tir.dtype import HANDLE, INDEX, as_dtype
 from intrinlab.tir.expr import IntImm, as_index, expect
 from intrinlab.tir.indexable import Indexable
@@ -103,7 +103,7 @@ class Buffer(Indexable):
     def __getitem__(self, key: Any) -> Expr:
         return Load(self, self.array_indices(key))
 
-    def _advice(self) -> str:
+    def how_to_index(self) -> str:
         indices = ", ".join(f"i{axis}" for axis in range(len(self.shape))) or "()"
         return (
             f"{self.name} is a whole array, and formulas work on elements: write "

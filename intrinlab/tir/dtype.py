@@ -4,19 +4,37 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError
-from intrinlab.limits import MAX_LANES
+from intrinlab.support.limits import MAX_LANES
 
-_ELEMENTS = {
-    "bool": ("bool", 8),
-    **{f"{kind}{bits}": (kind, bits) for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
-    **{f"float{bits}": ("float", bits) for bits in (16, 32, 64)},
-    "handle": ("handle", 64),
-    "void": ("void", 0),
+
+class Format(NamedTuple):
+    """How one lane is stored, and what LLVM and C call it."""
+
+    kind: str
+    bits: int
+    llvm: str
+    c: str
+    # For a float that many machines can only store: the one in which they compute with it.
+    computed_in: str | None = None
+
+
+FORMATS = {
+    "bool": Format("bool", 8, "i1", "bool"),
+    **{
+        f"{kind}{bits}": Format(kind, bits, f"i{bits}", f"{kind}{bits}_t")
+        for kind in ("int", "uint")
+        for bits in (8, 16, 32, 64)
+    },
+    "float16": Format("float", 16, "half", "_Float16", computed_in="float32"),
+    "float32": Format("float", 32, "float", "float"),
+    "float64": Format("float", 64, "double", "double"),
+    "handle": Format("handle", 64, "ptr", "void *"),
+    "void": Format("void", 0, "void", "void"),
 }
 
 
@@ -27,6 +45,7 @@ class DType(str):
     bits: int
     lanes: int
     element_name: str
+    storage: Format
 
     @property
     def scalar(self) -> DType:
@@ -37,6 +56,12 @@ class DType(str):
     def numpy(self) -> np.dtype[Any]:
         """The NumPy dtype of one lane."""
         return np.dtype(self.element_name)
+
+    @property
+    def computed_in(self) -> DType | None:
+        """The wider float that machines compute with in its place, if it needs one."""
+        wider = self.storage.computed_in
+        return None if wider is None else _parse(wider).with_lanes(self.lanes)
 
     @property
     def total_bits(self) -> int:
@@ -69,7 +94,7 @@ class DType(str):
 @functools.cache
 def _parse(text: str) -> DType:
     match = re.fullmatch(r"([a-z]+?[0-9]*)(?:x([0-9]{1,12}))?", text)
-    if not match or match[1] not in _ELEMENTS:
+    if not match or match[1] not in FORMATS:
         raise ArgumentTypeError(
             f"unknown dtype {text!r}: use bool, int8 to int64, uint8 to uint64 or float16 to "
             "float64, with lanes written as in 'uint8x64'"
@@ -78,8 +103,10 @@ def _parse(text: str) -> DType:
     if not 1 <= lanes <= MAX_LANES:
         raise ArgumentValueError(f"dtype {text!r}: a vector has 1 to {MAX_LANES} lanes")
     dtype = DType(name if lanes == 1 else f"{name}x{lanes}")
-    dtype.kind, dtype.bits = _ELEMENTS[name]
-    dtype.lanes, dtype.element_name = lanes, name
+    dtype.storage = FORMATS[name]
+    dtype.kind, dtype.bits = FORMATS[name][:2]
+    dtype.lanes = lanes
+    dtype.element_name = name
     if lanes > 1 and not dtype.is_data:
         raise ArgumentTypeError(f"dtype {text!r}: there are no vectors of {name}")
     return dtype

@@ -6,8 +6,9 @@ import dataclasses
 from dataclasses import dataclass
 
 from intrinlab.errors import ArgumentValueError, CompileError, check_type
-from intrinlab.limits import MAX_ARGUMENTS
-from intrinlab.locks import cached_property
+from intrinlab.support.above import ask_above
+from intrinlab.support.limits import MAX_ARGUMENTS
+from intrinlab.support.locks import cached_property
 from intrinlab.tir.buffer import Access, Buffer
 from intrinlab.tir.dtype import INDEX
 from intrinlab.tir.expr import Var
@@ -49,9 +50,7 @@ class Function:
         return format_function(self)
 
     def _repr_html_(self) -> str:
-        from intrinlab.viz import source
-
-        return source(self)._repr_html_()
+        return ask_above("list a function", self)._repr_html_()
 
 
 def verify(function: Function) -> None:
@@ -63,11 +62,11 @@ def verify(function: Function) -> None:
             raise ArgumentValueError(f"args holds {param.name} twice")
         seen.add(param)
         if isinstance(param, Var) and (
-            param.dtype.lanes > 1 or param.dtype in ("float16", "handle")
+            param.dtype.lanes > 1 or param.dtype.computed_in or not param.dtype.is_data
         ):
             raise ArgumentValueError(
                 f"args holds {param.name}, but a {param.dtype} cannot be passed by value: "
-                "pass a buffer, or a float32 for a float16"
+                f"pass {param.dtype.computed_in or 'a buffer'}"
             )
         if isinstance(param, Buffer) and not param.is_contiguous:
             raise ArgumentValueError(

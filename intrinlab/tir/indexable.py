@@ -14,11 +14,11 @@ class Indexable:
     __iter__ = None
     __array_ufunc__ = None
 
-    def _advice(self) -> str:
+    def how_to_index(self) -> str:
         raise NotImplementedError
 
     def _refuse(self, *_: Any) -> NoReturn:
-        raise ArgumentTypeError(self._advice())
+        raise ArgumentTypeError(self.how_to_index())
 
     def __eq__(self, other: object) -> bool:
         # Python's own answer, False, would silently pass for a condition.

@@ -57,8 +57,8 @@ class BufferPtr(Indexable):
             value = broadcast(value, place.dtype.lanes)
         self._builder.emit(stmts.Store(self.buffer, value, place.indices, flat=place.flat))
 
-    def _advice(self) -> str:
-        return self.buffer._advice()
+    def how_to_index(self) -> str:
+        return self.buffer.how_to_index()
 
 
 class IRBuilder:

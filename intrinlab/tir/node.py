@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, dataclass_transform
 
 from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError
-from intrinlab.limits import MAX_EXPRESSION_DEPTH
-from intrinlab.locks import module_lock
+from intrinlab.support.limits import MAX_EXPRESSION_DEPTH
+from intrinlab.support.locks import module_lock
 from intrinlab.tir.dtype import DType
 
 if TYPE_CHECKING:

@@ -35,7 +35,7 @@ class ExternFunction(Op):
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", self.name):
             raise ArgumentValueError(f"name must be that of a C function, not {self.name!r}")
         for used in (dtype, *(arg.dtype for arg in args)):
-            if used.lanes > 1 or used == "float16":
+            if used.lanes > 1 or used.computed_in:
                 raise ArgumentTypeError(
                     f"the C function {self.name} cannot take or return {used}: "
                     "pass scalars, or the address of the data"
@@ -128,7 +128,7 @@ def _atomic(address: Expr, value: Expr) -> DType | None:
     from intrinlab.tir.buffer import AddressOf
 
     fits = isinstance(address, AddressOf) and address.buffer.dtype.scalar == value.dtype
-    return value.dtype if fits and value.dtype not in ("bool", "float16") else None
+    return value.dtype if fits and value.dtype != BOOL and not value.dtype.computed_in else None
 
 
 def _prefetched(address: Expr, *hints: Expr) -> DType | None:
@@ -150,7 +150,7 @@ for _name in ("any_lane", "all_lanes"):
 _special("mask_to_bits", 1, "a vector of up to 64 bools", _mask_bits)
 _special("compress", 2, "a vector of numbers and a mask of as many lanes", _compressed)
 _special(
-    "atomic_add", 2, "address_of(an element) and a value of its dtype (not bool or float16)",
+    "atomic_add", 2, "address_of(an element) and a value of its dtype (not bool or a 16-bit float)",
     _atomic, pure=False,
 )  # fmt: skip
 _special(

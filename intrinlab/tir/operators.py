@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
-from intrinlab.limits import MAX_LANES
+from intrinlab.support.limits import MAX_LANES
 from intrinlab.tir import expr as nodes
 from intrinlab.tir import semantics
 from intrinlab.tir.dtype import BOOL, INDEX, DType, as_dtype

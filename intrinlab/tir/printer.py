@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from intrinlab.limits import deep_recursion
+from intrinlab.support.limits import deep_recursion
 from intrinlab.tir import expr as nodes
 from intrinlab.tir import stmt as stmts
 from intrinlab.tir.buffer import Access, AddressOf, Buffer, Load

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_type
-from intrinlab.limits import deep_recursion
+from intrinlab.support.limits import deep_recursion
 from intrinlab.tir import expr as nodes
 from intrinlab.tir import operators
 from intrinlab.tir.buffer import Access, AddressOf, Buffer

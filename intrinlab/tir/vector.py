@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
-from intrinlab.limits import MAX_LANES
+from intrinlab.support.limits import MAX_LANES
 from intrinlab.tir.expr import IntImm, as_index, expect, expect_same_dtype
 from intrinlab.tir.node import Expr
 

@@ -9,7 +9,7 @@ from typing import Any
 import intrinlab as il
 from intrinlab import tir
 from intrinlab.errors import check_choice, check_type
-from intrinlab.extras import require
+from intrinlab.support.extras import require
 from intrinlab.support.views import View, join, note
 from intrinlab.viz.display import GREEN, RED, code_block, tinted
 

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 import intrinlab as il
-from intrinlab.extras import require
+from intrinlab.support.extras import require
 from intrinlab.support.views import View, note
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 import intrinlab as il
-from intrinlab.extras import require
+from intrinlab.support.extras import require
 
 
 def photograph(

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 import intrinlab as il
 from intrinlab import isa, tir
 from intrinlab.support.views import View, table
-from intrinlab.target import NAMED_TARGETS
 from intrinlab.viz.listings import lowered_of
 
 ARCHITECTURE_NAMES: dict[str | None, str] = {"aarch64": "AArch64", "arm": "ARMv7"}
@@ -61,14 +60,14 @@ def machine() -> View:
     True
     """
     native = il.Target("native")
-    here = [name for name in NAMED_TARGETS if il.Target(name).runs_here]
+    here = [name for name in il.Target.NAMES if il.Target(name).runs_here]
     declared = isa.instructions()
     present = {each.mnemonic for each in declared if native.supports(each)}
     facts = {
         "widest vector": f"{native.vector_bits} bits",
         "threads for parallel loops": str(il.get_num_threads()),
         "targets run natively": ", ".join(["native", "generic", *here]),
-        "targets run portably": ", ".join(name for name in NAMED_TARGETS if name not in here),
+        "targets run portably": ", ".join(name for name in il.Target.NAMES if name not in here),
         "instructions it has": ", ".join(sorted(present)),
     }
     absent: dict[str, set[str]] = {}

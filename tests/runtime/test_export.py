@@ -13,7 +13,7 @@ from support import needs_c_compiler, run_in_child, vector_add
 
 import intrinlab as il
 from intrinlab import te, tir
-from intrinlab.llvm.machine import host
+from intrinlab.targets.machine import host
 
 pytestmark = needs_c_compiler
 

@@ -20,12 +20,13 @@ from support import (
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.backends.llvm.statements import write_module
-from intrinlab.emulator import processor
-from intrinlab.llvm import machine as llvm_machine
-from intrinlab.llvm.machine import Machine, Module
 from intrinlab.passes.flatten import flatten
-from intrinlab.runtime import c_compiler, devices, externs, shim, threads
+from intrinlab.runtime import c_compiler, externs, shim, threads
 from intrinlab.runtime.binding import Signature
+from intrinlab.runtime.emulator import processor
+from intrinlab.runtime.gpu import devices
+from intrinlab.targets import machine as llvm_machine
+from intrinlab.targets.machine import Machine, Module
 
 WINDOWS = Machine("x86_64-pc-windows-msvc", "x86-64", "")
 APPLE = Machine("arm64-apple-macosx11.0.0", "apple-m1", "")
@@ -161,7 +162,7 @@ def test_a_compiler_that_names_its_output_as_mingw_does(tmp_path, monkeypatch):
      ("1.3.1", 13, 12, "70", None), ("1.10.0", 13, 13, "75", None)],
 )  # fmt: skip
 def test_a_gpu_is_used_only_if_the_tools_suit_it(core, driver, nvrtc, gpu, reason, monkeypatch):
-    from intrinlab.runtime import cuda
+    from intrinlab.runtime.gpu import cuda
 
     archs = {12: [50, 70, 75, 90], 13: [75, 90]}[nvrtc]
     monkeypatch.setattr(cuda.core, "__version__", core)

@@ -51,7 +51,7 @@ class DeviceCode:
 
 
 def write_device_code(function: tir.Function, language: str, fast_math: bool) -> DeviceCode:
-    """`function` is flattened, and has no float16."""
+    """`function` has been through `half_as_bits` and `flatten`."""
     scopes: dict[Launch, Simplifier] = {}
 
     def note(stmt: Any, scope: Simplifier) -> None:

@@ -211,8 +211,8 @@ class ExpressionWriter:
         if symbol in ("+", "-") and isinstance(node.a, tir.Add | tir.Sub | tir.Mul):
             left = self.value(node.a)
         text = f"{left} {symbol} {self.operand(node.b)}"
-        # C computes with float16 in a wider type, and rounds only where it is told to.
-        return f"(_Float16)({text})" if node.dtype.scalar == "float16" else text
+        # C computes with a narrow float in a wider one, and rounds only where it is told to.
+        return f"({type_of(dtype)})({text})" if node.dtype.computed_in else text
 
     def _reinterpret(self, source: Expr, dtype: DType) -> str:
         old, new, text = source.dtype, dtype, self.value(source)

@@ -10,7 +10,6 @@ from intrinlab import tir
 from intrinlab.tir import Buffer, DType, Var
 from intrinlab.tir.printer import Names
 
-_TYPES = {"float16": "_Float16", "float32": "float", "float64": "double", "handle": "void *"}
 _KEYWORDS = """
     alignas alignof asm auto bool break case catch char class const constexpr continue default
     delete do done double else enum extern false float for free friend goto if inline int lane long
@@ -24,8 +23,7 @@ _KEYWORDS = """
 
 
 def type_of(dtype: DType) -> str:
-    name = dtype.scalar
-    return _TYPES.get(name, f"{name}_t" if dtype.is_integer else name)
+    return dtype.storage.c
 
 
 def memory_type_of(dtype: DType) -> str:
@@ -46,9 +44,9 @@ def literal(dtype: DType, number: float) -> str:
             '__builtin_nan("")' if number != number else "-" * (number < 0) + "__builtin_inf()"
         )
         return f"({type_of(dtype)}){special}"
-    if dtype.bits == 16:
-        return f"(_Float16){number!r}"
-    return f"{dtype.numpy.type(number)!s}{'f' * (dtype.bits == 32)}"
+    if dtype.computed_in:
+        return f"({type_of(dtype)}){number!r}"
+    return f"{dtype.numpy.type(number)!s}{'f' if dtype.bits == 32 else ''}"
 
 
 class CNames(Names):

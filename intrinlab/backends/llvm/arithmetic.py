@@ -87,8 +87,7 @@ def cast(out: FunctionWriter, value: Value, source: DType, target: DType) -> Val
 
 
 def _saturate(out: FunctionWriter, value: Value, source: DType, target: DType) -> Value:
-    if source.bits == 16:  # the limits do not fit in a float16
-        wider = tir.as_dtype("float32").with_lanes(source.lanes)
+    if wider := source.computed_in:  # the limits may not fit in it
         value, source = cast(out, value, source, wider), wider
     low, high = target.limits
     result = out.convert("fptosi" if target.kind == "int" else "fptoui", value, type_of(target))

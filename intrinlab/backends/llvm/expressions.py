@@ -229,8 +229,8 @@ class ExpressionWriter:
 
     def _call(self, call: tir.Call) -> Value:
         op, result = call.op, type_of(call.dtype)
-        if isinstance(op, isa.Instruction) and op._llvm_form:
-            return self.value(op._llvm_form(*call.args))
+        if isinstance(op, isa.Instruction) and op.llvm_form:
+            return self.value(op.llvm_form(*call.args))
         args = [self.value(arg) for arg in call.args]
         if isinstance(op, ExternFunction):
             types = [c_parameter_type(arg.dtype) for arg in call.args]

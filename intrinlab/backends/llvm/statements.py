@@ -20,7 +20,7 @@ from intrinlab.backends.abi import (
 from intrinlab.backends.llvm.expressions import ExpressionWriter
 from intrinlab.backends.llvm.half import half_conversions
 from intrinlab.backends.llvm.writer import Value, c_parameter_type, type_of
-from intrinlab.target import Target
+from intrinlab.targets.target import Target
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
 from intrinlab.tir.buffer import Access
 from intrinlab.tir.rewrite import find
@@ -51,14 +51,12 @@ def write_module(
     writer.write(function.body)
     kernel = writer.finish(f"i32 @{module.symbol}({', '.join(params)})")
     text = "\n\n".join([kernel, *module.definitions, *module.declarations.values()])
-    # Without these widths, LLVM splits 512-bit vectors in two on most x86 CPUs.
-    widths = '"min-legal-vector-width"="512" "prefer-vector-width"="512"'
-    tuning = f'{widths} "tune-cpu"="{target.cpu}"' if target.arch == "x86" else ""
+    tuning = target.architecture.function_attributes.format(cpu=target.cpu)
     if target.vector_bits == 512:  # or else every spilled register straddles two cache lines
         tuning += " alignstack=64"
     text += f"\n\nattributes #0 = {{ nounwind {tuning} }}\n"
-    needs_half = target.arch == "x86" and any(
-        node.dtype.scalar == "float16" for node in find(function.body, Expr)
+    needs_half = target.architecture.needs_half_helpers and any(
+        node.dtype.computed_in for node in find(function.body, Expr)
     )
     return text + (half_conversions() if needs_half else ""), module.messages
 
@@ -197,7 +195,7 @@ class _StatementWriter(ExpressionWriter):
     def _on_heap(self, buffer: Buffer) -> Value:
         """Allocate a block that is kept, and grown if need be, until the function returns."""
         out, message = self.out, out_of_memory(buffer)
-        word = "i32" if self.module.target.arch == "arm" else "i64"
+        word = f"i{self.module.target.architecture.pointer_bits}"
         self.declarations.setdefault("malloc", f"declare ptr @malloc({word})")
         self.declarations.setdefault("free", "declare void @free(ptr)")
         if buffer not in self.heap:

@@ -12,9 +12,6 @@ from intrinlab.tir.printer import Names
 
 T = TypeVar("T")
 
-_FLOATS = {16: "half", 32: "float", 64: "double"}
-_OTHERS = {"bool": "i1", "handle": "ptr", "void": "void"}
-
 
 class Value(NamedTuple):
     """An operand. It prints with its type, as most instructions want it."""
@@ -43,8 +40,7 @@ def vector_of(element: str, lanes: int) -> str:
 
 
 def type_of(dtype: DType) -> str:
-    element = _FLOATS[dtype.bits] if dtype.is_float else _OTHERS.get(dtype.kind, f"i{dtype.bits}")
-    return vector_of(element, dtype.lanes)
+    return vector_of(dtype.storage.llvm, dtype.lanes)
 
 
 def memory_type_of(dtype: DType) -> str:

@@ -10,7 +10,7 @@ from intrinlab import tir
 from intrinlab.backends.abi import symbol_of
 from intrinlab.errors import CompileError, check_choice, check_integer, check_type
 from intrinlab.runtime.binding import Signature
-from intrinlab.target import Target
+from intrinlab.targets.target import Target
 from intrinlab.tir import Buffer, Expr, Var
 from intrinlab.tir.function import has_parallel_loop, verify
 from intrinlab.tir.stmt import NOTHING
@@ -55,8 +55,8 @@ def describe(function: tir.Function, target: Target, messages: Sequence[str]) ->
         "name": function.name,
         "symbol": symbol_of(function),
         "target": target.name,
-        "triple": target._machine.triple,
-        "features": target._required_features,
+        "triple": target.machine.triple,
+        "features": target.required_features,
         "parallel": target.kind == "llvm" and has_parallel_loop(function),
         "parameters": [parameter(*item) for item in enumerate(params)],
         "statuses": list(messages),

@@ -11,29 +11,29 @@ from intrinlab import isa, tir
 from intrinlab.backends.llvm.expressions import ExpressionWriter
 from intrinlab.backends.llvm.writer import Value, memory_type_of, type_of
 from intrinlab.errors import CompileError, Error
-from intrinlab.llvm import child
-from intrinlab.llvm.names import similar_intrinsics
 from intrinlab.passes.lower_intrinsics import count_hint, fit_integer
-from intrinlab.target import Target
-from intrinlab.tir.op import LLVMIntrinsic
+from intrinlab.targets import child
+from intrinlab.targets.architectures import ARCHITECTURES
+from intrinlab.targets.intrinsic_names import similar_intrinsics
+from intrinlab.targets.target import Target
+from intrinlab.tir.dtype import FORMATS
+from intrinlab.tir.op import LLVMIntrinsic, Op
 from intrinlab.tir.operators import constant_value
 from intrinlab.tir.rewrite import find, rewrite
 
-_ELEMENTS = {
-    "half": "float16",
-    "float": "float32",
-    "double": "float64",
-    "i1": "bool",
-    "ptr": "handle",
-}
+_DTYPES = {x.llvm: name for name, x in FORMATS.items() if x.kind != "uint"}
 # These compile and may pass a trial run, but make the kernel's behaviour undefined.
 _UNSAFE = ("llvm.assume", "llvm.lifetime.", "llvm.stackrestore", "llvm.eh.", "llvm.coro.")
 _SLOT_BYTES = 8192  # room for the widest vector
 
 
-def unvetted_calls(function: tir.Function) -> list[tir.Call]:
+def unvetted_names(function: tir.Function) -> list[str]:
+    return [op.name for op in _unvetted(function)]
+
+
+def _unvetted(function: tir.Function) -> list[Op]:
     return [
-        call
+        call.op
         for call in find(function.body, tir.Call)
         if (isinstance(call.op, LLVMIntrinsic) and not call.op.trusted)
         or (isinstance(call.op, isa.Instruction) and not call.op.built_in)
@@ -42,7 +42,7 @@ def unvetted_calls(function: tir.Function) -> list[tir.Call]:
 
 def vet_intrinsics(function: tir.Function, target: Target) -> tir.Function:
     """Refuse calls that would abort, and reinterpret integers that only differ in their lanes."""
-    doubtful = {call.op for call in unvetted_calls(function)}
+    doubtful = set(_unvetted(function))
 
     def vet(call: Any) -> tir.Expr | None:
         if not (isinstance(call, tir.Call) and call.op in doubtful):
@@ -82,7 +82,7 @@ def _types_of(call: tir.Call) -> tuple[str, ...]:
 
 def vet_module(source: str, target: Target) -> None:
     """Compile a whole module in a child first, for a target whose options a user chose."""
-    outcome = child.ask("compile_source", source=source, target=target._machine, run=None)
+    outcome = child.ask("compile_source", source=source, target=target.machine, run=None)
     if not outcome.survived or outcome.answer:
         reason = _first_line(outcome.answer or outcome.stderr)
         raise CompileError(f"LLVM cannot compile this kernel for the target {target}: {reason}")
@@ -122,7 +122,7 @@ def _trial_source(call: tir.Call, variable: int | None = None) -> str:
 @functools.cache
 def _try(source: str, target: Target, run: bool) -> child.Outcome:
     entry = "trial" if run else None
-    return child.ask("compile_source", source=source, target=target._machine, run=entry)
+    return child.ask("compile_source", source=source, target=target.machine, run=entry)
 
 
 @functools.cache
@@ -178,17 +178,15 @@ def _oversized_immediate(call: tir.Call, target: Target) -> str | None:
 
 def _explain_failure(call: tir.Call, source: str, target: Target, used: str, report: str) -> str:
     name = _llvm_name(call)
-    prefix = name.split(".")[1]
-    others = {"x86": ["x86-icelake", "llvm -mcpu=diamondrapids"], "arm": ["armv7-neon"]}
-    others["aarch64"] = ["arm64-neon", "arm64-dot", "llvm -mcpu=neoverse-v2"]
-    for other in map(Target, others.get(prefix, [])):
+    architecture = ARCHITECTURES.get(name.split(".")[1])
+    for other in map(Target, architecture.rich_targets if architecture else ()):
         trial = _try(source, other, False)
         if other is not target and trial.survived and not trial.answer:
+            is_declared = isinstance(call.op, isa.Instruction)
+            other_way = ", or its feature in the declaration's needs=" if is_declared else ""
             return (
                 f"{name} needs a CPU feature that the target {target} ({target.cpu}) lacks; "
-                f'expected a target that has it, such as "{other}"'
-                + ", or its feature in the declaration's needs="
-                * isinstance(call.op, isa.Instruction)
+                f'expected a target that has it, such as "{other}"{other_way}'
             )
     constants = [str(arg) for arg in call.args if isinstance(arg, tir.IntImm)]
     cause = f"an immediate ({', '.join(constants)}) is out of range, or " if constants else ""
@@ -200,9 +198,8 @@ def _explain_failure(call: tir.Call, source: str, target: Target, used: str, rep
 
 def _as_dtype(llvm_type: str) -> str:
     lanes, _, element = llvm_type.strip("<>").rpartition(" x ")
-    return _ELEMENTS.get(
-        element, element.replace("i", "int", element != "void")
-    ) + f"x{lanes}" * bool(lanes)
+    scalar = _DTYPES.get(element, element)
+    return f"{scalar}x{lanes}" if lanes else scalar
 
 
 def _describe(types: Sequence[str]) -> str:

@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from intrinlab import tir
-from intrinlab.emulator.memory import Memory
+from intrinlab.backends.abi import c_type
 from intrinlab.errors import CompileError
-from intrinlab.llvm.machine import address_in_process
-from intrinlab.runtime.externs import c_type
+from intrinlab.runtime.emulator.memory import Memory
+from intrinlab.targets.machine import address_in_process
 from intrinlab.tir import DType, semantics
 
 

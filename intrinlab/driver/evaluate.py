@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from intrinlab import te, tir
-from intrinlab.caching import cached
-from intrinlab.driver import build
+from intrinlab.driver.build import build
 from intrinlab.errors import ArgumentValueError, check_integer
 from intrinlab.isa.declaration import Instruction
 from intrinlab.runtime.arrays import as_array
 from intrinlab.runtime.kernel import Kernel
-from intrinlab.target import Target
+from intrinlab.support.caching import cached
+from intrinlab.targets.target import Target
 
 
 def evaluate(
     instruction: Instruction, arrays: Sequence[Any], engine: str, target: Any = None
 ) -> Any:
-    instruction._check_count(arrays)
+    instruction.check_count(arrays)
     constants: list[int | None] = []
     inputs, batches = [], set()
     for position, (operand, value) in enumerate(zip(instruction.operands, arrays, strict=True)):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import llvmlite.binding as llvm
 
 if TYPE_CHECKING:
-    from intrinlab.llvm import machine
+    from intrinlab.targets import machine
 else:  # as a script, this finds its neighbour without importing the whole package
     sys.path.insert(0, os.path.dirname(__file__))  # PYTHONSAFEPATH leaves it out
     import machine

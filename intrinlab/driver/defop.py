@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from intrinlab import te, tir
-from intrinlab.caching import cached
-from intrinlab.driver import ENGINES, build
+from intrinlab.driver.build import ENGINES, build
 from intrinlab.errors import (
     ArgumentTypeError,
     ArgumentValueError,
@@ -19,10 +18,11 @@ from intrinlab.errors import (
     check_integer,
     check_type,
 )
-from intrinlab.limits import deep_recursion
 from intrinlab.runtime.arrays import as_array
 from intrinlab.runtime.prepared import prepared
-from intrinlab.target import Target
+from intrinlab.support.caching import cached
+from intrinlab.support.limits import deep_recursion
+from intrinlab.targets.target import Target
 from intrinlab.te.tensor import ComputeOp, ExternOp
 from intrinlab.te.to_loops import schedule_to_loops
 from intrinlab.tir.buffer import Access

@@ -10,11 +10,11 @@ import unicorn
 from unicorn import arm64_const, arm_const
 from unicorn.unicorn_py3.unicorn import uclib
 
-from intrinlab.emulator.linker import BASE, Image
-from intrinlab.emulator.memory import Memory
 from intrinlab.errors import KernelError
-from intrinlab.llvm import machine
 from intrinlab.runtime import jit
+from intrinlab.runtime.emulator.linker import BASE, Image
+from intrinlab.runtime.emulator.memory import Memory
+from intrinlab.targets import machine
 
 PAUSE_ADDRESS = BASE - 4096  # the emulator stops when it gets here
 _STACK_BYTES = 2**23

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from intrinlab import isa, te, tir
-from intrinlab.checking.search import Experiment, Inputs
-from intrinlab.driver import build
+from intrinlab.driver.build import build
+from intrinlab.driver.checking.search import Experiment, Inputs
+from intrinlab.driver.evaluate import kernel_for
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError
-from intrinlab.isa.evaluate import kernel_for
 from intrinlab.passes.lower_intrinsics import apply_rule
 from intrinlab.rules.registry import Rule
 from intrinlab.runtime.kernel import Kernel
-from intrinlab.target import Target, compiling_for
+from intrinlab.targets.target import Target, compiling_for
 from intrinlab.te.tensor_intrin import relocate
 from intrinlab.tir import Buffer, semantics
 from intrinlab.tir.op import BuiltIn, as_op

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from intrinlab import isa, te, tir
-from intrinlab.checking import experiments
-from intrinlab.checking.report import Report
-from intrinlab.checking.search import Experiment, find_counterexample
+from intrinlab.driver.checking import experiments
+from intrinlab.driver.checking.report import Report
+from intrinlab.driver.checking.search import Experiment, find_counterexample
+from intrinlab.driver.evaluate import best_target, kernel_for
 from intrinlab.errors import ArgumentValueError, check_integer, check_type
-from intrinlab.isa.evaluate import best_target, kernel_for
-from intrinlab.limits import deep_recursion
 from intrinlab.rules.registry import Rule
-from intrinlab.target import NAMED_TARGETS, Target
+from intrinlab.support.limits import deep_recursion
+from intrinlab.targets.target import NAMED_TARGETS, Target
 from intrinlab.tir.rewrite import find
 
 
@@ -53,7 +53,7 @@ def check(
         assembly = kernel_for(thing, constants, machine, "auto").get_source("asm")
         if not re.search(rf"^\s+({{\w+}}\s+)?\w*{re.escape(thing.mnemonic)}", assembly, re.M):
             return Report(thing.name, 0, f"does not compile to {thing.mnemonic} for {machine}")
-        if not (machine.runs_here or machine._can_be_emulated):
+        if not (machine.runs_here or machine.can_be_emulated):
             return Report(thing.name, 0, f"was not checked: this CPU cannot run code for {machine}")
         planned = experiments.of_instruction(thing, machine, seed)
     elif isinstance(thing, Rule):

@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Iterator
 
-from intrinlab.locks import module_lock
+from intrinlab.support.locks import module_lock
 
 MAX_LANES = 1024
 MAX_UNROLLED_STATEMENTS = 4096

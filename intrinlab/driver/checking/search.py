@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from intrinlab.checking.report import Counterexample, indices_of
+from intrinlab.driver.checking.report import Counterexample, indices_of
 
 Inputs = dict[str, np.ndarray]
 

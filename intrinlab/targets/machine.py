@@ -91,6 +91,16 @@ def host() -> Machine:
     return Machine(triple, cpu, features)
 
 
+@_undisturbed()
+def pointer_bits(triple: str) -> int:
+    """64, unless LLVM knows the triple and says otherwise."""
+    with contextlib.suppress(RuntimeError):
+        layout = str(llvm.Target.from_triple(triple).create_target_machine().target_data)
+        if found := re.search(r"-p:(\d+)", layout):
+            return int(found[1])
+    return 64
+
+
 class Module(NamedTuple):
     """LLVM IR for one machine. Each method parses, verifies and optimizes it."""
 

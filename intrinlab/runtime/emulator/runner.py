@@ -9,14 +9,15 @@ import numpy as np
 
 from intrinlab import tir
 from intrinlab.backends.abi import symbol_of
-from intrinlab.emulator import glue, linker
-from intrinlab.emulator.helpers import find_helper
-from intrinlab.emulator.memory import Block
-from intrinlab.emulator.processor import PAUSE_ADDRESS, Processor
 from intrinlab.errors import ArgumentValueError, KernelError
-from intrinlab.llvm.machine import Machine, Module
+from intrinlab.runtime.emulator import glue, linker
+from intrinlab.runtime.emulator.helpers import find_helper
+from intrinlab.runtime.emulator.memory import Block
+from intrinlab.runtime.emulator.processor import PAUSE_ADDRESS, Processor
 from intrinlab.runtime.externs import extern_calls
 from intrinlab.runtime.kernel import Runner
+from intrinlab.targets.architectures import architecture_of
+from intrinlab.targets.machine import Machine, Module
 from intrinlab.tir import Buffer, DType
 from intrinlab.tir.dtype import HANDLE, as_dtype
 
@@ -34,7 +35,7 @@ class EmulatorRunner(Runner):
     ) -> None:
         super().__init__(self._call)
         self.messages, self._outputs = messages, function.outputs
-        self._is_64_bit = machine.triple.startswith("aarch64")
+        self._is_64_bit = architecture_of(machine.triple).pointer_bits == 64
         self._params = (*function.params, *function.sizes)
         self._dtypes = [HANDLE if isinstance(p, Buffer) else p.dtype for p in self._params]
         calls = {call.op.name: call for call in extern_calls(function)}

@@ -15,10 +15,16 @@ from intrinlab.backends.c.helpers import CNames, comment, prototype
 from intrinlab.errors import ArgumentValueError, Error, check_type
 from intrinlab.runtime import c_compiler
 from intrinlab.runtime.binding import Signature
-from intrinlab.runtime.description import FORMAT_VERSION, describe, find_description, signature_of
+from intrinlab.runtime.export.description import (
+    FORMAT_VERSION,
+    describe,
+    find_description,
+    signature_of,
+)
 from intrinlab.runtime.kernel import Kernel, NativeRunner
 from intrinlab.runtime.threads import attach_pool
-from intrinlab.target import Target, features_missing_here, same_system
+from intrinlab.targets.architectures import same_system
+from intrinlab.targets.target import Target, features_missing_here
 
 
 def _as_path(path: Any) -> Path:
@@ -104,7 +110,7 @@ def _load(file: Path) -> Kernel:
     if description["format"] > FORMAT_VERSION:
         raise _Unsuitable(f"its format, {description['format']}, needs a newer intrinlab")
     signature, symbol = signature_of(description), description["symbol"]
-    if not same_system(description["triple"], Target("native")._machine.triple):
+    if not same_system(description["triple"], Target("native").machine.triple):
         raise _Unsuitable(f"it was built for another kind of machine, {description['triple']}")
     if missing := features_missing_here(description["features"]):
         raise _Unsuitable(f"it needs CPU features that this one lacks: {', '.join(missing)}")

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from intrinlab.backends.llvm.writer import FunctionWriter, Value, c_parameter_type, type_of
-from intrinlab.emulator.helpers import Helper
+from intrinlab.runtime.emulator.helpers import Helper
 from intrinlab.tir import DType
 
 ENTRY, MAILBOX, PAUSE = "emulator.entry", "emulator.mailbox", "emulator.pause"

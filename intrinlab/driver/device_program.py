@@ -8,16 +8,14 @@ from typing import Any
 
 from intrinlab import tir
 from intrinlab.backends.c.devices import DeviceCode, write_device_code
-from intrinlab.backends.llvm.vetting import unvetted_calls
+from intrinlab.driver.program import BuiltProgram, unrunnable
+from intrinlab.driver.vetting import unvetted_names
 from intrinlab.errors import CompileError, check_choice
-from intrinlab.extras import require
-from intrinlab.limits import deep_recursion
-from intrinlab.passes.flatten import flatten
-from intrinlab.passes.half_as_bits import half_as_bits
-from intrinlab.program import BuiltProgram, unrunnable
-from intrinlab.runtime.devices import DeviceRunner, find_device
 from intrinlab.runtime.externs import extern_calls
+from intrinlab.runtime.gpu.devices import DeviceRunner, find_device
 from intrinlab.runtime.kernel import Runner
+from intrinlab.support.extras import require
+from intrinlab.support.limits import deep_recursion
 from intrinlab.tir.op import BUILT_INS, ExternFunction
 from intrinlab.tir.rewrite import rewrite
 
@@ -25,29 +23,32 @@ from intrinlab.tir.rewrite import rewrite
 class DeviceProgram(BuiltProgram):
     @deep_recursion()
     def _code(self) -> DeviceCode:
-        function = self.lower_for_target().function
-        foreign = [call.op.name for call in unvetted_calls(function)]
-        for name in [*foreign, *self.externs]:
-            raise CompileError(f"{name} is for a CPU, so the target {self.target} cannot call it")
-        return write_device_code(flatten(half_as_bits(function)), self.target.kind, self.fast_math)
+        function = self.for_target
+        if names := [*unvetted_names(function), *self.externs]:
+            raise CompileError(
+                f"{names[0]} is for a CPU, so the target {self.target} cannot call it"
+            )
+        return write_device_code(function, self.target.kind, self.fast_math)
 
-    def native_runner(self) -> Runner:
+    def native_runner(self, function: tir.Function) -> Runner:
         device = find_device(self.target.kind)
         assert device is not None
         return DeviceRunner(device, self._code(), self.fast_math)
 
-    def interpreter_runner(self) -> Runner:
-        function = self.lowered.function.with_body(rewrite(self.lowered.function.body, _meaning))
-        for name in {call.op.name for call in extern_calls(function)} - self.externs.keys():
-            return unrunnable(f"the interpreter does not know what its function {name} computes")
-        return self._interpreted(function)
+    def interpreter_runner(self, function: tir.Function) -> Runner:
+        function = function.with_body(rewrite(function.body, _meaning))
+        if names := {call.op.name for call in extern_calls(function)} - self.externs.keys():
+            return unrunnable(
+                f"the interpreter does not know what its function {min(names)} computes"
+            )
+        return super().interpreter_runner(function)
 
     def source(self, language: str | None) -> str:
         own = self.target.kind
         check_choice("language", language or own, (own, "asm") if own == "cuda" else (own,))
         text = self._code().source
         if language == "asm":
-            return require("intrinlab.runtime.cuda", "cuda").to_ptx(text, self.fast_math)
+            return require("intrinlab.runtime.gpu.cuda", "cuda").to_ptx(text, self.fast_math)
         return text
 
     def export(self, path: str | os.PathLike[str]) -> None:

@@ -14,10 +14,10 @@ import numpy as np
 
 from intrinlab.backends.abi import out_of_memory
 from intrinlab.backends.c.devices import DeviceCode
-from intrinlab.backends.interpreter import Machine
+from intrinlab.backends.interpreter import Interpreter
 from intrinlab.errors import Error, KernelError
-from intrinlab.locks import module_lock
 from intrinlab.runtime.kernel import Runner
+from intrinlab.support.locks import module_lock
 from intrinlab.tir import Buffer
 from intrinlab.tir.launch import Launch
 
@@ -55,7 +55,7 @@ def why_no_device(language: str) -> str:
 def _open(language: str) -> tuple[Device | None, str]:
     """A device, or else the reason why there is none."""
     try:
-        device = importlib.import_module(f"intrinlab.runtime.{language}").open_device()
+        device = importlib.import_module(f"intrinlab.runtime.gpu.{language}").open_device()
     except ModuleNotFoundError:
         return None, f"it takes a driver and the [{language}] extra"
     except (ImportError, Error) as error:  # the package is there, and says what is wrong
@@ -99,7 +99,7 @@ class DeviceRunner(Runner):
                     self._device.download(host.arrays[param], value)
 
 
-class _Host(Machine):
+class _Host(Interpreter):
     """The interpreter runs what lies between the launches, which touches only sizes."""
 
     def __init__(self, device: Device, code: DeviceCode, kernels: dict[str, Any]) -> None:

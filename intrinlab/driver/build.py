@@ -2,35 +2,37 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from intrinlab import rules, te, tir  # noqa: F401  (importing `rules` registers the built-in ones)
-from intrinlab.device_program import DeviceProgram
+from intrinlab.driver.device_program import DeviceProgram
+from intrinlab.driver.program import BuiltProgram
 from intrinlab.errors import ArgumentValueError, CompileError, check_choice, check_type, warn
-from intrinlab.limits import deep_recursion
-from intrinlab.passes.pipeline import Lowered, Pipeline, UserPass
-from intrinlab.program import BuiltProgram
-from intrinlab.runtime.binding import Signature
-from intrinlab.runtime.devices import why_no_device
+from intrinlab.passes.lower_intrinsics import Tables
+from intrinlab.passes.pipeline import Lowered, Pipeline
 from intrinlab.runtime.externs import check_externs
+from intrinlab.runtime.gpu.devices import why_no_device
 from intrinlab.runtime.kernel import Kernel
-from intrinlab.target import Target
+from intrinlab.support.limits import deep_recursion
+from intrinlab.targets.target import Target
 from intrinlab.te.reads import unscheduled_reads
 from intrinlab.te.to_loops import schedule_to_loops
 from intrinlab.tir.stmt import NOTHING
 
+UserPass = Callable[[tir.Stmt], tir.Stmt]
+
 ENGINES = ("auto", "native", "portable", "emulator", "interpreter")
 
 
-def _lowering(
+def make_pipeline(
     program: te.Schedule | tir.Stmt,
     args: Sequence[Any],
     target: Target,
     name: str,
     passes: Sequence[UserPass],
     checked: bool,
+    tables: Tables,
 ) -> Pipeline:
     """Fix the loops as they are now, and return what lowers them, to interpret or to compile."""
     check_type("program", program, te.Schedule | tir.Stmt, "a schedule, or a builder's get()")
@@ -47,7 +49,7 @@ def _lowering(
         reads = unscheduled_reads(program)
     else:
         function, reads = signature.with_body(program), program
-    return Pipeline(function, reads, target, passes, bool(checked))
+    return Pipeline(function, reads, target, passes, bool(checked), tables)
 
 
 def _engine_for(target: Target, engine: str) -> str:
@@ -68,7 +70,7 @@ def _engine_for(target: Target, engine: str) -> str:
         raise ArgumentValueError(
             f'engine for the target {target} must be "native" or "interpreter"'
         )
-    if engine == "emulator" and not target._can_be_emulated:
+    if engine == "emulator" and not target.can_be_emulated:
         raise ArgumentValueError(
             f'engine "emulator" runs Arm code, and the target {target} is not for that: use '
             '"arm64-neon", "arm64-dot" or "armv7-neon", or else engine="portable"'
@@ -91,7 +93,9 @@ def lower(
 
     `simple_mode` changes nothing; it lets lessons that were written for TVM run as they are.
     """
-    return _lowering(program, args, Target(target), name, passes, checked).lowered(False)
+    return make_pipeline(program, args, Target(target), name, passes, checked, Tables()).lowered(
+        None
+    )
 
 
 @deep_recursion()
@@ -123,17 +127,9 @@ def build(
     target = Target(target)
     engine = _engine_for(target, engine)
     supplied = check_externs(externs)
-    pipeline = _lowering(program, args, target, name, passes, checked)
-    finish = functools.cache(pipeline.lowered)
-    lowered = finish(engine == "interpreter")
-    options = bool(fast_math), bool(checked), bool(auto_vectorize)
-    built = (DeviceProgram if target.is_gpu else BuiltProgram)(
-        lowered, lambda: finish(False), pipeline.tables, supplied, *options
-    )
-    runners = {
-        "native": built.native_runner,
-        "portable": built.portable_runner,
-        "emulator": built.emulator_runner,
-        "interpreter": built.interpreter_runner,
-    }
-    return Kernel(Signature.of(lowered.function), target, engine, built, runners[engine]())
+    pipeline = make_pipeline(program, args, target, name, passes, checked, Tables())
+    kind = DeviceProgram if target.is_gpu else BuiltProgram
+    is_scheduled = isinstance(program, te.Schedule)
+    return kind(
+        pipeline, is_scheduled, engine, supplied, bool(fast_math), bool(auto_vectorize)
+    ).kernel()

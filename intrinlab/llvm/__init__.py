@@ -1,1 +1,0 @@
-"""The way to LLVM itself. Nothing here knows about our IR."""

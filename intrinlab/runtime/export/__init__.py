@@ -1,0 +1,1 @@
+"""Kernels as shared libraries, which describe themselves."""

@@ -1,0 +1,1 @@
+"""Runs launches on an OpenCL or CUDA device."""

@@ -1,0 +1,105 @@
+"""All that the compiler knows about each architecture, in one record."""
+
+from __future__ import annotations
+
+import functools
+import re
+from dataclasses import dataclass, field
+
+from intrinlab.targets.machine import host, pointer_bits
+
+
+@dataclass(frozen=True, eq=False)
+class Architecture:
+    """A feature is LLVM's name for it, or "" for what every processor has."""
+
+    name: str
+    triple: str  # under Linux, or for a machine that has no system
+    spelled: str  # a pattern for how triples start
+    pointer_bits: int = 64
+    baseline_cpu: str = "generic"
+    # By the feature that brings them, best first: a vector register's bits, and how many there are.
+    vectors: dict[str, tuple[int, int]] = field(default_factory=lambda: {"": (128, 16)})
+    masked_access: dict[int, str] = field(default_factory=dict)  # by the element's bits
+    fused_multiply_add: str | None = None
+    flushes_subnormals: bool = False  # in its vectors
+    has_emulator: bool = False
+    host_lists_all_features: bool = False  # even those it lacks; elsewhere LLVM must be asked
+    needs_half_helpers: bool = False  # LLVM may call functions that only a C compiler brings
+    function_attributes: str = ""
+    # The instruction to spin on, and how many of them take about a tenth of a millisecond.
+    pause: tuple[str, int] = ("", 100_000)
+    rich_targets: tuple[str, ...] = ()  # to suggest for an intrinsic that the target lacks
+
+
+_ALL = [
+    Architecture(
+        "x86",
+        "x86_64-unknown-linux-gnu",
+        "x86_64",
+        baseline_cpu="x86-64",
+        vectors={"avx512f": (512, 32), "avx": (256, 16), "": (128, 16)},
+        masked_access={8: "avx512bw", 16: "avx512bw", 32: "avx2", 64: "avx2"},
+        fused_multiply_add="fma",
+        host_lists_all_features=True,
+        needs_half_helpers=True,
+        # Without these widths, LLVM splits 512-bit vectors in two on most CPUs.
+        function_attributes='"min-legal-vector-width"="512" "prefer-vector-width"="512" '
+        '"tune-cpu"="{cpu}"',
+        pause=("call void @llvm.x86.sse2.pause()", 4000),
+        rich_targets=("x86-icelake", "llvm -mcpu=diamondrapids"),
+    ),
+    Architecture(
+        "aarch64",
+        "aarch64-unknown-linux-gnu",
+        "aarch64|arm64",
+        vectors={"": (128, 32)},
+        fused_multiply_add="",
+        has_emulator=True,
+        pause=("call void @llvm.aarch64.isb(i32 15)", 10_000),
+        rich_targets=("arm64-neon", "arm64-dot", "llvm -mcpu=neoverse-v2"),
+    ),
+    Architecture(
+        "arm",
+        "armv7-unknown-linux-gnueabihf",
+        "(arm|thumb).*",
+        pointer_bits=32,
+        flushes_subnormals=True,
+        has_emulator=True,
+        rich_targets=("armv7-neon",),
+    ),
+    Architecture(
+        "riscv64",
+        "riscv64-unknown-linux-gnu",
+        "riscv64",
+        baseline_cpu="generic-rv64",
+        vectors={f"zvl{bits}b": (bits, 32) for bits in (4096, 2048, 1024, 512, 256)}
+        | {"": (128, 32)},
+        masked_access=dict.fromkeys((8, 16, 32, 64), "v"),
+    ),
+    Architecture("wasm32", "wasm32-unknown-unknown", "wasm32", pointer_bits=32),
+]
+ARCHITECTURES = {each.name: each for each in _ALL}
+
+
+@functools.cache
+def architecture_of(triple: str) -> Architecture:
+    """Of one that has no record here, LLVM can still tell how wide its pointers are."""
+    name = triple.split("-")[0]
+    known = next((each for each in _ALL if re.fullmatch(each.spelled, name)), None)
+    return known or Architecture(name, triple, name, pointer_bits(triple), baseline_cpu="")
+
+
+def triple_for(name: str) -> str:
+    is_host = name == architecture_of(host().triple).name
+    return host().triple if is_host else ARCHITECTURES[name].triple
+
+
+def same_system(a: str, b: str) -> bool:
+    """Whether two triples differ at most in their vendor and their system's version."""
+
+    def essentials(triple: str) -> list[str]:
+        parts = [part for part in triple.split("-")[1:] if part not in ("unknown", "pc", "conda")]
+        return [architecture_of(triple).name, *(part.rstrip("0123456789.") for part in parts)]
+
+    return essentials(a) == essentials(b)
