@@ -7,15 +7,16 @@ import pytest
 
 import intrinlab as il
 from intrinlab.runtime.gpu import devices
+from intrinlab.support import caching
 
 
 def test_the_warning_names_the_callers_file(monkeypatch):
     monkeypatch.setitem(vars(il.Target("opencl")), "runs_here", False)
-    il.caching.forget_kernels()
+    caching.forget_kernels()
     a = np.arange(3, dtype="int16")
     with pytest.warns(UserWarning, match="no opencl device") as warned:
         assert il.kernels.logic.equal(a, a, target="opencl").all()
-    il.caching.forget_kernels()
+    caching.forget_kernels()
     assert {warning.filename for warning in warned} == {__file__}
 
 

@@ -19,7 +19,8 @@ __all__ = ["can_prove", "detect_linear_equation", "simplify"]
 
 def _scope(value: Expr, bounds: Mapping[Var, tuple[Any, Any]] | None) -> Simplifier:
     check_type("bounds", bounds, Mapping | None, "a dict from variables to (start, stop)")
-    ranges, variables = [], set(value.variables)
+    ranges = []
+    variables = set(value.variables)
     for var, ends in (bounds or {}).items():
         if not (isinstance(var, Var) and var.dtype == INDEX and isinstance(ends, tuple | list)):
             raise ArgumentTypeError("bounds must map int64 variables to (start, stop)")

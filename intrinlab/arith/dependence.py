@@ -48,7 +48,8 @@ class Turns:
     """The turns of `loop`, outside which `scope` holds."""
 
     def __init__(self, loop: tir.For, scope: Simplifier) -> None:
-        self.loop, self.scope = loop, scope
+        self.loop = loop
+        self.scope = scope
         self.written = written_buffers(loop.body)
         self.uses = list(_uses(loop.body, (), set()))
         # Data that all turns share is reasoned about as an index of unknown value.
@@ -132,7 +133,8 @@ class Turns:
         parts = [self._with_unknowns(index) for use in uses for index in use.access.indices]
         renamings: list[dict[Expr, Expr]] = []
         while whole := _divided(parts, loops, self.scope):
-            var, base = whole.a, whole.b
+            var = whole.a
+            base = whole.b
             high, low = Var("high"), Var("low")
             renamings.append({var // base: high, var % base: low, var: high * base + low})
             parts = [rewrite(part, before=renamings[-1].get) for part in parts]

@@ -57,7 +57,8 @@ class Facts:
             return self._children[key]
         child = copy.copy(self)
         child._forget_results()
-        child._outer, child._known = self, dict(self._known)
+        child._outer = self
+        child._known = dict(self._known)
         if var in self._levels:  # defined anew, so what was known of it no longer holds
             child._known = {
                 atom: tuple(f for f in known if all(var not in a.variables for a in f.atoms))
@@ -75,14 +76,16 @@ class Facts:
 
     def _owner(self, value: Expr) -> Self:
         """The outermost scope that knows as much of `value` as this one."""
-        scope, level = self, self.level(value)
+        scope = self
+        level = self.level(value)
         while scope._outer is not None and level < scope._level:
             scope = scope._outer
         return scope
 
     def in_loop(self, var: Var, start: Expr, extent: Expr) -> Self:
         def facts() -> Iterator[Polynomial]:
-            offset, count = Polynomial.of(var) - self.polynomial(start), self.polynomial(extent)
+            offset = Polynomial.of(var) - self.polynomial(start)
+            count = self.polynomial(extent)
             yield from (offset, count - offset - 1, count - 1)
             if len(count.terms) == 1:  # a product of sizes is positive only if each of them is
                 factors = map(Polynomial.of, count.atoms)
@@ -270,7 +273,8 @@ class Facts:
                 known = self.decide(a)
                 return None if known is None else not known
             case tir.And(a, b) | tir.Or(a, b):
-                settles, parts = isinstance(condition, tir.Or), {self.decide(a), self.decide(b)}
+                settles = isinstance(condition, tir.Or)
+                parts = {self.decide(a), self.decide(b)}
                 return settles if settles in parts else None if None in parts else not settles
             case tir.Compare(a, b) if not condition.has_effects:
                 if isinstance(condition, tir.EQ | tir.NE):
@@ -304,7 +308,8 @@ def _consequences(
 
 def conjuncts(condition: Expr) -> list[Expr]:
     """The distinct conditions that `&` joins."""
-    found, pending = {}, [condition]
+    found = {}
+    pending = [condition]
     while pending:
         if (part := pending.pop()) not in found:
             found[part] = not isinstance(part, tir.And)
@@ -314,7 +319,8 @@ def conjuncts(condition: Expr) -> list[Expr]:
 
 def _interval_facts(atom: Expr, low: int, high: int) -> list[Polynomial]:
     this = Polynomial.of(atom)
-    return [this - low] * (low > -_SMALL) + [-this + high] * (high < _SMALL)
+    facts = [this - low] if low > -_SMALL else []
+    return [*facts, -this + high] if high < _SMALL else facts
 
 
 def _fits_index(value: Expr) -> bool:

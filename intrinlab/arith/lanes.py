@@ -13,7 +13,8 @@ class LaneView:
 
     def __init__(self, scope: Simplifier, lanes: int) -> None:
         self.lane = Var("lane")
-        zero, count = tir.const(0, "int64"), tir.const(lanes, "int64")
+        zero = tir.const(0, "int64")
+        count = tir.const(lanes, "int64")
         self.scope = scope.in_loop(self.lane, zero, count) if lanes > 1 else scope
         self._done: dict[tuple[Expr, Expr], Expr] = {}
 

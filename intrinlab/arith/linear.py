@@ -10,7 +10,8 @@ from intrinlab.tir import Expr, Var
 
 def linear_form(value: Expr, variables: Sequence[Var], facts: Facts) -> list[Expr] | None:
     """Return `[c0, c1, ..., base]` where `value == c0 * v0 + c1 * v1 + ... + base`, or None."""
-    rest, parts = facts.polynomial(value), []
+    rest = facts.polynomial(value)
+    parts = []
     for var in variables:
         slope, rest = rest.divide((var,))
         parts.append(slope.to_expr())

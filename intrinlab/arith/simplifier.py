@@ -125,7 +125,8 @@ class Simplifier(Facts):
         """Turn `x // c * c + x % c` back into `x`, as when a fused loop walks whole rows."""
         for atom in total.atoms:
             if isinstance(atom, tir.FloorMod) and self.is_index(atom):
-                x, c = self.polynomial(atom.a), self.polynomial(atom.b)
+                x = self.polynomial(atom.a)
+                c = self.polynomial(atom.b)
                 parts = Polynomial.of(tir.FloorDiv(atom.a, atom.b)) * c + Polynomial.of(atom)
                 scale = total.divide((atom,))[0]
                 rest = total - scale * parts

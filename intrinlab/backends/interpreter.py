@@ -72,13 +72,15 @@ class Interpreter:
     def fail(self, message: str) -> KernelError:
         turns = ", ".join(f"{var.name} = {self.variables[var]}" for var in self.loops)
         place = excerpt(self.statement, limit=1) if self.statement else ""
-        return KernelError(f"{message}{f', when {turns}' * bool(turns)}, in\n{place}")
+        when = f", when {turns}" if turns else ""
+        return KernelError(f"{message}{when}, in\n{place}")
 
     def begin(self, stmt: Stmt) -> None:
-        self.statement, self.known = stmt, {}
+        self.statement = stmt
+        self.known = {}
 
     def finish(self, stmt: Stmt) -> None:
-        for _ in self.run(stmt):
+        if next(self.run(stmt), None) is not None:
             raise self.fail("a barrier is outside any launch")
 
     def run(self, stmt: Stmt) -> Iterator[Stmt]:
@@ -121,8 +123,11 @@ class Interpreter:
                 yield from self.run(body)
 
     def loop(self, loop: tir.For) -> Iterator[Stmt]:
-        start, outer_loops, watchers = self.value(loop.min), self.loops, self.watchers
-        stop, self.loops = start + self.value(loop.extent), [*outer_loops, loop.loop_var]
+        start = self.value(loop.min)
+        outer_loops = self.loops
+        watchers = self.watchers
+        stop = start + self.value(loop.extent)
+        self.loops = [*outer_loops, loop.loop_var]
         detector = RaceDetector() if loop.kind is tir.ForKind.PARALLEL else None
         self.watchers = watchers if detector is None else self.watching(detector, loop.body)
         with contextlib.suppress(_LoopLeft):
@@ -131,7 +136,8 @@ class Interpreter:
                 if detector is not None:
                     detector.begin_turn(f"{loop.loop_var.name} = {turn}")
                 yield from self.run(loop.body)
-        self.loops, self.watchers = outer_loops, watchers
+        self.loops = outer_loops
+        self.watchers = watchers
 
     def watching(self, detector: RaceDetector, body: Stmt) -> list[tuple[RaceDetector, Any]]:
         """Only what is written can race, and not what each thread allocates for itself."""
@@ -195,7 +201,8 @@ class Interpreter:
         return offsets, running
 
     def store(self, store: tir.Store) -> None:
-        value, storage = self.value(store.value), self.memory[store.buffer]
+        value = self.value(store.value)
+        storage = self.memory[store.buffer]
         offsets, running = self.offsets(store, store.predicate)
         self.note(store.buffer, offsets, "writes")
         storage.data[offsets] = np.atleast_1d(value)[running]
@@ -214,7 +221,8 @@ class Interpreter:
         if isinstance(expr, Var):
             return self.variables[expr]
         if expr.has_effects:
-            result, self.known = self.compute(expr), {}
+            result = self.compute(expr)
+            self.known = {}
             return result
         if expr not in self.known:
             self.known[expr] = self.compute(expr)

@@ -49,7 +49,8 @@ class RaceDetector:
             self._phase_start = len(self._accesses)
             stops: dict[Stmt | None, str] = {}
             for name, thread in threads.items():
-                self._thread, self._thread_start = name, len(self._accesses)
+                self._thread = name
+                self._thread_start = len(self._accesses)
                 stops.setdefault(next(thread, None), name)
             if len(stops) > 1:
                 waiting, other = sorted(stops, key=lambda stop: stop is None)[:2]
@@ -67,7 +68,8 @@ class RaceDetector:
             first, recent = shadow[0][offsets], shadow[1][offsets]
             in_another_block = (first > 0) & (first < self._block_start)
             in_this_phase = (recent >= self._phase_start) & (recent < self._thread_start)
-            for lane in np.flatnonzero(in_another_block | in_this_phase)[:1]:
+            if (clashes := in_another_block | in_this_phase).any():
+                lane = clashes.argmax()
                 earlier = self._accesses[first[lane] if in_another_block[lane] else recent[lane]]
                 later = _Access(self._thread, statement)
                 raise _race(storage, offsets[lane], (earlier, later), (other, kind))
@@ -89,7 +91,8 @@ def _race(
     for access, kind, statement in zip(accesses, kinds, statements, strict=True):
         lines += [f"The thread with {access.thread} {kind} it in", statement]
     error = RaceError("\n".join(lines))
-    error.buffer, error.index = storage.name, index
+    error.buffer = storage.name
+    error.index = index
     error.threads = tuple(access.thread for access in accesses)
     error.statements = tuple(statement.strip() for statement in statements)
     return error

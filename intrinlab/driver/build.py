@@ -48,7 +48,8 @@ def make_pipeline(
         function = schedule_to_loops(program, signature, bool(checked))
         reads = unscheduled_reads(program)
     else:
-        function, reads = signature.with_body(program), program
+        function = signature.with_body(program)
+        reads = program
     return Pipeline(function, reads, target, passes, bool(checked), tables)
 
 

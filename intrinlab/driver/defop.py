@@ -88,8 +88,12 @@ class Operator:
         check_type("the decorated object", define, Callable, "a function of (dtype, ndim, target)")
         self.name = self.__name__ = name
         self.__doc__ = define.__doc__
-        self.dtypes, self.ranks, self.targets = dtypes, ranks, targets
-        self._broadcasts, self._mixes, self._checked = broadcasts, mixes, checked
+        self.dtypes = dtypes
+        self.ranks = ranks
+        self.targets = targets
+        self._broadcasts = broadcasts
+        self._mixes = mixes
+        self._checked = checked
         self._define = define
         self._specialize = cached(self._compile)
         self._call = prepared(self._convert, self._prepare)
@@ -177,9 +181,10 @@ def _broadcast_shape(shapes: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
 
 def _strides(shape: tuple[int, ...], ndim: int) -> list[int]:
     """In elements. Along an axis that is broadcast, an index moves nowhere."""
-    strides, step = [], 1
+    strides = []
+    step = 1
     for size in reversed((1,) * (ndim - len(shape)) + shape):
-        strides.append(step * (size != 1))
+        strides.append(0 if size == 1 else step)
         step *= size
     return strides[::-1]
 

@@ -22,12 +22,14 @@ def evaluate(
 ) -> Any:
     instruction.check_count(arrays)
     constants: list[int | None] = []
-    inputs, batches = [], set()
+    inputs = []
+    batches = set()
     for position, (operand, value) in enumerate(zip(instruction.operands, arrays, strict=True)):
         if immediate := instruction.immediates.get(position):
             constants.append(check_integer(operand.name, value, immediate.low, immediate.high))
             continue
-        array, lanes = as_array(operand.name, value, operand.dtype.numpy), operand.dtype.lanes
+        array = as_array(operand.name, value, operand.dtype.numpy)
+        lanes = operand.dtype.lanes
         if lanes > 1 and array.shape[-1:] != (lanes,):
             raise ArgumentValueError(
                 f"{operand.name} must end in an axis of {lanes} lanes, but has shape {array.shape}"
@@ -37,7 +39,8 @@ def evaluate(
         inputs.append(array.reshape(-1, *_lane_axis(operand.dtype)))
     if len(batches) > 1:
         raise ArgumentValueError(f"the operands differ in their number of rows: {sorted(batches)}")
-    batch, dtype = batches.pop() if batches else (), instruction.result_dtype
+    batch = batches.pop() if batches else ()
+    dtype = instruction.result_dtype
     result = np.empty((int(np.prod(batch)), *_lane_axis(dtype)), dtype.numpy)
     kernel_for(instruction, tuple(constants), best_target(instruction, target), engine)(
         *inputs, result

@@ -100,7 +100,8 @@ def _llvm_name(call: tir.Call) -> str:
 def _trial_source(call: tir.Call, variable: int | None = None) -> str:
     """A function that makes the call on zeroed memory, with the same constants but one."""
     writer = ExpressionWriter()
-    out, memory = writer.out, Value("ptr", "%memory")
+    out = writer.out
+    memory = Value("ptr", "%memory")
     args = []
     for position, arg in enumerate(call.args):
         slot = out.field("i8", memory, position % 8 * _SLOT_BYTES)
@@ -154,7 +155,8 @@ def _problem(call: tir.Call, target: Target) -> str | None:
         operand = re.search(r"%t\.\d+ = \w+ (.+?),", report)
         kind = f" of type {_as_dtype(operand[1])}" if operand else ""
         return f"{name} takes an immediate{kind}: expected a constant there ({_first_line(report)})"
-    expected, used = _signature(name, given), _describe(given)
+    expected = _signature(name, given)
+    used = _describe(given)
     if expected is not None and tuple(expected) != given:
         others = "" if ".x86." in name else " or another of its overloads"
         wanted = f"{_describe(expected)}{others}"

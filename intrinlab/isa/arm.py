@@ -100,7 +100,9 @@ def _declare_multiply_accumulate(sign: str) -> None:
 
 def _declare_long_pairwise(sign: str, width: int) -> None:
     narrow, wide = _vector(sign, width, 128), _vector(sign, 2 * width, 128)
-    element, suffix, types = tir.as_dtype(wide).scalar, f"{sign}{width}", _overload(wide, narrow)
+    element = tir.as_dtype(wide).scalar
+    suffix = f"{sign}{width}"
+    types = _overload(wide, narrow)
 
     def pair_sum(a: Expr, lane: Expr) -> Expr:
         return a[2 * lane].astype(element) + a[2 * lane + 1].astype(element)
@@ -128,7 +130,8 @@ def _declare_long_pairwise(sign: str, width: int) -> None:
 
 
 def _declare_bytes(bits: int) -> None:
-    u8, lanes = _vector("u", 8, bits), bits // 8
+    u8 = _vector("u", 8, bits)
+    lanes = bits // 8
 
     def only_64_bits(spelling: _Spelling) -> Any:
         return spelling if bits == 64 else None

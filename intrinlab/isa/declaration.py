@@ -121,7 +121,11 @@ class Instruction(Op):
                 )
             if arg.dtype != operand.dtype:
                 same_width = arg.dtype.total_bits == operand.dtype.total_bits
-                hint = f': tir.reinterpret("{operand.dtype}", ...) keeps its bits' * same_width
+                hint = (
+                    f': tir.reinterpret("{operand.dtype}", ...) keeps its bits'
+                    if same_width
+                    else ""
+                )
                 raise ArgumentTypeError(f"{about} must be {operand.dtype}, not {arg.dtype}{hint}")
             if immediate := self.immediates.get(position):
                 check_integer(f"the immediate {about}", arg, immediate.low, immediate.high)
@@ -135,7 +139,8 @@ class Instruction(Op):
             for position, (operand, arg) in enumerate(zip(self.operands, args, strict=True))
         ]
         result = replace_variables(self.meaning, dict(zip(self.operands, names, strict=True)))
-        zero, lanes = tir.const(0, "int64"), self.result_dtype.lanes
+        zero = tir.const(0, "int64")
+        lanes = self.result_dtype.lanes
         if self.lane is not None and lanes == 1:
             result = replace_variables(result, {self.lane: zero})
         elif self.lane is not None:
@@ -256,8 +261,8 @@ def instruction(
 
 def _check_features(features: set[str], arch: str) -> None:
     known = child.catalogue(triple_for(arch)).features if features else frozenset()
-    for feature in sorted(features - known):
-        raise ArgumentValueError(f"needs: {unknown_name(f'{arch} feature', feature, known)}")
+    if unknown := features - known:
+        raise ArgumentValueError(f"needs: {unknown_name(f'{arch} feature', min(unknown), known)}")
 
 
 def _check_expands(declared: Instruction) -> None:

@@ -98,7 +98,8 @@ class Pattern:
         operands = {read: operand for operand, read in self.reads.items()}
 
         def bind(read: tir.Load, have: Expr, parts: dict[Var, Expr]) -> dict[Var, Expr]:
-            operand, dtype = operands[read], read.dtype
+            operand = operands[read]
+            dtype = read.dtype
             is_whole = dtype.is_integer and have.dtype.is_integer
             fits = can_hold(dtype, *interval(have)) if is_whole else dtype == have.dtype
             if not fits or parts.get(operand, have) is not have:
@@ -131,16 +132,19 @@ class Pattern:
 @functools.lru_cache(1024)
 def pattern_of(instruction: Instruction, is_sum: bool) -> Pattern:
     """As a term of a sum if `is_sum`, and otherwise as a formula for each element."""
-    lane, result = instruction.lane, instruction.result_dtype
+    lane = instruction.lane
+    result = instruction.result_dtype
     if lane is None or result.lanes == 1:
         raise MismatchError("its meaning is not given lane by lane")
     if instruction.immediates:
         raise MismatchError("it takes an immediate")
-    meaning, saturates = rewrite(instruction.meaning, _spelled_out), False
+    meaning = rewrite(instruction.meaning, _spelled_out)
+    saturates = False
     if is_sum and isinstance(meaning, tir.Cast) and meaning.value.dtype.is_integer:
         meaning = meaning.value
     while is_sum and (unclamped := _unclamped(meaning, result)) is not None:
-        meaning, saturates = unclamped, True
+        meaning = unclamped
+        saturates = True
     terms = _addends(meaning) if is_sum else [meaning]
     totals = [x for x in instruction.operands if x.dtype == result and x[lane] in set(terms)]
     accumulator = totals[0] if totals and len(terms) > 1 else None

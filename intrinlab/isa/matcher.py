@@ -28,7 +28,8 @@ class MismatchError(CompileError):
 
     def __init__(self, difference: str, repair: str = "choose another instruction") -> None:
         super().__init__(difference)
-        self.difference, self.repair = difference, repair
+        self.difference = difference
+        self.repair = repair
 
 
 class LayoutMismatchError(MismatchError):
@@ -74,7 +75,8 @@ class Nest:
     @property
     def summand(self) -> Expr | None:
         """What the store adds to its own element, if that is what it does."""
-        store, value = self.store, self.store.value
+        store = self.store
+        value = self.store.value
         own = tir.Load(store.buffer, store.indices, flat=store.flat)
         if isinstance(value, tir.Add) and (value.a is own or value.b is own):
             return value.b if value.a is own else value.a

@@ -41,7 +41,9 @@ class Tile:
 
     @staticmethod
     def of(lanes: int, depth: int, scope: Simplifier) -> Tile:
-        i, k, zero = Var("i"), Var("k"), tir.const(0, "int64")
+        i = Var("i")
+        k = Var("k")
+        zero = tir.const(0, "int64")
         scope = scope.in_loop(i, zero, zero + lanes).in_loop(k, zero, zero + depth)
         return Tile(i, k, lanes, depth, scope)
 
@@ -107,7 +109,8 @@ class Tile:
         return [(i, k) for i in range(self.lanes) for k in range(self.depth)]
 
     def _load(self, load: tir.Load) -> Expr:
-        layout, form = self.layout(load), self._form(load)
+        layout = self.layout(load)
+        form = self._form(load)
         if form is None or layout in (Gather.INTERLEAVED, Gather.GATHERED):
             return self._interleaved(load)
         across, along, first = form

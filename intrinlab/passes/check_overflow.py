@@ -82,7 +82,8 @@ def _fits_in_an_array(monomial: Monomial, coefficient: int, function: tir.Functi
 def _is_small(factors: Monomial, coefficient: int) -> Expr:
     if len(factors) == 1 and isinstance(factors[0], tir.SizeVar):
         return factors[0] <= _LARGEST_TERM // coefficient
-    product, limit = math.prod(x.astype("float64") for x in factors), _LARGEST_TERM / coefficient
+    product = math.prod(x.astype("float64") for x in factors)
+    limit = _LARGEST_TERM / coefficient
     return tir.all(product <= limit, product >= -limit)
 
 

@@ -39,7 +39,8 @@ def check_independence(function: tir.Function, checked: bool, interpreting: bool
     def visit(loop: Any, scope: Simplifier) -> Stmt | None:
         if getattr(loop, "kind", None) not in kinds or isinstance(loop.loop_var, IndependentVar):
             return None
-        turns, tests = Turns(loop, scope), []
+        turns = Turns(loop, scope)
+        tests = []
         lanes = _Lanes(turns) if loop.kind is ForKind.VECTORIZED else None
         in_order = rebuild(loop, kind=ForKind.SERIAL)
         for store, other in turns.pairs():
@@ -75,7 +76,9 @@ class _Lanes:
     """A vector has few turns, so each can be looked at by itself."""
 
     def __init__(self, turns: Turns) -> None:
-        self.turns, self.loop, self.var = turns, turns.loop, turns.loop.loop_var
+        self.turns = turns
+        self.loop = turns.loop
+        self.var = turns.loop.loop_var
         self.scope = turns.scope.in_loop(self.var, self.loop.min, self.loop.extent)
         self.places = functools.cache(self._places)
 

@@ -53,7 +53,8 @@ def gather_launches(function: tir.Function, target: Target, interpreting: bool) 
 
 class _Gatherer:
     def __init__(self, root: tir.For, scope: Simplifier) -> None:
-        self.root, self.scope = root, scope
+        self.root = root
+        self.scope = scope
         self.private = {x for x in allocated_buffers(root) if x.scope != "shared"}
         by_tag: dict[str, list[tir.For]] = {tag: [] for tag in GPU_TAGS}
         for loop in filter(is_bound, reversed(find(root, tir.For))):

@@ -66,7 +66,8 @@ def _guards_owned_by(loop: tir.For, inner: Simplifier) -> dict[tuple[Guard, Expr
         return isinstance(node, tir.Conditional) or getattr(node, "tail", None) in ("auto", "peel")
 
     owned: dict[tuple[Guard, Expr], Expr] = {}
-    refused, in_scope = set(), loop.variables | {loop.loop_var}
+    refused = set()
+    in_scope = loop.variables | {loop.loop_var}
     for guard, loops in find_in_loops(loop.body, is_guard):
         scope = loop_scope(inner, loops)
         for term in conjuncts(guard.condition):

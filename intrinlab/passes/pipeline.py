@@ -67,7 +67,9 @@ class Pipeline:
 
     def passes(self, engine: str | None) -> list[Pass]:
         """With no `engine`, the list ends where the engines part."""
-        target, checked, tables = self.target, self.checked, self.tables
+        target = self.target
+        checked = self.checked
+        tables = self.tables
         interpreting = engine == "interpreter"
         compiling = engine is not None and not interpreting
         keeps_launches = target.is_gpu or interpreting
@@ -99,7 +101,8 @@ class Pipeline:
 
     @deep_recursion()
     def lowered(self, engine: str | None) -> Lowered:
-        function, steps = self.function, []
+        function = self.function
+        steps = []
         with compiling_for(self.target):
             for each in (each for each in self.passes(engine) if each.when):
                 if (function, each) not in self._results:

@@ -78,7 +78,9 @@ def _keeping_loops(node: Any, scope: Simplifier) -> Any:
 
 
 def _loop(loop: tir.For, scope: Simplifier) -> Stmt:
-    var, start, extent = loop.loop_var, scope.simplify(loop.min), scope.simplify(loop.extent)
+    var = loop.loop_var
+    start = scope.simplify(loop.min)
+    extent = scope.simplify(loop.extent)
     pure = not (start.has_effects or extent.has_effects)
     if pure and scope.can_prove(extent <= 0):
         return NOTHING

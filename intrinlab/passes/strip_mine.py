@@ -40,7 +40,9 @@ def _in_strips(loop: tir.For, lanes: int, scope: Simplifier) -> Stmt:
     outer, inner = (
         rebuild(loop.loop_var, name=f"{loop.loop_var.name}_{x}") for x in ("outer", "inner")
     )
-    start, extent, offset = Var("start"), Var("extent"), outer * lanes + inner
+    start = Var("start")
+    extent = Var("extent")
+    offset = outer * lanes + inner
     full = replace_variables(loop.body, {loop.loop_var: start + offset})
     guarded = tir.IfThenElse(offset < extent, full, tail="auto")
 

@@ -29,7 +29,8 @@ def _count_statements(stmt: Stmt) -> int:
 def _unroll_loop(loop: Any) -> Stmt | None:
     if not isinstance(loop, tir.For) or loop.kind is not ForKind.UNROLLED:
         return None
-    var, problem = loop.loop_var, None
+    var = loop.loop_var
+    problem = None
     if not isinstance(loop.extent, tir.IntImm):
         problem = f"its extent, {loop.extent}, is not a constant"
     elif (count := loop.extent.value * _count_statements(loop.body)) > MAX_UNROLLED_STATEMENTS:

@@ -37,7 +37,8 @@ def refusal(loop: tir.For, reason: object) -> CompileError:
 def _vectorize_loop(node: Any, scope: Simplifier) -> Stmt | None:
     if not isinstance(node, tir.For) or node.kind is not ForKind.VECTORIZED:
         return None
-    var, lanes = node.loop_var, int(node.extent)
+    var = node.loop_var
+    lanes = int(node.extent)
     guards = [guard for guard in find(node.body, tir.IfThenElse) if guard.tail == "peel"]
     if lanes < 2 or any(var in guard.condition.variables for guard in guards):
         return rebuild(node, kind=ForKind.SERIAL)
@@ -51,7 +52,8 @@ def _vectorize_loop(node: Any, scope: Simplifier) -> Stmt | None:
 
 class _Statements:
     def __init__(self, loop: tir.For, scope: Simplifier) -> None:
-        self.loop, self.scope = loop, scope
+        self.loop = loop
+        self.scope = scope
 
     def widen(self, stmt: Stmt, lanes: Widener) -> Stmt:
         match stmt:
@@ -91,7 +93,8 @@ class _Statements:
         raise NotVectorizableError("lanes cannot leave a while loop, or break, one at a time")
 
     def _branch(self, branch: tir.IfThenElse, lanes: Widener) -> Stmt:
-        test, else_case = lanes.widen(branch.condition), branch.else_case
+        test = lanes.widen(branch.condition)
+        else_case = branch.else_case
         if not lanes.varies(branch.condition):
             then_case = self.widen(branch.then_case, lanes)
             return tir.IfThenElse(test, then_case, else_case and self.widen(else_case, lanes))

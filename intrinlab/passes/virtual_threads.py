@@ -77,7 +77,8 @@ class _Injector:
                 f"the number of virtual threads in {loop.loop_var.name} must be a positive "
                 f"constant, not {loop.extent}: split the loop with nparts="
             )
-        self.loop, self.shares = loop, loop.thread.startswith("vthread")
+        self.loop = loop
+        self.shares = loop.thread.startswith("vthread")
         self.body = loop.body if self.shares else _with_context(loop.body, loop.loop_var)
         # What differs from thread to thread. Each round may uncover more.
         self.dependent: set[Var | Buffer] = {loop.loop_var}
@@ -126,7 +127,8 @@ class _Injector:
         return map_children(stmt, self._visit)
 
     def _for_each_thread(self, stmt: Stmt) -> Stmt:
-        loop, var = self.loop, Var(self.loop.loop_var.name)
+        loop = self.loop
+        var = Var(self.loop.loop_var.name)
         loops = [x for x in find(stmt, tir.For | tir.While) if not _leaves_no_loop(x)]
         short = not loops and int(loop.extent) <= _MOST_THREADS_UNROLLED
         body = replace_variables(stmt, {loop.loop_var: var})

@@ -31,7 +31,8 @@ def with_arguments(call: Call, body: Callable[..., Any], *bound: Expr) -> Expr:
     """Evaluate each argument of `call` once, however often `body` uses it."""
     if len(bound) == len(call.args):
         return body(*bound)
-    arg, name = call.args[len(bound)], "xyzw"[len(bound)]
+    arg = call.args[len(bound)]
+    name = "xyzw"[len(bound)]
     if constant_value(arg) is not None:
         return with_arguments(call, body, *bound, arg)
     return tir.let(arg, lambda x: with_arguments(call, body, *bound, x), name)
@@ -62,7 +63,7 @@ def c_library(call: Call) -> Expr | None:
         return None
     if call.dtype.lanes > 1:
         return lane_by_lane(call)
-    name = c_name(call) + "f" * (call.dtype == "float32")
+    name = f"{c_name(call)}f" if call.dtype == "float32" else c_name(call)
     return tir.call_pure_extern(call.dtype, name, *call.args)
 
 
@@ -120,7 +121,8 @@ def _unsigned(x: Expr) -> Expr:
 @built_in_rule("default", "popcount")
 def popcount_by_halving(call: Call) -> Expr:
     """Add neighbouring counts of 1 bit, then of 2 bits, and so on."""
-    bits, counts = call.dtype.bits, _unsigned(call.args[0])
+    bits = call.dtype.bits
+    counts = _unsigned(call.args[0])
     for width in (2**step for step in range(bits.bit_length() - 1)):
         mask = (2**bits - 1) // (2**width + 1)  # `width` ones, `width` zeros, and again
         counts = tir.let(counts, lambda x, w=width, m=mask: (x & m) + (x >> w & m), "counts")  # type: ignore[misc]

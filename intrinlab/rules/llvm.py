@@ -50,14 +50,17 @@ def llvm_count_zeros(call: Call) -> Expr:
 def llvm_integer_reduction(call: Call) -> Expr | None:
     if call.dtype.is_float or _is_padded(call):
         return None
-    name, sign = short_name(call), "s" if call.dtype.kind == "int" else "u"
+    name = short_name(call)
+    sign = "s" if call.dtype.kind == "int" else "u"
     return _llvm(call, f"vector.reduce.{_REDUCTIONS.get(name, sign + name[-3:])}")
 
 
 @built_in_rule("llvm", "compress")
 def llvm_compress(call: Call) -> Expr | None:
     # LLVM 22 aborts on floats and on short vectors, and miscompiles one that it has to split.
-    dtype, (values, mask), target = call.dtype, call.args, Target.current()
+    dtype = call.dtype
+    values, mask = call.args
+    target = Target.current()
     widest = target.vector_bits if target.has("avx512bw") else min(target.vector_bits, 256)
     if _is_padded(call) or not 128 <= dtype.total_bits <= widest:
         return None

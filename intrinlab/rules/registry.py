@@ -58,7 +58,8 @@ class Rule:
 
     def _install(self) -> Self:
         if not self.built_in and (current := _user_rules.get(self._key)) is not self:
-            self._replaced, self._removed = current, False
+            self._replaced = current
+            self._removed = False
             _user_rules[self._key] = self
             forget_kernels()
         return self

@@ -26,7 +26,9 @@ _LN2_HIGH = 0.693359375  # so few bits that its product with an exponent is exac
 _LN2_LOW = math.log(2) - _LN2_HIGH
 _ROUNDER = 1.5 * 2**23  # adding this rounds to a whole number, and leaves that in the low bits
 _FRACTION_BITS = 23
-_SMALLEST_NORMAL, _INFINITY, _SQRT_HALF = 0x00800000, 0x7F800000, 0x3F3504F3  # as bits
+_SMALLEST_NORMAL = 0x00800000  # as bits
+_INFINITY = 0x7F800000
+_SQRT_HALF = 0x3F3504F3
 
 
 def _multiply_add(a: Any, b: Any, c: Any) -> Expr:

@@ -80,7 +80,8 @@ def as_output(
 
     It must be writable, have `dtype` and `shape`, and share no memory with any of `inputs`.
     """
-    array, wanted = _view(name, value), np.dtype(dtype)
+    array = _view(name, value)
+    wanted = np.dtype(dtype)
     if not isinstance(value, np.ndarray) and _is_a_copy(array, name, value):
         raise ArgumentTypeError(
             f"{name} is an output, so it must be an array to write into, not {type(value).__name__}"
@@ -122,7 +123,8 @@ def check_no_overlap(output_name: str, output: np.ndarray, name: str, other: Any
 
 def aligned_empty(shape: Any, dtype: Any) -> np.ndarray:
     """Like `np.empty`, starting on a cache line, so that no vector load straddles two."""
-    shape, dtype = (tuple(shape) if np.ndim(shape) else (shape,)), np.dtype(dtype)
+    shape = tuple(shape) if np.ndim(shape) else (shape,)
+    dtype = np.dtype(dtype)
     size = math.prod(shape) * dtype.itemsize
     block = np.empty(size + _CACHE_LINE_BYTES, np.uint8)
     start = -block.ctypes.data % _CACHE_LINE_BYTES

@@ -52,7 +52,8 @@ class BoundCall:
         clean: dict[Buffer, np.ndarray] = {}
         for param, arg in zip(signature.params, args, strict=True):
             if isinstance(param, Var):
-                self.scalars[param], self._origins[param] = _as_scalar(param, arg), "its argument"
+                self.scalars[param] = _as_scalar(param, arg)
+                self._origins[param] = "its argument"
             elif param in signature.outputs:
                 held[param] = as_output(param.name, arg, param.dtype.numpy)
                 clean[param] = as_array(param.name, held[param])

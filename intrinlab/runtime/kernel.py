@@ -59,7 +59,9 @@ class NativeRunner(Runner):
                 raise KernelError(messages[status - 1])
 
         super().__init__(run)
-        self.entry, self.messages, self._owners = make_entry(signature, address), messages, owners
+        self.entry = make_entry(signature, address)
+        self.messages = messages
+        self._owners = owners
 
 
 class Kernel:

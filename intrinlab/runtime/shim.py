@@ -86,7 +86,8 @@ class _ShimWriter(ExpressionWriter):
         self.decline = self.out.label("decline")
 
     def source(self) -> str:
-        out, params = self.out, self.signature.params
+        out = self.out
+        params = self.signature.params
         self._expect("eq", Value("i64", "%count"), len(params))
         shapes = {}
         for position, param in enumerate(params):
@@ -127,7 +128,8 @@ class _ShimWriter(ExpressionWriter):
         self.out.continue_if(self.out.compare(f"icmp {predicate}", value, wanted), self.decline)
 
     def _scalar(self, param: Var, arg: Value) -> Value:
-        out, dtype = self.out, param.dtype
+        out = self.out
+        dtype = param.dtype
         self._expect("eq", self._word("i64", arg, _TYPE), id(float if dtype.is_float else int))
         if dtype.is_float:
             return out.convert("fptrunc", self._api("PyFloat_AsDouble", arg), type_of(dtype))
@@ -142,7 +144,7 @@ class _ShimWriter(ExpressionWriter):
     def _array(self, buffer: Buffer, arg: Value) -> list[Value]:
         """Check all but the shape, and return that."""
         rank = len(buffer.array_shape)
-        flags = _C_CONTIGUOUS | _ALIGNED | _WRITEABLE * (buffer in self.signature.outputs)
+        flags = _C_CONTIGUOUS | _ALIGNED | (_WRITEABLE if buffer in self.signature.outputs else 0)
         self._expect("eq", self._word("i64", arg, _TYPE), id(np.ndarray))
         self._expect("eq", self._word("i64", arg, _DTYPE), id(buffer.dtype.numpy))  # a singleton
         self._expect("eq", self._word("i32", arg, _NDIM), rank)
@@ -159,7 +161,8 @@ class _ShimWriter(ExpressionWriter):
         return extents
 
     def _check_overlaps(self, shapes: dict[Buffer, list[Value]]) -> None:
-        out, ends = self.out, {}
+        out = self.out
+        ends = {}
         for buffer, shape in shapes.items():
             size = Value("i64", str(buffer.dtype.bits // 8))
             for extent in shape:

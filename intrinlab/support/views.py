@@ -43,7 +43,8 @@ def table(caption: str, rows: Sequence[Mapping[str, str]], numeric: bool = False
     grid = [list(rows[0]), *(list(row.values()) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     sides = ["right" if numeric and column else "left" for column in range(len(widths))]
-    lines, markup = [caption], []
+    lines = [caption]
+    markup = []
     for row in grid:
         tag = "th" if row is grid[0] else "td"
         padded, cells = [], []

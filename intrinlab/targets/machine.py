@@ -36,7 +36,8 @@ def _undisturbed() -> Iterator[None]:
 
     An interrupt inside llvmlite can be lost, leave its lock shut, or free an object twice.
     """
-    handler, interrupts = signal.getsignal(signal.SIGINT), []
+    handler = signal.getsignal(signal.SIGINT)
+    interrupts = []
     can_be_interrupted = callable(handler) and threading.current_thread() is threading.main_thread()
     if can_be_interrupted:
         signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
@@ -82,7 +83,8 @@ def _arm_features_that_linux_lists() -> list[str]:
 @functools.cache
 @_undisturbed()
 def host() -> Machine:
-    triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
+    triple = llvm.get_process_triple()
+    cpu = llvm.get_host_cpu_name()
     if triple.startswith("arm64-apple"):  # LLVM lists no features, and the CPU's name implies them
         return Machine(triple, cpu, "")
     features = llvm.get_host_cpu_features().flatten()
@@ -131,7 +133,8 @@ class Module(NamedTuple):
         # A context of its own frees the module's types and constants along with it. It must be
         # closed last, and the garbage collector would close it first, which crashes.
         with llvm.create_context() as context, llvm.parse_assembly(self.source, context) as module:
-            module.triple, module.data_layout = triple, str(target.target_data)
+            module.triple = triple
+            module.data_layout = str(target.target_data)
             module.verify()
             for function in module.functions:
                 if not function.is_declaration:  # Windows's JIT can abort on tables for unwinding

@@ -20,7 +20,8 @@ def parse_options(name: str) -> Machine:
                 f"target {name!r} has the option {word!r}: expected -mtriple=, -mcpu= or -mattr="
             )
         options[key] = value
-    cpu, features = options.get("-mcpu"), options.get("-mattr", "")
+    cpu = options.get("-mcpu")
+    features = options.get("-mattr", "")
     triples = [host().triple, *map(triple_for, ARCHITECTURES)] if cpu else [host().triple]
     if "-mtriple" in options:
         triples = [options["-mtriple"]]

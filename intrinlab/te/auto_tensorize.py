@@ -100,9 +100,12 @@ def auto_tensorize(
         raise ArgumentValueError("instructions is empty: leave it out to try them all")
     for each in instructions or ():
         check_type("each of instructions", each, isa.Instruction, "an instruction")
-    target, stage, shape = Target(target), s[T], _tile_shape(tile)
+    target = Target(target)
+    stage = s[T]
+    shape = _tile_shape(tile)
     op, term = _formula(stage)
-    best, rejected = {}, {}
+    best = {}
+    rejected = {}
     for instruction in sorted(
         instructions or isa.instructions(), key=lambda x: not target.supports(x)
     ):
@@ -156,7 +159,8 @@ def _tile_shape(tile: Any) -> tuple[int, int] | None:
 
 def _formula(stage: Stage) -> tuple[ComputeOp, Expr]:
     """Return the operation, and what it adds up or else gives each element."""
-    op, problem = stage.op, None
+    op = stage.op
+    problem = None
     if not isinstance(op, ComputeOp) or len(op.body) != 1 or op.body[0].dtype.lanes > 1:
         raise ScheduleError(f"auto_tensorize: {op.name} must be a te.compute of one scalar value")
     (value,) = op.body if stage.inlined else inlined_formulas(stage.schedule)[stage]
@@ -184,10 +188,12 @@ def _schedule(s: Schedule, T: Tensor, tiling: Tiling) -> tuple[Axis, ...]:
     totals = s.cache_write(T, "local") if tiling.reduce_axis is not None else None
     tiled = {tiling.lane_axis, tiling.row_axis}
     panel, column = stage.split(tiling.lane_axis, tiling.vectors * width)
-    tile_axes, inner = [], [column]
+    tile_axes = []
+    inner = [column]
     if tiling.row_axis is not None:
         tile, row = stage.split(tiling.row_axis, tiling.rows * height)
-        tile_axes, inner = [tile], [row, column]
+        tile_axes = [tile]
+        inner = [row, column]
         if totals is not None or height == 1:
             stage.unroll(row)
     # What differs from lane to lane is the most to load, so it stays in the cache for longest.
@@ -209,7 +215,8 @@ def _schedule_totals(stage: Stage, own: dict[Axis, Axis], tiling: Tiling) -> Non
     height, width = result_shape(tiling.pattern)
     vector, lane = stage.split(own[tiling.lane_axis], width)
     step, k = stage.split(tiling.reduce_axis, tiling.pattern.depth)
-    unrolled, call = [vector], [lane, k]
+    unrolled = [vector]
+    call = [lane, k]
     if tiling.row_axis is not None:
         row = own[tiling.row_axis]
         if height > 1:

@@ -27,7 +27,9 @@ class LoopNest:
     def __init__(
         self, stage: Stage, body: Sequence[Expr], box: Sequence[Domain], buffers: Sequence[Buffer]
     ) -> None:
-        self.stage, self.buffers, op = stage, buffers, stage.op
+        self.stage = stage
+        self.buffers = buffers
+        op = stage.op
         # Stages may share a reduction axis, so each gets loop variables of its own.
         self.variables = {
             axis: (Var if axis.is_reduction else IndependentVar)(axis.name)
@@ -67,7 +69,8 @@ class LoopNest:
         return offsets, guards
 
     def _check_order(self) -> None:
-        name, later = self.stage.op.name, set(self.variables.values())
+        name = self.stage.op.name
+        later = set(self.variables.values())
         for axis in self.stage.leaf_axes:
             if not self._extents[axis].variables.isdisjoint(later):
                 raise ScheduleError(

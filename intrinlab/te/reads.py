@@ -26,7 +26,8 @@ def unscheduled_reads(schedule: Schedule) -> Stmt:
 
 
 def _plain_loops(op: ComputeOp) -> Stmt:
-    first, domains = op.body[0], {axis: axis.dom for axis in op.axis}
+    first = op.body[0]
+    domains = {axis: axis.dom for axis in op.axis}
     body = sequence(map(tir.Evaluate, first.source if isinstance(first, Reduce) else op.body))
     if isinstance(first, Reduce):
         domains |= first.domains

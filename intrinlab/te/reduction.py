@@ -167,7 +167,8 @@ def comm_reducer(
             raise ArgumentValueError("axis must be a te.reduce_axis, or a list of them")
         if len(set(axes)) != len(axes):
             raise ArgumentValueError("axis holds the same reduction axis twice")
-        source, packed = tuple(map(as_expr, _as_tuple(expr))), isinstance(expr, tuple | list)
+        source = tuple(map(as_expr, _as_tuple(expr)))
+        packed = isinstance(expr, tuple | list)
         if dtype is not None:
             source = tuple(value.astype(dtype) for value in source)
         combiner = make_combiner(source, packed)

@@ -84,9 +84,11 @@ class Schedule:
 
     def _widen(self, tensor: Tensor, dtype: str, reader: Tensor) -> Tensor:
         """Like `cache_read`, into a wider dtype, for the reads that `reader` converts anyway."""
-        stage, name = self[reader], f"{tensor.name}_{dtype}"
+        stage = self[reader]
+        name = f"{tensor.name}_{dtype}"
         copy = compute(tensor.shape, lambda *indices: tensor(*indices).astype(dtype), name)
-        op, wide = stage.op, self._add(copy.op)
+        op = stage.op
+        wide = self._add(copy.op)
 
         def redirect(node: Any) -> Any:
             match node:

@@ -48,7 +48,8 @@ class Stage:
     """The loops that compute one operation, outermost first. `s[T]` gives the stage of `T`."""
 
     def __init__(self, op: Operation, schedule: Schedule) -> None:
-        self.op, self.schedule = op, schedule
+        self.op = op
+        self.schedule = schedule
         self.leaf_axes: list[Axis] = [*op.axis, *op.reduce_axis]
         self.relations: list[Split | Fuse] = []
         self.kinds: dict[Axis, ForKind] = {}
@@ -96,10 +97,10 @@ class Stage:
 
     def _unmarked(self, primitive: str, axis: Axis) -> int:
         position = self.position(primitive, axis)
-        marks = [self.kinds[axis].name.lower()] if axis in self.kinds else []
-        marks += ["tensorized"] * (self.tensorized is not None and self.tensorized[0] is axis)
-        if marks:
-            raise self._refuse(primitive, f"{axis.name} is already marked as {marks[0]}")
+        is_tensorized = self.tensorized is not None and self.tensorized[0] is axis
+        if axis in self.kinds or is_tensorized:
+            mark = self.kinds[axis].name.lower() if axis in self.kinds else "tensorized"
+            raise self._refuse(primitive, f"{axis.name} is already marked as {mark}")
         return position
 
     def split(
@@ -251,18 +252,21 @@ class Stage:
         if parent is self or parent.schedule is not self.schedule:
             raise self._refuse("compute_at", "parent must be another stage of the same schedule")
         parent.position("compute_at", axis)
-        self.attachment, self.inlined = (parent, axis), False
+        self.attachment = (parent, axis)
+        self.inlined = False
 
     def compute_inline(self) -> None:
         """Store nothing: put the formula in the place of each read."""
         self._require_compute("compute_inline")
         if self.op.reduce_axis:
             raise self._refuse("compute_inline", "a reduction needs loops: use compute_at")
-        self.attachment, self.inlined = None, True
+        self.attachment = None
+        self.inlined = True
 
     def compute_root(self) -> None:
         """Compute the whole tensor before its readers start. This is the default."""
-        self.attachment, self.inlined = None, False
+        self.attachment = None
+        self.inlined = False
 
 
 def _like(axis: Axis, name: str) -> Axis:

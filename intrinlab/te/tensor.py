@@ -47,7 +47,8 @@ class _Row(Indexable):
         return self.tensor[self.indices + (key if isinstance(key, tuple) else (key,))]
 
     def how_to_index(self) -> str:
-        name, rank = self.tensor.name, len(self.tensor.shape)
+        name = self.tensor.name
+        rank = len(self.tensor.shape)
         return f"{name} has {rank} axes, but got {len(self.indices)} indices"
 
 
@@ -59,7 +60,8 @@ class Operation:
     input_tensors: tuple[Tensor, ...] = ()
 
     def __init__(self, name: str, outputs: Sequence[Tensor]) -> None:
-        self.name, self.outputs = name, tuple(outputs)
+        self.name = name
+        self.outputs = tuple(outputs)
 
     def output(self, index: int) -> Tensor:
         return self.outputs[index]
@@ -80,7 +82,8 @@ class ComputeOp(Operation):
         self, name: str, outputs: Sequence[Tensor], axis: Sequence[Axis], body: Sequence[Expr]
     ) -> None:
         super().__init__(name, outputs)
-        self.axis, self.body = tuple(axis), tuple(body)
+        self.axis = tuple(axis)
+        self.body = tuple(body)
         self.reduce_axis = body[0].axis if isinstance(body[0], Reduce) else ()
         self.input_tensors = _tensors_in(self.body)
 
@@ -195,6 +198,6 @@ def extern(
     for store in find(body, tir.Store):
         if store.buffer in inputs:
             raise ArgumentValueError(f"fcompute of {name} writes its input {store.buffer.name}")
-    for tensor in set(outputs) - written_buffers(body):
-        raise ArgumentValueError(f"fcompute never writes its output {tensor.name}")
+    if unwritten := set(outputs) - written_buffers(body):
+        raise ArgumentValueError(f"fcompute never writes its output {unwritten.pop().name}")
     return ExternOp(name, outputs, body)._adopt_outputs()

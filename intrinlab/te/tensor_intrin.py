@@ -31,7 +31,8 @@ class TensorIntrin:
 
     def pattern(self, part: str) -> Nest:
         """The loops that it stands for when `part` is "reset", or else when it does its work."""
-        op, output = self.op, self.op.outputs[0]
+        op = self.op
+        output = self.op.outputs[0]
         value = op.body[0]
         domains = {axis: axis.dom for axis in op.axis}
         if isinstance(value, Reduce) and part == "reset":

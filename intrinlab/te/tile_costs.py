@@ -90,14 +90,15 @@ def _sized(
     row_axis, lane_axis, reduce_axis = along
     height, width = result_shape(pattern)
     registers = target.vector_registers
-    result, total = pattern.instruction.result_dtype, op.outputs[0].dtype
+    result = pattern.instruction.result_dtype
+    total = op.outputs[0].dtype
     each = max(1, result.lanes * total.bits // target.vector_bits)  # registers for one result
     separate = pattern.accumulator is None and bool(op.reduce_axis)
     call = 1 + each * (separate + (total.bits > result.bits))
     widened = _worth_widening(op, pattern, parts, lane_axis)
     work, layouts = _work(op, pattern, parts, along, widened)
     # Besides the totals and each vector's operand: the other, a product, and shuffles' masks.
-    spare = 1 + separate + 2 * (Gather.SPAN in layouts.values())
+    spare = 1 + separate + (2 if Gather.SPAN in layouts.values() else 0)
     across = frozenset().union(*(x.variables for x in layouts if lane_axis in x.variables))
     names = {load.buffer.name: layout for load, layout in layouts.items()}
     ragged = _raggedness(lane_axis, width) * _raggedness(reduce_axis, pattern.depth)
@@ -129,7 +130,8 @@ def _worth_widening(
     """Values that all lanes share are slow to widen a few at a time, and every panel would."""
     is_product = isinstance(pattern.term, tir.Mul) and pattern.term.dtype == op.outputs[0].dtype
     has_panels = _extent(lane_axis) >= _MOST_VECTORS * pattern.lanes
-    loads, casts = find(op.body[0], tir.Load), set(find(op.body[0], tir.Cast))
+    loads = find(op.body[0], tir.Load)
+    casts = set(find(op.body[0], tir.Cast))
     return {
         part.buffer: operand.dtype.scalar
         for operand, part in parts.items()
@@ -152,7 +154,8 @@ def _work(
     row_axis, lane_axis, k_axis = along
     known = [*op.axis, *op.reduce_axis, *(v for x in op.input_tensors for v in x.size.variables)]
     height, width = result_shape(pattern)
-    work, layouts = [], {}
+    work = []
+    layouts = {}
     for operand, part in parts.items():
         is_column = height > 1 and lane_axis not in part.variables
         axis, lanes = (row_axis, height) if is_column else (lane_axis, width)
@@ -190,7 +193,7 @@ def _extent(axis: Axis | None) -> int:
 def _raggedness(axis: Axis | None, size: int) -> float:
     """The end of an axis takes a whole call, with masks."""
     extent = _extent(axis)
-    return (extent // size + _PARTIAL_TILE * bool(extent % size)) * size / extent
+    return (extent // size + (_PARTIAL_TILE if extent % size else 0)) * size / extent
 
 
 def _waste(axis: Axis | None, size: int) -> float:

@@ -39,7 +39,8 @@ def schedule_to_loops(
 
 class _Placer:
     def __init__(self, schedule: Schedule, signature: tir.Function, checked: bool) -> None:
-        self.schedule, self.stages = schedule, schedule.stages
+        self.schedule = schedule
+        self.stages = schedule.stages
         self.arguments = set(signature.buffers)
         self.scope = function_scope(signature)
         moved = [stage for stage in self.stages if checked and (stage.inlined or stage.attachment)]
@@ -206,7 +207,8 @@ def _prefetch_box(tensor: Tensor, box: list[Domain], scope: Simplifier) -> Stmt:
     """Return loops that touch each cache line of `box` once."""
     start = tensor.offset_of([side.min for side in box])
     # Whole rows follow each other in memory, so they count as one run.
-    run, rows = tir.const(1, "int64"), list(zip(box, tensor.strides, strict=True))
+    run = tir.const(1, "int64")
+    rows = list(zip(box, tensor.strides, strict=True))
     while rows and scope.can_prove(rows[-1][1] == run):
         run = scope.simplify(run * rows.pop()[0].extent)
     per_line = _CACHE_LINE_BYTES * 8 // tensor.dtype.bits

@@ -52,7 +52,9 @@ class Buffer(Indexable):
     ) -> None:
         check_type("name", name, str, "a string")
         check_choice("scope", scope, SCOPES)
-        self.name, self.scope, self.dtype = name, scope, as_dtype(dtype)
+        self.name = name
+        self.scope = scope
+        self.dtype = as_dtype(dtype)
         if not self.dtype.is_data:
             raise ArgumentTypeError(f"dtype of {name} cannot be {self.dtype}")
         self.shape = as_shape(f"the shape of {name}", shape)

@@ -186,45 +186,55 @@ class Mul(Binary):
 
 
 class Div(Binary):
-    symbol, kinds = "/", ("float",)
+    symbol = "/"
+    kinds = ("float",)
 
 
 class FloorDiv(Binary):
-    symbol, kinds = "//", _INTEGERS
+    symbol = "//"
+    kinds = _INTEGERS
 
 
 class FloorMod(Binary):
-    symbol, kinds = "%", _INTEGERS
+    symbol = "%"
+    kinds = _INTEGERS
 
 
 class Min(Binary):
-    symbol, kinds = "min", _DATA
+    symbol = "min"
+    kinds = _DATA
 
 
 class Max(Binary):
-    symbol, kinds = "max", _DATA
+    symbol = "max"
+    kinds = _DATA
 
 
 class And(Binary):
     """Bitwise on integers, logical on bools. Both operands are evaluated."""
 
-    symbol, kinds = "&", (*_INTEGERS, "bool")
+    symbol = "&"
+    kinds = (*_INTEGERS, "bool")
 
 
 class Or(Binary):
-    symbol, kinds = "|", (*_INTEGERS, "bool")
+    symbol = "|"
+    kinds = (*_INTEGERS, "bool")
 
 
 class Xor(Binary):
-    symbol, kinds = "^", (*_INTEGERS, "bool")
+    symbol = "^"
+    kinds = (*_INTEGERS, "bool")
 
 
 class ShiftLeft(Binary):
-    symbol, kinds = "<<", _INTEGERS
+    symbol = "<<"
+    kinds = _INTEGERS
 
 
 class ShiftRight(Binary):
-    symbol, kinds = ">>", _INTEGERS
+    symbol = ">>"
+    kinds = _INTEGERS
 
 
 class Compare(Binary):

@@ -79,13 +79,14 @@ def verify(function: Function) -> None:
         )
     in_shapes = {var for b in function.buffers for size in b.shape for var in size.variables}
     unknown = (function.body.variables | in_shapes) - seen - set(function.sizes)
-    for var in sorted(unknown, key=lambda var: var.serial):
+    if unknown:
+        var = min(unknown, key=lambda var: var.serial)
         if var.dtype != INDEX and var in in_shapes:
             raise CompileError(
                 f"the size {var.name} is {var.dtype}, but only an int64 is read off an array's "
                 f'shape: declare it as te.var("{var.name}"), or add it to args'
             )
-        hint = ", or make it a whole axis of an argument's shape" * (var.dtype == INDEX)
+        hint = ", or make it a whole axis of an argument's shape" if var.dtype == INDEX else ""
         raise CompileError(
             f"the variable {var.name} has no value where it is used: it is outside its own loop, "
             f"or you need to add it to args{hint}"

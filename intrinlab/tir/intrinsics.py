@@ -18,7 +18,8 @@ from intrinlab.tir.vector import Broadcast, Ramp
 
 
 def built_in(name: str, *args: Any) -> Expr:
-    op, operands = BUILT_INS[f"tir.{name}"], tuple(map(as_expr, args))
+    op = BUILT_INS[f"tir.{name}"]
+    operands = tuple(map(as_expr, args))
     return Call(op.result_dtype(operands), op, operands)
 
 

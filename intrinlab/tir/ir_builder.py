@@ -41,8 +41,10 @@ class BufferPtr(Indexable):
     """A buffer that can be assigned to. One index into several axes counts elements flat."""
 
     def __init__(self, builder: IRBuilder, buffer: Buffer) -> None:
-        self._builder, self.buffer = builder, buffer
-        self.shape, self.dtype = buffer.shape, buffer.dtype
+        self._builder = builder
+        self.buffer = buffer
+        self.shape = buffer.shape
+        self.dtype = buffer.dtype
 
     def __getitem__(self, key: Any) -> Load:
         buffer = self.buffer
@@ -86,7 +88,8 @@ class IRBuilder:
     ) -> Iterator[Var]:
         """Loop from `begin` up to `end`. `kind` is serial, parallel, vectorize or unroll."""
         check_choice("kind", kind, _KINDS)
-        var, start = Var(name, INDEX), as_index("begin", begin)
+        var = Var(name, INDEX)
+        start = as_index("begin", begin)
         if start.reads_memory or start.has_effects:
             start = self.let("begin", start)
         extent = as_index("end", end) - start
@@ -148,7 +151,8 @@ class IRBuilder:
         """
         if attr_key in ("virtual_thread", "thread_extent"):
             check_type("node", node, ThreadAxis, "a te.thread_axis")
-            start, extent = as_index("start", 0), as_index("value", value)
+            start = as_index("start", 0)
+            extent = as_index("value", value)
             if node.extent is not None and node.extent is not extent:
                 raise ArgumentValueError(f"value is {extent}, but {node.name} has {node.extent}")
             self._blocks[-1].append(

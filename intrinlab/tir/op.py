@@ -99,7 +99,8 @@ def _lanewise(names: str, kinds: str, arity: int = 1) -> None:
         fits = first.dtype.kind in kinds.split() and all(x.dtype == first.dtype for x in rest)
         return first.dtype if fits else None
 
-    usage = f"{arity} {' or '.join(kinds.split())} value{'s of one dtype' * (arity > 1)}"
+    values = "value" if arity == 1 else "values of one dtype"
+    usage = f"{arity} {' or '.join(kinds.split())} {values}"
     for name in names.split():
         BUILT_INS[f"tir.{name}"] = BuiltIn(f"tir.{name}", True, True, usage, result, arity)
 

@@ -106,7 +106,8 @@ def constant_value(value: Expr) -> Any:
 
 
 def cast(value: Any, dtype: Any) -> Expr:
-    value, wanted = as_expr(value), as_dtype(dtype)
+    value = as_expr(value)
+    wanted = as_dtype(dtype)
     lanes = value.dtype.lanes if wanted.lanes == 1 else wanted.lanes
     if value.dtype.scalar == wanted.scalar:
         return broadcast(value, lanes)
@@ -174,7 +175,9 @@ def binary(kind: type[Binary], a: Any, b: Any) -> Expr:
 
 
 def _fold_identity(node: Binary) -> Expr | None:
-    kind, x, y = type(node), constant_value(node.a), constant_value(node.b)
+    kind = type(node)
+    x = constant_value(node.a)
+    y = constant_value(node.b)
     neutral = {nodes.Add: 0, nodes.Mul: 1, nodes.Or: 0, nodes.Xor: 0}
     absorbing = {nodes.Mul: 0, nodes.And: 0}
     if node.dtype.kind == "bool":
@@ -193,7 +196,9 @@ def _fold_identity(node: Binary) -> Expr | None:
 
 def _fold_ramps(node: Binary) -> Expr | None:
     """Keep evenly spaced lanes as a `Ramp`, so that a load of them is one instruction."""
-    a, b, kind = node.a, node.b, type(node)
+    a = node.a
+    b = node.b
+    kind = type(node)
     if not (isinstance(a, Ramp | Broadcast) and isinstance(b, Ramp | Broadcast)):
         return None
     if kind is nodes.Mul:
@@ -287,7 +292,8 @@ def negate(a: Expr) -> Expr:
 
 
 def invert(a: Expr) -> Expr:
-    node, number = nodes.Not(a), constant_value(a)
+    node = nodes.Not(a)
+    number = constant_value(a)
     if number is not None:
         return const(~number, a.dtype)
     return a.a if isinstance(a, nodes.Not) else node

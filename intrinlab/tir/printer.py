@@ -38,7 +38,8 @@ class Names:
     def fresh(self, hint: str) -> str:
         hint = "".join(c if f"_{c}".isidentifier() else "_" for c in hint)
         stem = re.sub(r"\W|^(?=\d)", "_", hint, flags=self._flags) or "_"
-        name, count = stem, 1
+        name = stem
+        count = 1
         while name in self._taken:
             count += 1
             name = f"{stem}_{count}"
@@ -127,7 +128,8 @@ class _Printer:
         return f"{type(node).__name__.lower()}({self._list(node.children)})"  # type: ignore[arg-type]
 
     def _shuffle(self, node: Shuffle) -> str:
-        first, count = node.indices[0], len(node.indices)
+        first = node.indices[0]
+        count = len(node.indices)
         in_order = node.indices == tuple(range(first, first + count))
         if len(node.vectors) == 1 and in_order:
             key = first if count == 1 else f"{first}:{first + count}"
@@ -191,7 +193,7 @@ class _Printer:
                 line(f"{self.names[var]} = {self.expr(value)}")
                 self.stmt(body, indent)
             case stmts.Allocate(buffer, body):
-                scope = "'shared'" * (buffer.scope == "shared")
+                scope = "'shared'" if buffer.scope == "shared" else ""
                 line(f"{self.declaration(buffer)} = allocate({scope})")
                 self.stmt(body, indent)
             case stmts.SeqStmt(seq):
@@ -215,7 +217,7 @@ class _Printer:
             self.lines.append("    " * indent + f"with mask({self.expr(mask)}):")
         for store in stores:
             self.mask = mask
-            self.stmt(store, indent + (mask is not None))
+            self.stmt(store, indent if mask is None else indent + 1)
         self.mask = None
 
 
@@ -251,4 +253,6 @@ def excerpt(node: Node, marked: Node | None = None, limit: int = 14) -> str:
     """Return the first lines of `node`, indented to stand inside an error message."""
     lines = format_node(node, marked).splitlines()
     shown = [text if len(text) <= 160 else f"{text[:157]}..." for text in lines[:limit]]
-    return "\n".join(f"    {text}" for text in shown + ["..."] * (len(lines) > limit))
+    if len(lines) > limit:
+        shown.append("...")
+    return "\n".join(f"    {text}" for text in shown)

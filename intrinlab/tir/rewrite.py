@@ -144,7 +144,8 @@ def replace_variables(root: Any, values: Mapping[nodes.Var, Expr]) -> Any:
         if isinstance(node, nodes.Var):
             return values[node]
         if node.defines:
-            bound, body = getattr(node, node.defines), node.children[-1]
+            bound = getattr(node, node.defines)
+            body = node.children[-1]
             incoming = (values[var] for var in body.variables & values.keys() if var is not bound)
             if any(bound in value.variables for value in incoming):  # it would be captured
                 fresh = nodes.Var(bound.name, bound.dtype)
@@ -207,8 +208,10 @@ def ir_transform(
     if only_enable is not None:
         check_type("only_enable", only_enable, list | tuple | set, "a list of node classes")
         names = {getattr(kind, "__name__", str(kind)).removeprefix("tir.") for kind in only_enable}
-        for name in sorted(names - _class_names(Node)):
-            raise ArgumentValueError(f"only_enable holds {name!r}, which is not a node class")
+        if unknown := names - _class_names(Node):
+            raise ArgumentValueError(
+                f"only_enable holds {min(unknown)!r}, which is not a node class"
+            )
 
     def checked(function: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
         def apply(old: Node) -> Any:

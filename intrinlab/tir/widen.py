@@ -24,7 +24,9 @@ class NotVectorizableError(CompileError):
 
 class Widener:
     def __init__(self, var: Var, start: Expr, lanes: int) -> None:
-        self.var, self.start, self.lanes = var, start, lanes
+        self.var = var
+        self.start = start
+        self.lanes = lanes
         self.values: dict[Var, Expr] = {var: ramp(start, tir.const(1, var.dtype), lanes)}
         self.private: dict[Buffer, Buffer] = {}  # allocations, with a last axis for the lanes
         self.mask: Expr | None = None  # the lanes that run here, or None for all
@@ -34,7 +36,9 @@ class Widener:
     def fork(self) -> Self:
         """Return a copy for a nested scope."""
         other = copy.copy(self)
-        other.values, other.private, other._done = dict(self.values), dict(self.private), {}
+        other.values = dict(self.values)
+        other.private = dict(self.private)
+        other._done = {}
         return other
 
     def masked(self, condition: Expr, some_lane_runs: bool = False) -> Self:
@@ -45,7 +49,8 @@ class Widener:
 
     def bind(self, var: Var, value: Expr) -> tuple[Self, Var]:
         """Return the scope in which `var` stands for the widened `value`, and its new variable."""
-        other, wide = self.fork(), Var(var.name, value.dtype)
+        other = self.fork()
+        wide = Var(var.name, value.dtype)
         other.values[var] = wide
         return other, wide
 
@@ -131,7 +136,8 @@ class Widener:
         return tir.Permute(table, self.full(index))
 
     def _shuffle(self, vectors: tuple[Expr, ...], indices: tuple[int, ...]) -> Expr:
-        sources, start = [], 0  # for each old lane: where it is in turn 0, and the step per turn
+        sources = []  # for each old lane: where it is in turn 0, and the step per turn
+        start = 0
         for vector in vectors:
             width = vector.dtype.lanes
             sources += [(start + lane, width) for lane in range(width)]

@@ -86,7 +86,7 @@ def test_rules_show_who_fired_and_who_lost():
 def test_machine_lists_every_target():
     report = viz.machine()
     assert il.Target("native").cpu in report
-    assert all(name in report for name in il.target.NAMED_TARGETS)
+    assert all(name in report for name in il.Target.NAMES)
 
 
 def test_machine_keeps_architectures_apart():

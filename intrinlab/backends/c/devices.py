@@ -59,7 +59,9 @@ def write_device_code(function: tir.Function, language: str, fast_math: bool) ->
             scopes[stmt] = scope
 
     rewrite_in_scope(function.body, function_scope(function), note)
-    messages, kernels, entries = Messages(), [], {}
+    messages = Messages()
+    kernels = []
+    entries = {}
     helpers: dict[str, str] = {}
     for number, (root, scope) in enumerate(scopes.items()):
         name = symbol_of(function) + (f"_launch{number}" if len(scopes) > 1 else "")
@@ -67,7 +69,7 @@ def write_device_code(function: tir.Function, language: str, fast_math: bool) ->
         entries[root], text = writer.write_launch()
         helpers |= writer.declarations
         kernels.append(text)
-    exact = "\n#pragma OPENCL FP_CONTRACT OFF" * (language == "opencl" and not fast_math)
+    exact = "\n#pragma OPENCL FP_CONTRACT OFF" if language == "opencl" and not fast_math else ""
     parts = [DIALECTS[language].preamble + exact, "\n".join(helpers.values()), *kernels]
     return DeviceCode(function, "\n\n".join(filter(None, parts)) + "\n", entries, messages)
 
@@ -82,7 +84,9 @@ class _DeviceWriter(StatementWriter):
         self, symbol: str, root: Launch, scope: Simplifier, language: str, messages: Messages
     ) -> None:
         super().__init__(symbol, _DeviceNames(x.op.name for x in find(root, tir.Call)), scope, ())
-        self.root, self.language, self.messages = root, language, messages
+        self.root = root
+        self.language = language
+        self.messages = messages
         self.dialect = DIALECTS[language]
         self.helper_qualifier = self.dialect.helper
         self.can_fail = bool(find(root, tir.Require | tir.Assert))
@@ -91,8 +95,11 @@ class _DeviceWriter(StatementWriter):
         self.shared: dict[Buffer, str] = {}
 
     def write_launch(self) -> tuple[Entry, str]:
-        root, names, pointer = self.root, self.names, self.dialect.pointer
-        inside, written = {x.buffer for x in find(root, tir.Allocate)}, written_buffers(root)
+        root = self.root
+        names = self.names
+        pointer = self.dialect.pointer
+        inside = {x.buffer for x in find(root, tir.Allocate)}
+        written = written_buffers(root)
         buffers = dict.fromkeys(x.buffer for x in find(root, Access) if x.buffer not in inside)
         variables = sorted(root.variables, key=lambda var: var.serial)
         # `restrict` says that no other thread changes the memory, so a value may be kept in a
@@ -132,7 +139,8 @@ class _DeviceWriter(StatementWriter):
         return super().element(buffer, f"il_failed ? 0 : {index}" if self.must_go_on else index)
 
     def _allocate(self, buffer: Buffer) -> None:
-        element, size = memory_type_of(buffer.dtype), int(buffer.size) or 1
+        element = memory_type_of(buffer.dtype)
+        size = int(buffer.size) or 1
         if buffer.scope == "shared":  # OpenCL wants these at the top of the kernel
             self.shared[buffer] = (
                 f"    {self.dialect.shared} {element} {self.names[buffer]}[{size}];"
@@ -160,7 +168,8 @@ class _DeviceWriter(StatementWriter):
     def _regrouped(self, text: str, old: DType, new: DType) -> str:
         if self.language == "opencl":
             return super()._regrouped(text, old, new)
-        source, result = self.variable(old, self._temporary(), text), self._temporary()
+        source = self.variable(old, self._temporary(), text)
+        result = self._temporary()
         lanes = self.variable(new, result)
         self.line(f"memcpy(&{result}, &{source.removesuffix('[lane]')}, sizeof {result});")
         return lanes

@@ -48,7 +48,10 @@ class ExpressionWriter:
     def __init__(
         self, symbol: str, names: CNames, scope: Simplifier, supplied: Collection[str]
     ) -> None:
-        self.symbol, self.names, self.scope, self.supplied = symbol, names, scope, supplied
+        self.symbol = symbol
+        self.names = names
+        self.scope = scope
+        self.supplied = supplied
         self.lines: list[str] = []
         self.indent = 1
         self._temporaries = 0
@@ -76,10 +79,12 @@ class ExpressionWriter:
     def begin_statement(self, roots: list[Expr]) -> None:
         nodes = {node for root in roots for node in walk(root)}
         self._uses = Counter(child for node in nodes for child in node.children)
-        self._known, self._memory_is_stable = {}, not any(root.has_effects for root in roots)
+        self._known = {}
+        self._memory_is_stable = not any(root.has_effects for root in roots)
 
     def each_lane(self, lanes: int, statement: str) -> None:
-        self.line(f"for (int64_t lane = 0; lane < {lanes}; ++lane) " * (lanes > 1) + statement)
+        loop = f"for (int64_t lane = 0; lane < {lanes}; ++lane) " if lanes > 1 else ""
+        self.line(loop + statement)
 
     def variable(self, dtype: DType, name: str, text: str | None = None) -> str:
         """Declare `name`, set it to `text` if given, and return how to read it."""
@@ -125,7 +130,8 @@ class ExpressionWriter:
 
     def _helper(self, name: str, result: DType, params: str, body: str, *args: str) -> str:
         name = f"il_{name}_{result.scalar}"
-        name += "_" * (name == self.symbol)  # the kernel may be called add_int32 too
+        if name == self.symbol:  # the kernel may be called add_int32 too
+            name += "_"
         self.declarations[name] = (
             f"{self.helper_qualifier} {type_of(result)} {name}({params}) {{ {body} }}"
         )
@@ -142,7 +148,7 @@ class ExpressionWriter:
             return literal(dtype, number.item())
         match expr:
             case tir.Var():
-                return self.names[expr] + "[lane]" * (dtype.lanes > 1)
+                return f"{self.names[expr]}[lane]" if dtype.lanes > 1 else self.names[expr]
             case tir.Binary():
                 return self._arithmetic(expr)
             case tir.Not(a):
@@ -182,7 +188,7 @@ class ExpressionWriter:
                 self.require(self.value(condition), message)
                 return self.value(result)
             case tir.Load(predicate=mask):
-                read = self.place(expr) + " != 0" * (dtype.kind == "bool")
+                read = f"{self.place(expr)} != 0" if dtype.kind == "bool" else self.place(expr)
                 return read if mask is None else f"{self.operand(mask)} ? {read} : 0"
             case tir.AddressOf():
                 return f"(void *)&{self.place(expr)}"
@@ -203,7 +209,8 @@ class ExpressionWriter:
         return f"{self.names[buffer]}[{index}]"
 
     def _arithmetic(self, node: tir.Binary) -> str:
-        symbol, dtype = node.symbol, node.a.dtype
+        symbol = node.symbol
+        dtype = node.a.dtype
         native = symbol in ("+", "-", "*", "/") and (dtype.is_float or self.scope.is_index(node))
         if symbol in _HELPER_NAMES and not native:
             return self._binary(symbol, dtype, self.value(node.a), self.value(node.b))
@@ -215,7 +222,9 @@ class ExpressionWriter:
         return f"({type_of(dtype)})({text})" if node.dtype.computed_in else text
 
     def _reinterpret(self, source: Expr, dtype: DType) -> str:
-        old, new, text = source.dtype, dtype, self.value(source)
+        old = source.dtype
+        new = dtype
+        text = self.value(source)
         if old.lanes != new.lanes:
             return self._regrouped(text, old, new)
         body = self._same_bits(old, new)
@@ -243,7 +252,8 @@ class ExpressionWriter:
         picked = [elements[index] for index in shuffle.indices]
         if len(picked) == 1:
             return picked[0]
-        name, items = self._temporary(), (self._initializer(shuffle.dtype, x) for x in picked)
+        name = self._temporary()
+        items = (self._initializer(shuffle.dtype, x) for x in picked)
         self.line(f"{type_of(shuffle.dtype)} {name}[{len(picked)}] = {{{', '.join(items)}}};")
         return f"{name}[lane]"
 
@@ -251,7 +261,8 @@ class ExpressionWriter:
         return text
 
     def _conditional(self, choice: tir.Conditional) -> str:
-        condition, arms = self.value(choice.condition), (choice.true_value, choice.false_value)
+        condition = self.value(choice.condition)
+        arms = (choice.true_value, choice.false_value)
         result = self.variable(choice.dtype, self._temporary())
         for header, arm in zip((f"if ({condition})", "else"), arms, strict=True):
             with self.block(header):
@@ -259,7 +270,8 @@ class ExpressionWriter:
         return result
 
     def _call(self, call: tir.Call) -> str:
-        name, args = call.op.name, [self.value(arg) for arg in call.args]
+        name = call.op.name
+        args = [self.value(arg) for arg in call.args]
         if name == "atomic_add" and not isinstance(call.op, ExternFunction):
             params = f"{type_of(call.dtype)} *a, {type_of(call.dtype)} b"
             return self._helper(

@@ -40,9 +40,8 @@ def literal(dtype: DType, number: float) -> str:
             return f"(uint64_t){number}u"
         return f"{number}u" if dtype.scalar == "uint32" else str(number)
     if not math.isfinite(number):
-        special = (
-            '__builtin_nan("")' if number != number else "-" * (number < 0) + "__builtin_inf()"
-        )
+        sign = "-" if number < 0 else ""
+        special = '__builtin_nan("")' if math.isnan(number) else f"{sign}__builtin_inf()"
         return f"({type_of(dtype)}){special}"
     if dtype.computed_in:
         return f"({type_of(dtype)}){number!r}"
@@ -88,7 +87,7 @@ def binary_body(symbol: str, dtype: DType) -> str:
         case "+" | "-" | "*":
             return f"return ({wide})a {symbol} ({wide})b;"
         case "min" | "max":
-            is_nan = " || b != b" * dtype.is_float
+            is_nan = " || b != b" if dtype.is_float else ""
             return f"return b {'<' if symbol == 'min' else '>'} a{is_nan} ? b : a;"
         case "<<":
             return f"return {fits} ? ({wide})a << b : 0;"

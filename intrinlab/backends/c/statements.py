@@ -30,7 +30,7 @@ def write_source(function: tir.Function, supplied: Collection[str]) -> tuple[str
     body = [
         *(f"    {line}" for line in opening),
         *writer.lines,
-        *["done:"] * bool(writer.messages),
+        *(["done:"] if writer.messages else []),
         *(f"    {line}" for line in closing),
     ]
     parts = [
@@ -118,9 +118,11 @@ class StatementWriter(ExpressionWriter):
         start = tir.Var("start") if loop.min.reads_memory or loop.min.has_effects else loop.min
         if start is not loop.min:
             self.define(start, loop.min)  # type: ignore[arg-type]
-        first, end = self.value(start), self.scope.simplify(start + loop.extent)
+        first = self.value(start)
+        end = self.scope.simplify(start + loop.extent)
         stop = self.value(end) if self.scope.is_index(end) else self.stored(end)
-        outer, var = self.scope, self.names[loop.loop_var]
+        outer = self.scope
+        var = self.names[loop.loop_var]
         self.scope = outer.in_loop(loop.loop_var, start, loop.extent)
         if loop.kind is ForKind.PARALLEL:
             self.line(comment("The turns are independent; in C they run on one thread."))
@@ -131,7 +133,8 @@ class StatementWriter(ExpressionWriter):
 
     def _allocate(self, buffer: Buffer) -> None:
         self.names.forget(buffer)
-        name, element = self.names[buffer], memory_type_of(buffer.dtype)
+        name = self.names[buffer]
+        element = memory_type_of(buffer.dtype)
         if self.stack.take(buffer) is not None:
             self.line(f"{element} {name}[{math.prod(map(int, buffer.array_shape)) or 1}] = {{0}};")
             return

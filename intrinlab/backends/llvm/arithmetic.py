@@ -12,7 +12,8 @@ _PREDICATES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "
 
 
 def binary(out: FunctionWriter, node: tir.Binary, a: Value, b: Value, fast_math: bool) -> Value:
-    dtype, symbol = node.a.dtype, node.symbol
+    dtype = node.a.dtype
+    symbol = node.symbol
     if symbol in _PREDICATES:
         return _compare(out, dtype, symbol, a, b)
     if symbol in ("min", "max"):
@@ -20,7 +21,8 @@ def binary(out: FunctionWriter, node: tir.Binary, a: Value, b: Value, fast_math:
         best = out.select(b_wins, b, a)
         return out.select(out.compare("fcmp uno", b, b), b, best) if dtype.is_float else best
     if dtype.is_float:
-        return out.binary(f"f{_OPCODES[symbol]}{' contract reassoc' * fast_math}", a, b)
+        flags = " contract reassoc" if fast_math else ""
+        return out.binary(f"f{_OPCODES[symbol]}{flags}", a, b)
     if symbol in ("<<", ">>"):
         return _shift(out, dtype, symbol, a, b)
     if symbol in ("//", "%"):
@@ -47,7 +49,8 @@ def _shift(out: FunctionWriter, dtype: DType, symbol: str, a: Value, count: Valu
 
 def _divide(out: FunctionWriter, node: tir.Binary, a: Value, b: Value) -> Value:
     """Round down, give 0 for a zero divisor, and let the lowest integer over -1 wrap."""
-    dtype, wants_quotient = node.dtype, node.symbol == "//"
+    dtype = node.dtype
+    wants_quotient = node.symbol == "//"
     zero, one = constant(dtype, 0), constant(dtype, 1)
     known = int(constant_value(node.b) or 0)
     if known > 0 and known & (known - 1) == 0:

@@ -43,7 +43,8 @@ class ExpressionWriter:
 
     def forget_values(self, changes_memory: bool = False) -> None:
         """Start a statement. Within one, an expression that occurs twice is written once."""
-        self._known, self._memory_is_stable = {}, not changes_memory
+        self._known = {}
+        self._memory_is_stable = not changes_memory
 
     def value(self, expr: Expr) -> Value:
         if expr in self._known:
@@ -54,7 +55,8 @@ class ExpressionWriter:
         return result
 
     def _write(self, expr: Expr) -> Value:
-        out, dtype = self.out, expr.dtype
+        out = self.out
+        dtype = expr.dtype
         if (number := constant_value(expr)) is not None:
             return constant(dtype, number.item())
         match expr:
@@ -98,7 +100,9 @@ class ExpressionWriter:
 
     def _conditional(self, choice: tir.Conditional) -> Value:
         out = self.out
-        labels, end, arrivals = (out.label("then"), out.label("else")), out.label("chosen"), []
+        labels = (out.label("then"), out.label("else"))
+        end = out.label("chosen")
+        arrivals = []
         out.branch(self.value(choice.condition), *labels)
         before = self._known
         for label, arm in zip(labels, (choice.true_value, choice.false_value), strict=True):
@@ -149,10 +153,13 @@ class ExpressionWriter:
         return self._pick(element, joined, None, shuffle.indices)
 
     def _permute(self, permute: tir.Permute) -> Value:
-        table, size = self.value(permute.vector), permute.vector.dtype.lanes
+        table = self.value(permute.vector)
+        size = permute.vector.dtype.lanes
         if size == 1:
             table = self._from_lanes([table])
-        element, lanes, picked = type_of(permute.dtype.scalar), permute.dtype.lanes, []
+        element = type_of(permute.dtype.scalar)
+        lanes = permute.dtype.lanes
+        picked = []
         # LLVM 22 can leave junk in the high half of a 64-bit position, and use it as an address.
         positions = self.value((permute.index.astype("int64") % size).astype("int16"))
         if lanes > _MOST_LANES_PICKED_IN_LINE:
@@ -166,11 +173,14 @@ class ExpressionWriter:
 
     def _permute_in_a_loop(self, table: Value, positions: Value, permute: tir.Permute) -> Value:
         """Go through memory: written out lane by lane, a few of these compile for a minute."""
-        out, dtype = self.out, permute.dtype
-        element, stored = memory_type_of(dtype.scalar), memory_type_of(dtype)
+        out = self.out
+        dtype = permute.dtype
+        element = memory_type_of(dtype.scalar)
+        stored = memory_type_of(dtype)
         table = out.convert("zext", table, table.type.replace("i1>", "i8>"))
         source, places = out.slot(table.type, "table"), out.slot(positions.type, "positions")
-        result, counter = out.slot(stored, "picked"), out.slot("i64", "lane")
+        result = out.slot(stored, "picked")
+        counter = out.slot("i64", "lane")
         for value, slot in [(table, source), (positions, places), (Value("i64", "0"), counter)]:
             out.do(f"store {value}, {slot}, align 8")
         head, end = out.label("pick"), out.label("end_pick")
@@ -191,7 +201,8 @@ class ExpressionWriter:
         (index,) = access.indices
         if isinstance(index, tir.Ramp) and constant_value(index.stride) == 1:
             index = index.base
-        element, lanes = memory_type_of(access.buffer.dtype.scalar), index.dtype.lanes
+        element = memory_type_of(access.buffer.dtype.scalar)
+        lanes = index.dtype.lanes
         text = f"getelementptr {element}, {self.values[access.buffer]}, {self.value(index)}"
         return self.out.value(vector_of("ptr", lanes), text), lanes == 1
 
@@ -200,8 +211,10 @@ class ExpressionWriter:
         return real if predicate is None else self.out.binary("and", self.value(predicate), real)
 
     def _load(self, load: tir.Load) -> Value:
-        dtype, stored = load.dtype, memory_type_of(load.dtype)
-        (address, adjacent), align = self._address(load), f"align {dtype.bits // 8}"
+        dtype = load.dtype
+        stored = memory_type_of(load.dtype)
+        address, adjacent = self._address(load)
+        align = f"align {dtype.bits // 8}"
         if adjacent and load.predicate is None and padded(dtype.lanes) == dtype.lanes:
             value = self.out.value(stored, f"load {stored}, {address}, {align}")
         else:
@@ -219,7 +232,8 @@ class ExpressionWriter:
     def store(self, store: tir.Store) -> None:
         dtype = store.value.dtype
         value = self.out.convert("zext", self.value(store.value), memory_type_of(dtype))
-        (address, adjacent), align = self._address(store), f"align {dtype.bits // 8}"
+        address, adjacent = self._address(store)
+        align = f"align {dtype.bits // 8}"
         if adjacent and store.predicate is None and padded(dtype.lanes) == dtype.lanes:
             self.out.do(f"store {value}, {address}, {align}")
         else:
@@ -228,7 +242,8 @@ class ExpressionWriter:
             self.out.call("void", function, value, f"{address.type} {align} {address.name}", mask)
 
     def _call(self, call: tir.Call) -> Value:
-        op, result = call.op, type_of(call.dtype)
+        op = call.op
+        result = type_of(call.dtype)
         if isinstance(op, isa.Instruction) and op.llvm_form:
             return self.value(op.llvm_form(*call.args))
         args = [self.value(arg) for arg in call.args]

@@ -34,7 +34,8 @@ _CONVERSIONS: dict[str, tuple[str, Callable[[Expr], Expr]]] = {
 def half_conversions() -> str:
     definitions = []
     for name, (dtype, convert) in _CONVERSIONS.items():
-        writer, x = ExpressionWriter(), tir.Var("x", tir.as_dtype(dtype))
+        writer = ExpressionWriter()
+        x = tir.Var("x", tir.as_dtype(dtype))
         writer.values[x] = Value(type_of(x.dtype), "%x")
         result = writer.value(convert(x))
         writer.out.do(f"ret {result}")

@@ -64,7 +64,8 @@ def write_module(
 class _StatementWriter(ExpressionWriter):
     def __init__(self, module: _Module, inside_parallel: bool) -> None:
         super().__init__(module.declarations, module.fast_math)
-        self.module, self.inside_parallel = module, inside_parallel
+        self.module = module
+        self.inside_parallel = inside_parallel
         self.status = self.out.slot("i32", "status", "0")
         self.exit = self.out.label("exit")
         self.loop_exits: list[str] = []
@@ -145,7 +146,8 @@ class _StatementWriter(ExpressionWriter):
 
     def _branch(self, branch: tir.IfThenElse) -> None:
         out = self.out
-        labels, end = (out.label("then"), out.label("else")), out.label("end_if")
+        labels = (out.label("then"), out.label("else"))
+        end = out.label("end_if")
         out.branch(self.value(branch.condition), *labels)
         for label, body in zip(labels, (branch.then_case, branch.else_case), strict=True):
             out.start(label)
@@ -171,7 +173,8 @@ class _StatementWriter(ExpressionWriter):
 
     def count(self, var: Var, first: Value, stop: Value, body: Stmt) -> None:
         out = self.out
-        before, (head, step, end) = out.block, map(out.label, ("for", "step", "end_for"))
+        before = out.block
+        head, step, end = map(out.label, ("for", "step", "end_for"))
         out.jump(head)
         out.start(head)
         following = out.local()
@@ -194,7 +197,8 @@ class _StatementWriter(ExpressionWriter):
 
     def _on_heap(self, buffer: Buffer) -> Value:
         """Allocate a block that is kept, and grown if need be, until the function returns."""
-        out, message = self.out, out_of_memory(buffer)
+        out = self.out
+        message = out_of_memory(buffer)
         word = f"i{self.module.target.architecture.pointer_bits}"
         self.declarations.setdefault("malloc", f"declare ptr @malloc({word})")
         self.declarations.setdefault("free", "declare void @free(ptr)")
@@ -222,7 +226,8 @@ class _StatementWriter(ExpressionWriter):
 
     def _parallel(self, loop: tir.For, first: Value, stop: Value) -> None:
         """Move the body to a function of its own, and hand that to the thread pool."""
-        out, body = self.out, loop.body
+        out = self.out
+        body = loop.body
         inside = {allocation.buffer for allocation in find(body, tir.Allocate)}
         buffers = dict.fromkeys(a.buffer for a in find(body, Access) if a.buffer not in inside)
         variables = sorted(body.variables - {loop.loop_var}, key=lambda var: var.serial)

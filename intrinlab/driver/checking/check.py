@@ -43,7 +43,8 @@ def check(
     check_type("thing", thing, isa.Instruction | te.TensorIntrin | Rule, wanted)
     check_type("meaning", meaning, Callable | None, "a NumPy function")
     check_type("ulps", ulps, numbers.Real, "a number")
-    trials, seed = check_integer("trials", trials, 1, 10**9), check_integer("seed", seed, 0, 2**64)
+    trials = check_integer("trials", trials, 1, 10**9)
+    seed = check_integer("seed", seed, 0, 2**64)
     if not isinstance(thing, Rule) and (meaning is not None or dtype is not None):
         raise ArgumentValueError(f"meaning and dtype are for rules: {thing.name} states its own")
     planned: Iterable[Experiment]

@@ -51,7 +51,8 @@ def _one_row(kernel: Kernel, inputs: Inputs, dtype: tir.DType) -> np.ndarray:
 
 def immediate_choices(instruction: isa.Instruction, seed: int) -> list[tuple[int | None, ...]]:
     """Both ends of each immediate's range, and some values between."""
-    rng, columns = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    columns = []
     for position in range(len(instruction.operands)):
         column: list[Any] = [None] * _IMMEDIATES_TRIED
         if kind := instruction.immediates.get(position):
@@ -84,7 +85,9 @@ def of_tensor_intrin(intrin: te.TensorIntrin, target: Target) -> Iterator[Experi
     def number(size: tir.Expr) -> int:
         return int(replace_variables(size, values))
 
-    names, places, views = Names(), {}, {}
+    names = Names()
+    places = {}
+    views = {}
     for tensor, buffer in intrin.buffers.items():
         memory = Buffer((number(buffer.size),), buffer.dtype.scalar, buffer.name)
         places[buffer] = (memory, tir.const(0, "int64"))
@@ -153,7 +156,7 @@ def of_rule(
         )
     reference = meaning or semantics.INTRINSICS[op.name]
     arity = op.arity if isinstance(op, BuiltIn) else _arity(reference)
-    integers = ["int32", "uint8", "uint64"] * isinstance(op, BuiltIn)
+    integers = ["int32", "uint8", "uint64"] if isinstance(op, BuiltIn) else []
     dtypes = [
         tir.as_dtype(x) for x in (["float32", "float64", *integers] if dtype is None else [dtype])
     ]

@@ -40,7 +40,7 @@ def _index(at: tuple[int, ...]) -> str:
 
 def _first(items: list[str]) -> list[str]:
     hidden = len(items) - _MOST_LANES_SHOWN
-    return items[:_MOST_LANES_SHOWN] + [f"and {hidden} more"] * (hidden > 0)
+    return [*items[:_MOST_LANES_SHOWN], f"and {hidden} more"] if hidden > 0 else items
 
 
 @dataclass(frozen=True, eq=False, repr=False)

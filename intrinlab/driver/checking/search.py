@@ -53,7 +53,8 @@ def _random(
 
 def _samples(experiment: Experiment, trials: int, seed: int) -> Iterator[Inputs]:
     """Every lane at one edge value first, since overflows need many large values at once."""
-    template, exact = experiment.template, experiment.exact_floats
+    template = experiment.template
+    exact = experiment.exact_floats
     combinations = itertools.product(*(_edges(like.dtype, exact) for like in template.values()))
     edge_cases = list(itertools.islice(combinations, min(trials // 2, _MOST_EDGE_COMBINATIONS)))
     for values in edge_cases:

@@ -30,7 +30,8 @@ class InstructionCalls:
     """Pairs the loops of `found` with the pattern's axes, or raises `MismatchError`."""
 
     def __init__(self, pattern: Pattern, found: Nest, scope: Simplifier) -> None:
-        self.pattern, self.found = pattern, found
+        self.pattern = pattern
+        self.found = found
         if found.store.value.dtype.lanes > 1 or (found.reductions and not pattern.is_sum):
             raise MismatchError("expected a te.sum of scalars", "use te.decl_tensor_intrin")
         failures = []
@@ -50,7 +51,8 @@ class InstructionCalls:
         counts = {x: int(loop.extent) // pattern.axes[x] for x, loop in self.loops.items()}
         is_short = math.prod(counts.values()) <= _MOST_CALLS_UNROLLED
         kind = ForKind.UNROLLED if is_short else ForKind.SERIAL
-        self.calls, self.turn = [], {}
+        self.calls = []
+        self.turn = {}
         for axis, loop in self.loops.items():
             self.turn[loop.loop_var] = loop.min + axis
             if counts[axis] != 1:
@@ -91,7 +93,8 @@ class InstructionCalls:
         *_, k = self.pattern.axes
         parts = {}
         for operand, part in self.parts.items():
-            own, needed = self.pattern.reads[operand].variables, []
+            own = self.pattern.reads[operand].variables
+            needed = []
             for guard in self.found.guards:
                 axes = self._axes_in(guard.condition)
                 # The ragged edge of the output has no bearing on a value that its lanes share.
@@ -109,7 +112,8 @@ class InstructionCalls:
         return {axis for axis, loop in self.loops.items() if loop.loop_var in value.variables}
 
     def _calls(self, parts: dict[Var, Expr], is_stored: Expr) -> Stmt:
-        pattern, store = self.pattern, self.found.store
+        pattern = self.pattern
+        store = self.found.store
         operands = {operand: self._operand(operand, part) for operand, part in parts.items()}
         rows = self._rows(store.offset, is_stored)
         totals = shuffle(list(rows), list(range(pattern.lanes)))
@@ -151,7 +155,9 @@ class InstructionCalls:
     def _rows(self, offset: Expr, is_stored: Expr) -> list[tir.Load]:
         """The loads of the tile's totals, one for each row."""
         *leading, last, _ = axes = self.pattern.axes
-        buffer, width, rows = self.found.store.buffer, axes[last], []
+        buffer = self.found.store.buffer
+        width = axes[last]
+        rows = []
         scope = self.scope.in_loop(last, _ZERO, _ZERO + width)
         for numbers in np.ndindex(*self.pattern.output_shape[:-1]):
             row = {axis: _ZERO + number for axis, number in zip(leading, numbers, strict=True)}

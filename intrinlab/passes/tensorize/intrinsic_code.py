@@ -33,7 +33,8 @@ class Placement:
     """Matches `found` against `pattern`, or raises `MismatchError`."""
 
     def __init__(self, intrin: TensorIntrin, pattern: Nest, found: Nest, scope: Simplifier) -> None:
-        self.intrin, self.found = intrin, found
+        self.intrin = intrin
+        self.found = found
         self.variables = [loop.loop_var for loop in found.loops]
         self.scope = loop_scope(scope, found.loops)
         axes, sizes = self._pair_loops(pattern)
@@ -83,7 +84,8 @@ class Placement:
             for want, have in zip(expected, actual, strict=True):
                 if isinstance(want.extent, Var) and self._is_fixed(have.extent):
                     sizes.setdefault(want.extent, have.extent)
-                extent, name = replace_variables(want.extent, sizes), have.loop_var.name
+                extent = replace_variables(want.extent, sizes)
+                name = have.loop_var.name
                 if not self.scope.can_prove(extent == have.extent):
                     raise MismatchError(
                         f"expected extent {extent} for {name}, found {have.extent}",
@@ -106,7 +108,8 @@ class Placement:
 
     def _place(self, want: Any, have: Any, bound: Bindings) -> Bindings:
         """Bind the buffer of the load or store `want` to the tile that `have` walks."""
-        buffer, name = self.intrin.buffers[want.buffer], have.buffer.name
+        buffer = self.intrin.buffers[want.buffer]
+        name = have.buffer.name
         if buffer.dtype != have.buffer.dtype or want.offset.dtype != have.offset.dtype:
             raise MismatchError(
                 f"expected {name} to hold {buffer.dtype}, found {have.buffer.dtype}",
@@ -124,7 +127,8 @@ class Placement:
         def steps(offset: Expr) -> list[Expr] | None:
             return linear_form(view.scope.simplify(view.scalar(offset)), moving, view.scope)
 
-        bound, actual = dict(bound), steps(have.offset)
+        bound = dict(bound)
+        actual = steps(have.offset)
         real_strides = [*[_ONE] * len(buffer.strides), *have.buffer.strides][-len(buffer.strides) :]
         for index, stride, real in zip(want.indices, buffer.strides, real_strides, strict=False):
             if isinstance(stride, Var) and stride not in bound:

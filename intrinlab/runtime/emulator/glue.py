@@ -60,6 +60,6 @@ def _stub(number: int, name: str, helper: Helper) -> str:
         result = out.value(result.type, f"insertvalue {result}, {value}, {position}")
     out.do(f"ret {result}")
     # Arm's run-time helpers keep floats in integer registers, even where other functions do not.
-    convention = "arm_aapcscc " * name.startswith(("__aeabi_", "__gnu_"))
+    convention = "arm_aapcscc " if name.startswith(("__aeabi_", "__gnu_")) else ""
     header = f"{convention}{result.type} @{name}({', '.join(map(str, params))})"
     return out.finish(f"{header} nounwind nobuiltin")

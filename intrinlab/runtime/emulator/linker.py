@@ -49,7 +49,8 @@ def link(objects: Sequence[bytes], fixed: Mapping[str, int]) -> Image:
 
 class _Linker:
     def __init__(self, fixed: Mapping[str, int]) -> None:
-        self.content, self.symbols = bytearray(), dict(fixed)
+        self.content = bytearray()
+        self.symbols = dict(fixed)
         self.table: dict[int, int] = {}
 
     def append(self, data: bytes, alignment: int) -> int:

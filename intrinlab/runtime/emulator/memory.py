@@ -28,7 +28,8 @@ class Memory:
 
     def allocate(self, name: str, size: int, alignment: int, writable: bool = True) -> Block | None:
         """Return zeroed bytes that end where their last page does, or None if there is no room."""
-        length, start = (size + alignment) // _PAGE * _PAGE + _PAGE, _FIRST
+        length = (size + alignment) // _PAGE * _PAGE + _PAGE
+        start = _FIRST
         for pages in (self._blocks[address].pages for address in sorted(self._blocks)):
             if start + length + _GAP <= pages.start:
                 break
@@ -67,6 +68,7 @@ class Memory:
     def describe(self, address: int) -> str:
         for block in self._blocks.values():
             if block.pages.start - _GAP // 2 <= address < block.pages.stop + _GAP // 2:
-                offset, size = address - block.address, len(block.data)
+                offset = address - block.address
+                size = len(block.data)
                 return f"byte {offset} of {block.name}, which has {size} bytes"
         return f"the address {address:#x}, where there is no array"

@@ -57,14 +57,18 @@ class Processor:
         if is_64_bit:
             c = arm64_const
             self.cpu = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM, c.UC_CPU_ARM64_MAX)
-            self._pc, self._link, sp = c.UC_ARM64_REG_PC, c.UC_ARM64_REG_LR, c.UC_ARM64_REG_SP
+            self._pc = c.UC_ARM64_REG_PC
+            self._link = c.UC_ARM64_REG_LR
+            sp = c.UC_ARM64_REG_SP
             # SVE starts switched off, and LLVM uses it unasked on any CPU that has it.
             self.cpu.reg_write(c.UC_ARM64_REG_CPACR_EL1, 3 << 20 | 3 << 16)
             self.cpu.reg_write(c.UC_ARM64_REG_CP_REG, (*_CPTR_EL3, 1 << 8))
         else:
             a = arm_const
             self.cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_ARM, a.UC_CPU_ARM_MAX)
-            self._pc, self._link, sp = a.UC_ARM_REG_PC, a.UC_ARM_REG_LR, a.UC_ARM_REG_SP
+            self._pc = a.UC_ARM_REG_PC
+            self._link = a.UC_ARM_REG_LR
+            sp = a.UC_ARM_REG_SP
             # NEON starts switched off: allow coprocessors 10 and 11, and then enable them.
             self.cpu.reg_write(a.UC_ARM_REG_C1_C0_2, 0xF << 20)
             self.cpu.reg_write(a.UC_ARM_REG_FPEXC, 1 << 30)
@@ -77,7 +81,8 @@ class Processor:
 
         self._counts = (ctypes.c_int64 * 2)()
         self._counter = _counter()  # two threads can each load one, and the cache keeps only one
-        code, handle = image.kernel_code, ctypes.c_size_t()
+        code = image.kernel_code
+        handle = ctypes.c_size_t()
         hook = unicorn.UC_HOOK_BLOCK, self._counter["count"], self._counts, code[0], code[-1]
         uclib.uc_hook_add(self.cpu._uch, ctypes.byref(handle), *hook)
         self._faults: list[tuple[int, int]] = []

@@ -34,7 +34,8 @@ class EmulatorRunner(Runner):
         externs: Mapping[str, int],
     ) -> None:
         super().__init__(self._call)
-        self.messages, self._outputs = messages, function.outputs
+        self.messages = messages
+        self._outputs = function.outputs
         self._is_64_bit = architecture_of(machine.triple).pointer_bits == 64
         self._params = (*function.params, *function.sizes)
         self._dtypes = [HANDLE if isinstance(p, Buffer) else p.dtype for p in self._params]

@@ -109,7 +109,8 @@ def _load(file: Path) -> Kernel:
         raise _Unsuitable("it holds no kernel description, so export_library did not write it")
     if description["format"] > FORMAT_VERSION:
         raise _Unsuitable(f"its format, {description['format']}, needs a newer intrinlab")
-    signature, symbol = signature_of(description), description["symbol"]
+    signature = signature_of(description)
+    symbol = description["symbol"]
     if not same_system(description["triple"], Target("native").machine.triple):
         raise _Unsuitable(f"it was built for another kind of machine, {description['triple']}")
     if missing := features_missing_here(description["features"]):

@@ -79,13 +79,16 @@ class DeviceRunner(Runner):
     def __init__(self, device: Device, code: DeviceCode, fast_math: bool) -> None:
         _check_not_inherited(device)
         super().__init__(self._call)
-        self._device, self._code, self._lock = device, code, threading.Lock()
+        self._device = device
+        self._code = code
+        self._lock = threading.Lock()
         names = [entry.name for entry in code.entries.values()]
         self._kernels = device.compile(code.source, names, fast_math) if names else {}
 
     def _call(self, values: list[Any]) -> None:
         _check_not_inherited(self._device)
-        function, host = self._code.function, _Host(self._device, self._code, self._kernels)
+        function = self._code.function
+        host = _Host(self._device, self._code, self._kernels)
         pairs = list(zip((*function.params, *function.sizes), values, strict=True))
         with self._lock, np.errstate(all="ignore"):  # a kernel object holds its arguments
             for param, value in pairs:
@@ -104,7 +107,9 @@ class _Host(Interpreter):
 
     def __init__(self, device: Device, code: DeviceCode, kernels: dict[str, Any]) -> None:
         super().__init__({})
-        self.device, self.code, self.kernels = device, code, kernels
+        self.device = device
+        self.code = code
+        self.kernels = kernels
         self.arrays: dict[Any, Any] = {}
 
     def copy_of(self, array: np.ndarray) -> Any:

@@ -37,7 +37,8 @@ def _reported() -> Iterator[None]:
 
 class OpenCLDevice:
     def __init__(self, device: Any) -> None:
-        self._device, self._context = device, cl.Context([device])
+        self._device = device
+        self._context = cl.Context([device])
         self._queue = cl.CommandQueue(self._context)
 
     def compile(self, source: str, names: Sequence[str], fast_math: bool) -> dict[str, Any]:
@@ -49,7 +50,7 @@ class OpenCLDevice:
         can_round = (
             self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         )
-        options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(can_round)]
+        options = ["-w", "-cl-fp32-correctly-rounded-divide-sqrt"] if can_round else ["-w"]
         try:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
                 program = cl.Program(self._context, source).build(options, cache_dir=False)
