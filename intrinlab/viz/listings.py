@@ -52,14 +52,15 @@ def lowered_of(name: str, thing: Any) -> il.Lowered:
 def diff(lowered: il.Lowered | il.Kernel, step: str | il.Lowered | il.Kernel | None = None) -> View:
     """A view of what each pass changed in `lowered`, or of what the pass named `step` did.
 
-    `diff(before, after)` compares the final IR of two programs instead.
+    Each change names the function that made it. `diff(before, after)` compares the final IR of
+    two programs instead.
 
     >>> x = te.placeholder((64,), name="x")
     >>> y = te.compute(x.shape, lambda i: tir.sqrt(x[i]), "y")
     >>> s = te.create_schedule(y.op)
     >>> s[y].vectorize(y.op.axis[0])
     >>> viz.diff(il.lower(s, [x, y]), "vectorize")
-    == vectorize ==
+    == vectorize == by intrinlab.passes.vectorize.vectorize
     ...
     + ...sqrt(x[ramp(0, 1, 64)])
     """
@@ -68,20 +69,28 @@ def diff(lowered: il.Lowered | il.Kernel, step: str | il.Lowered | il.Kernel | N
     if isinstance(step, il.Lowered | il.Kernel):
         return _changes("before → after", repr(before), repr(lowered_of("step", step)))
 
-    names = [each.name for each in before.steps]
-    texts = [repr(each.function) for each in before.steps]
-    # The first step makes the loops, so all of it is new.
-    steps = list(zip(names, ["", *texts], texts, strict=False))
     if step is not None:
-        check_choice("step", step, names)
-        return join([_changes(name, old, new) for name, old, new in steps if name == step])
-    views = [_changes(name, old, new) for name, old, new in steps if old != new]
-    if idle := [name for name, old, new in steps if old == new]:
+        check_choice("step", step, [each.name for each in before.steps])
+    views, idle = [], []
+    old = ""  # the first step makes the loops, so all of it is new
+    for each in before.steps:
+        new = repr(each.function)
+        if step is None and old == new:
+            idle.append(each.name)
+        elif step in (None, each.name):
+            views.append(_changes(each.name, old, new, _maker(each.run)))
+        old = new
+    if idle:
         views.append(note(f"Changed nothing: {', '.join(idle)}"))
     return join(views)
 
 
-def _changes(title: str, old: str, new: str) -> View:
+def _maker(run: Any) -> str:
+    function = run if hasattr(run, "__name__") else type(run)
+    return f"by {function.__module__}.{function.__name__}".replace("__main__.", "")
+
+
+def _changes(title: str, old: str, new: str, maker: str = "") -> View:
     if old == new:
         return note(f"{title}: no change")
     hunks = list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))
@@ -91,5 +100,7 @@ def _changes(title: str, old: str, new: str) -> View:
     for line in lines:
         shown = escape(line, quote=False)
         markup.append(tinted(shown, _TINTS[line[0]]) if line[0] in _TINTS else shown)
-    heading = f"<div><b>{escape(title)}</b></div>"
-    return View("\n".join([f"== {title} ==", *lines]), heading + code_block("\n".join(markup)))
+    heading = View(
+        f"== {title} == {maker}".rstrip(), f"<div><b>{escape(title)}</b> {escape(maker)}</div>"
+    )
+    return join([heading, View("\n".join(lines), code_block("\n".join(markup)))], "\n")
