@@ -1,18 +1,17 @@
 """Finished kernels: arrays in, NumPy arrays out. Each is written with `te` and `tir`."""
 
 from intrinlab.kernels import logic, microkernels
-from intrinlab.kernels.bit_planes import PackedBits, bitpack
-from intrinlab.kernels.bitserial import bitserial_conv2d, bitserial_matmul
-from intrinlab.kernels.conv2d import conv2d_int8
-from intrinlab.kernels.fixed_point import q_multiply_shift_neon
-from intrinlab.kernels.matmul import matmul_int8
-from intrinlab.kernels.packing import PackedWeights, pack_weights
-from intrinlab.kernels.pixel_grouping import pixel_group
-from intrinlab.kernels.pixel_inputs import PixelGroups
-from intrinlab.kernels.quantization import Requantize, quantize_multiplier, requantize
-from intrinlab.kernels.sorting import sort_scores, top_k
-from intrinlab.kernels.suppression import nms
-from intrinlab.kernels.valid_counts import get_valid_counts
+from intrinlab.kernels.bitserial.layers import bitserial_conv2d, bitserial_matmul
+from intrinlab.kernels.bitserial.planes import PackedBits, bitpack
+from intrinlab.kernels.detection.pixel_grouping import pixel_group
+from intrinlab.kernels.detection.pixel_inputs import PixelGroups
+from intrinlab.kernels.detection.suppression import nms
+from intrinlab.kernels.detection.valid_counts import get_valid_counts
+from intrinlab.kernels.int8.fixed_point import q_multiply_shift_neon
+from intrinlab.kernels.int8.layers import conv2d_int8, matmul_int8
+from intrinlab.kernels.int8.packing import PackedWeights, pack_weights
+from intrinlab.kernels.int8.quantization import Requantize, quantize_multiplier, requantize
+from intrinlab.kernels.sorting.scores import sort_scores, top_k
 from intrinlab.kernels.vector_math import exp, log
 
 __all__ = [  # noqa: RUF022

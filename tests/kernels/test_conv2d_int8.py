@@ -8,8 +8,8 @@ from support import assert_same
 
 import intrinlab as il
 from intrinlab.kernels import Requantize, conv2d_int8, pack_weights, quantize_multiplier
-from intrinlab.kernels.borders import tiles_of
-from intrinlab.kernels.windows import Windows
+from intrinlab.kernels.common.windows import Windows
+from intrinlab.kernels.int8.borders import order_by_side
 
 # The image, the filter's height, width and outputs, and the stride, padding and dilation.
 LAYERS = [
@@ -69,8 +69,8 @@ def test_the_interpreter_finds_no_stray_access():
 
 
 def test_each_side_of_a_small_image_skips_its_padding():
-    windows = Windows.of((1, 7, 7, 64), (3, 3, 64, 64), 1, 1, 1)._replace(by_pixel=True)
-    tiles = tiles_of(windows, 6)
+    windows = Windows.of((1, 7, 7, 64), (3, 3, 64, 64), *[1] * 6)._replace(by_pixel=True)
+    tiles = order_by_side(windows, 6)
     assert sorted(tiles.places) == list(range(49))
     assert tiles.visible[tiles.sides].sum(axis=1).tolist() == [6, 6, 6, 6, 9, 9, 9, 9, 9]
 

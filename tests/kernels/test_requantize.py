@@ -44,7 +44,7 @@ def test_each_method_and_rounding_per_channel(way, method, rounding):
         x, scale = values(rng, shape), scales(rng, method, shape[-1])
         settings = {"output_zero_point": zero_point, "rounding": rounding}
         how = Requantize(*scale, **settings)
-        assert how._variant.method.__name__ == method
+        assert how.form.method.__name__ == method
         assert_same(how(x, **way), reference.requantize(x, *scale, **settings), str(shape))
 
 

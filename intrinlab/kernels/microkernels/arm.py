@@ -8,36 +8,29 @@ from collections.abc import Sequence
 import intrinlab as il
 from intrinlab import isa, te, tir
 from intrinlab.errors import check_choice, check_integer
-from intrinlab.kernels.microkernels.dot import declare_dot
+from intrinlab.kernels.microkernels.dot import declared, dot_from
 from intrinlab.tir import Expr
 
 
-def _instruction(arch: str, aarch64: str, arm: str = "") -> isa.Instruction:
+def _instruction(arch: str, aarch64: str, arm: str) -> isa.Instruction:
     check_choice("arch", arch, ("aarch64", "arm"))
-    found = isa.lookup(aarch64 if arch == "aarch64" else arm)
-    assert found is not None
-    return found
+    return declared(aarch64 if arch == "aarch64" else arm)
 
 
-def _one_instruction(name: str, dtype: str, bits: int) -> te.TensorIntrin:
+def _dot(mnemonic: str, bits: int) -> isa.Instruction:
     if not isinstance(bits, int) or bits not in (64, 128):
         raise il.ArgumentValueError(f"bits must be 64 or 128, not {bits!r}")
-    dot = _instruction("aarch64", f"{name[-4:]}_{bits}")
-
-    def step(totals: Expr, data: Expr, weights: Expr) -> Expr:
-        return dot(totals.astype(dot.result_dtype), weights, data).astype(totals.dtype)
-
-    return declare_dot(name, (4, 4), [dtype, dtype, "int32"], bits, step)
+    return declared(f"{mnemonic}_{bits}")
 
 
 def dot_4x4_i8_i8_i32_sdot(bits: int = 128) -> te.TensorIntrin:
     """`sdot`: exact, in one instruction, or with 64-bit registers in two."""
-    return _one_instruction("dot_4x4_i8_i8_i32_sdot", "int8", bits)
+    return dot_from("dot_4x4_i8_i8_i32_sdot", 4, "int8", _dot("sdot", bits))
 
 
 def dot_4x4_u8_u8_i32_udot(bits: int = 128) -> te.TensorIntrin:
     """`udot`, the same for unsigned bytes."""
-    return _one_instruction("dot_4x4_u8_u8_i32_udot", "uint8", bits)
+    return dot_from("dot_4x4_u8_u8_i32_udot", 4, "uint8", _dot("udot", bits))
 
 
 def dot_4x2_i8_i8_i32_neon(arch: str = "aarch64", *, unsigned: bool = False) -> te.TensorIntrin:
@@ -45,12 +38,7 @@ def dot_4x2_i8_i8_i32_neon(arch: str = "aarch64", *, unsigned: bool = False) -> 
     sign, dtype = ("u", "uint8") if unsigned else ("s", "int8")
     multiply = _instruction(arch, f"{sign}mull_{sign}8_128", f"vmull_{sign}8_128")
     accumulate = _instruction(arch, f"{sign}adalp_{sign}16_128", f"vpadal_{sign}16_128")
-
-    def step(totals: Expr, data: Expr, weights: Expr) -> Expr:
-        sums = accumulate(totals.astype(accumulate.result_dtype), multiply(weights, data))
-        return sums.astype(totals.dtype)
-
-    return declare_dot("dot_4x2_i8_i8_i32_neon", (4, 2), [dtype, dtype, "int32"], 128, step)
+    return dot_from("dot_4x2_i8_i8_i32_neon", 4, dtype, multiply, accumulate)
 
 
 def add_tree(arch: str, totals: Expr, rows: Sequence[Expr]) -> Expr:
@@ -61,7 +49,8 @@ def add_tree(arch: str, totals: Expr, rows: Sequence[Expr]) -> Expr:
     bits = rows[0].dtype.total_bits
     counts = [_instruction(arch, f"cnt_{bits}", f"vcnt_{bits}")(row) for row in rows]
     if arch == "arm" and bits == 128:  # ARMv7 adds pairs only in 64-bit registers
-        counts, bits = [row[:8] + row[8:] for row in counts], 64
+        counts = [row[:8] + row[8:] for row in counts]
+        bits = 64
     add_pairs = _instruction(arch, f"addp_u8_{bits}", "vpadd_u8_64")
     while len(counts) * bits > 128:  # until two bytes are left of each row
         counts = [add_pairs(a, b) for a, b in zip(counts[::2], counts[1::2], strict=True)]

@@ -8,17 +8,65 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from intrinlab import te, tir
-from intrinlab.tir import Expr
+import numpy as np
 
-# One register's worth: the totals so far, the data in every lane, and the weights.
-Step = Callable[[Expr, Expr, Expr], Expr]
+from intrinlab import isa, te, tir
+from intrinlab.tir import Expr, Var
+
+
+def declared(name: str) -> isa.Instruction:
+    """An instruction of the built-in tables, or what a user has declared in its place."""
+    instruction = isa.lookup(name)
+    assert instruction is not None
+    return instruction
+
+
+def factors(instruction: isa.Instruction) -> list[Var]:
+    """The operands that are narrower than the result, which leaves out the totals."""
+    return [x for x in instruction.operands if x.dtype.bits < instruction.result_dtype.bits]
+
+
+def data_and_weights(multiply: isa.Instruction, weight_dtype: str) -> list[Var]:
+    """The operand for each, or nothing if neither of two can hold the weights.
+
+    The last is best for the weights on x86, which reads it from memory, and for the data on Arm,
+    which can repeat one element of it.
+    """
+    operands = factors(multiply) if multiply.arch == "x86" else factors(multiply)[::-1]
+    for pair in (operands, operands[::-1]):
+        if len(pair) == 2 and np.can_cast(weight_dtype, pair[1].dtype.numpy):
+            return pair
+    return []
+
+
+def dot_from(
+    name: str, outputs: int, weight_dtype: str, *instructions: isa.Instruction
+) -> te.TensorIntrin:
+    """The first instruction multiplies. If its sums are narrow, a second adds them in pairs."""
+    multiply, last = instructions[0], instructions[-1]
+    data_operand, weight_operand = data_and_weights(multiply, weight_dtype)
+
+    def step(totals: Expr, data: Expr, weights: Expr) -> Expr:
+        values = {data_operand: data, weight_operand: weights.astype(weight_operand.dtype)}
+        if last is not multiply:
+            values = {factors(last)[0]: multiply(*(values[x] for x in multiply.operands))}
+        accumulators = {x: totals.astype(x.dtype) for x in set(last.operands) - set(factors(last))}
+        # A factor that is left over holds ones.
+        sums = last(*((values | accumulators).get(x, 1) for x in last.operands))
+        return sums.astype(totals.dtype) if accumulators else totals + sums.astype(totals.dtype)
+
+    result = last.result_dtype
+    shape = outputs, data_operand.dtype.lanes // result.lanes
+    dtypes = [data_operand.dtype.scalar, weight_dtype, f"int{result.bits}"]
+    return declare_dot(name, shape, dtypes, result.lanes, step)
 
 
 def declare_dot(
-    name: str, shape: tuple[int, int], dtypes: list[str], bits: int, step: Step
+    name: str, shape: tuple[int, int], dtypes: list[str], lanes: int, step: Callable[..., Expr]
 ) -> te.TensorIntrin:
-    (outputs, depth), (data_type, weight_type, out_type) = shape, map(tir.as_dtype, dtypes)
+    """`step(totals, data, weights)` gives one register of totals, which has `lanes` outputs."""
+    outputs, depth = shape
+    data_type, weight_type, out_type = map(tir.as_dtype, dtypes)
     data = te.placeholder((depth,), data_type, "data")
     weights = te.placeholder((outputs, depth), weight_type, "weights")
     k = te.reduce_axis((0, depth), "k")
@@ -27,29 +75,20 @@ def declare_dot(
         lambda i: te.sum(data[k].astype(out_type) * weights[i, k].astype(out_type), axis=k),
         name="out",
     )
-    lanes = bits // out_type.bits
-    register = out_type.with_lanes(lanes)
+    zero = tir.const(0, out_type.with_lanes(lanes))
 
-    def implement(ins: list[tir.Buffer], outs: list[tir.Buffer]) -> tuple[tir.Stmt, ...]:
+    def implement(ins: list[tir.Buffer], outs: list[tir.Buffer]) -> list[tir.Stmt]:
         few = ins[0].vload([0], data_type.with_lanes(depth))
-        word = tir.reinterpret(f"int{few.dtype.total_bits}", few)
-        repeated = tir.reinterpret(data_type.with_lanes(lanes * depth), tir.Broadcast(word, lanes))
-        zero = tir.const(0, register)
-
-        def each_register(value: Callable[[int], Expr]) -> tir.Stmt:
-            return tir.SeqStmt(
-                tuple(outs[0].vstore([i], value(i)) for i in range(0, outputs, lanes))
-            )
-
-        def add_to(totals: Expr, i: int) -> Expr:
-            return step(
-                totals, repeated, ins[1].vload([i, 0], weight_type.with_lanes(lanes * depth))
-            )
-
-        return (
-            each_register(lambda i: add_to(zero, i)),
-            each_register(lambda i: zero),
-            each_register(lambda i: add_to(outs[0].vload([i], register), i)),
-        )
+        repeated = few[list(range(depth)) * lanes]
+        if few.dtype.total_bits in (8, 16, 32, 64):  # one load can then fill the register
+            word = tir.reinterpret(f"int{few.dtype.total_bits}", few)
+            repeated = tir.reinterpret(repeated.dtype, tir.Broadcast(word, lanes))
+        body, reset, update = [], [], []
+        for i in range(0, outputs, lanes):
+            rows = ins[1].vload([i, 0], weight_type.with_lanes(lanes * depth))
+            body.append(outs[0].vstore([i], step(zero, repeated, rows)))
+            reset.append(outs[0].vstore([i], zero))
+            update.append(outs[0].vstore([i], step(outs[0].vload([i], zero.dtype), repeated, rows)))
+        return [tir.SeqStmt(tuple(stores)) for stores in (body, reset, update)]
 
     return te.decl_tensor_intrin(out.op, implement, name)

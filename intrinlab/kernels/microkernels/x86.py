@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import intrinlab as il
 from intrinlab import isa, te, tir
-from intrinlab.kernels.microkernels.dot import declare_dot
+from intrinlab.kernels.microkernels.dot import declare_dot, dot_from
 from intrinlab.tir import Expr
 
 
@@ -19,22 +19,10 @@ def _instruction(family: str, bits: int) -> isa.Instruction:
     return found
 
 
-def _bytes(swap_signs: bool, out: str = "int32") -> list[str]:
-    return ["int8", "uint8", out] if swap_signs else ["uint8", "int8", out]
-
-
-def _unsigned_first(a: Expr, b: Expr) -> tuple[Expr, Expr]:
-    return (a, b) if a.dtype.kind == "uint" else (b, a)
-
-
 def dot_16x4_u8_i8_i32_vnni(bits: int = 512, *, swap_signs: bool = False) -> te.TensorIntrin:
     """`vpdpbusd`: exact, in one instruction. From Cascade Lake, Alder Lake and Zen 4 on."""
-    vpdpbusd = _instruction("vpdpbusd", bits)
-
-    def step(totals: Expr, data: Expr, weights: Expr) -> Expr:
-        return vpdpbusd(totals, *_unsigned_first(data, weights))
-
-    return declare_dot("dot_16x4_u8_i8_i32_vnni", (16, 4), _bytes(swap_signs), bits, step)
+    weights = "uint8" if swap_signs else "int8"
+    return dot_from("dot_16x4_u8_i8_i32_vnni", 16, weights, _instruction("vpdpbusd", bits))
 
 
 def dot_16x4_u8_i8_i32_saturating(bits: int = 512, *, swap_signs: bool = False) -> te.TensorIntrin:
@@ -43,24 +31,13 @@ def dot_16x4_u8_i8_i32_saturating(bits: int = 512, *, swap_signs: bool = False) 
     Each pair of products saturates at 16 bits. It is exact if the data is at most 128, or if the
     weights are at most 64 in magnitude.
     """
-    pmaddubsw, pmaddwd = _instruction("pmaddubsw", bits), _instruction("pmaddwd", bits)
-
-    def step(totals: Expr, data: Expr, weights: Expr) -> Expr:
-        return totals + pmaddwd(pmaddubsw(*_unsigned_first(data, weights)), 1)
-
-    return declare_dot("dot_16x4_u8_i8_i32_saturating", (16, 4), _bytes(swap_signs), bits, step)
+    both = _instruction("pmaddubsw", bits), _instruction("pmaddwd", bits)
+    return dot_from("dot_16x4_u8_i8_i32_saturating", 16, "uint8" if swap_signs else "int8", *both)
 
 
 def dot_128x2_u8_i8_i16_saturating(bits: int = 512) -> te.TensorIntrin:
     """`pmaddubsw` and a 16-bit add. Pairs saturate and totals wrap, so values must be tiny."""
-    pmaddubsw = _instruction("pmaddubsw", bits)
-
-    def step(totals: Expr, data: Expr, weights: Expr) -> Expr:
-        return totals + pmaddubsw(data, weights)
-
-    return declare_dot(
-        "dot_128x2_u8_i8_i16_saturating", (128, 2), _bytes(False, "int16"), bits, step
-    )
+    return dot_from("dot_128x2_u8_i8_i16_saturating", 128, "int8", _instruction("pmaddubsw", bits))
 
 
 def dot_16x4_u8_i8_i32_exact(bits: int = 512) -> te.TensorIntrin:
@@ -74,15 +51,11 @@ def dot_16x4_u8_i8_i32_exact(bits: int = 512) -> te.TensorIntrin:
         odd = pmaddwd((a >> 8).astype(signed), b >> 8)
         return totals + even + odd
 
-    return declare_dot("dot_16x4_u8_i8_i32_exact", (16, 4), _bytes(False), bits, step)
+    dtypes = ["uint8", "int8", "int32"]
+    return declare_dot("dot_16x4_u8_i8_i32_exact", (16, 4), dtypes, bits // 32, step)
 
 
 def dot_16x2_i16_i8_i32(bits: int = 512, *, unsigned_weights: bool = False) -> te.TensorIntrin:
     """`pmaddwd` and an add, on data that was widened beforehand: exact on every x86-64 CPU."""
-    pmaddwd = _instruction("pmaddwd", bits)
-
-    def step(totals: Expr, data: Expr, weights: Expr) -> Expr:
-        return totals + pmaddwd(data, weights.astype("int16"))
-
-    dtypes = ["int16", "uint8" if unsigned_weights else "int8", "int32"]
-    return declare_dot("dot_16x2_i16_i8_i32", (16, 2), dtypes, bits, step)
+    weights = "uint8" if unsigned_weights else "int8"
+    return dot_from("dot_16x2_i16_i8_i32", 16, weights, _instruction("pmaddwd", bits))

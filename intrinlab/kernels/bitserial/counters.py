@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 import intrinlab as il
-from intrinlab import isa, tir
+from intrinlab import tir
 from intrinlab.kernels.microkernels.arm import add_tree
+from intrinlab.kernels.microkernels.dot import declared
 from intrinlab.tir import Buffer, Expr
 
 # For each byte of data and each of its halves: how many bits that shares with every 4-bit value.
@@ -17,7 +18,7 @@ _NIBBLES = np.arange(256)[:, None, None] >> np.array([[0], [4]]) & 15
 SHARED_BITS = np.bitwise_count(_NIBBLES & np.arange(16)).astype(np.uint8)
 
 
-class Counter(NamedTuple):
+class BitCounter(NamedTuple):
     """A register of `totals` takes `depth` bytes of data a step, and `parts` loads of weights.
 
     It holds `most_steps` steps without overflow. A tile is `rows` × `registers` of them.
@@ -36,6 +37,14 @@ class Counter(NamedTuple):
         return tir.as_dtype(self.totals).lanes
 
     @property
+    def columns(self) -> int:
+        return self.registers * self.lanes
+
+    @property
+    def part_bytes(self) -> int:
+        return self.lanes * self.depth // (1 if self.in_nibbles else self.parts)
+
+    @property
     def in_nibbles(self) -> bool:
         """Whether each byte of weights is stored as two, of four bits each."""
         return self.add is _by_shuffle
@@ -50,8 +59,7 @@ def _by_popcount(totals: Expr, data: Expr, weights: Sequence[Expr], _: Buffer) -
 def _by_shuffle(totals: Expr, data: Expr, weights: Sequence[Expr], table: Buffer) -> Expr:
     """`pshufb` looks up each half byte's count. The data picks the table, which saves the AND."""
     lanes = totals.dtype.lanes
-    pshufb = isa.lookup(f"pshufb_{8 * lanes}")
-    assert pshufb is not None
+    pshufb = declared(f"pshufb_{8 * lanes}")
     for half, nibbles in enumerate(weights):
         counts = table.vload([data, half, 0], "uint8x16")
         totals += pshufb(counts[list(range(16)) * (lanes // 16)], nibbles)
@@ -66,18 +74,14 @@ def _by_armv7_tree(totals: Expr, data: Expr, weights: Sequence[Expr], _: Buffer)
     return add_tree("arm", totals, [row & data for row in weights])
 
 
-def choose_counter(target: il.Target, run_bytes: int) -> Counter:
-    def has(name: str) -> bool:
-        found = isa.lookup(name)
-        return found is not None and target.supports(found)
-
-    if has("vpopcntd_512"):
-        return Counter(_by_popcount, "uint32x16", 4, 1, 2**24, 4, 4)
+def choose_counter(target: il.Target, run_bytes: int) -> BitCounter:
+    if target.supports(declared("vpopcntd_512")):
+        return BitCounter(_by_popcount, "uint32x16", 4, 1, 2**24, 4, 4)
     for bits, rows, registers in [(512, 8, 2), (256, 5, 2), (128, 4, 2)]:
-        if has(f"pshufb_{bits}"):
-            return Counter(_by_shuffle, f"uint8x{bits // 8}", 1, 2, 255 // 8, rows, registers)
+        if target.supports(declared(f"pshufb_{bits}")):
+            return BitCounter(_by_shuffle, f"uint8x{bits // 8}", 1, 2, 255 // 8, rows, registers)
     depth = 8 if -run_bytes % 16 >= 8 else 16  # the shorter step, if the longer would waste half
     for name, add, rows in [("cnt_128", _by_aarch64_tree, 4), ("vcnt_128", _by_armv7_tree, 1)]:
-        if has(name):
-            return Counter(add, "uint16x8", depth, 8, 65535 // (8 * depth), rows, 1)
-    return Counter(_by_popcount, "uint32x4", 4, 1, 2**24, 2, 2)
+        if target.supports(declared(name)):
+            return BitCounter(add, "uint16x8", depth, 8, 65535 // (8 * depth), rows, 1)
+    return BitCounter(_by_popcount, "uint32x4", 4, 1, 2**24, 2, 2)

@@ -13,49 +13,44 @@ from typing import Any
 
 import intrinlab as il
 from intrinlab import te, tir
-from intrinlab.kernels.bit_counters import SHARED_BITS, Counter
+from intrinlab.kernels.bitserial.counters import SHARED_BITS, BitCounter
+from intrinlab.kernels.common.loops import variable
 from intrinlab.tir import Expr
 
 
 @il.cached
 def build_bit_product(
-    counter: Counter, plus_minus: bool, target: il.Target, engine: str
+    counter: BitCounter, plus_minus: bool, target: il.Target, engine: str
 ) -> il.Kernel:
     """Sizes and bit widths are symbolic, so no new shape compiles again."""
-    product = _Product(counter, plus_minus)
+    writer = _ProductWriter(counter, plus_minus)
     # The wrapper has checked all that the indices depend on.
-    return il.build(
-        product.write(), product.args, target, "bitserial", engine=engine, checked=False
-    )
+    return il.build(writer.write(), writer.args, target, "bitserial", engine=engine, checked=False)
 
 
-class _Product:
-    def __init__(self, counter: Counter, plus_minus: bool) -> None:
-        self.ib, self.counter, self.plus_minus = tir.ir_builder.create(), counter, plus_minus
-        self.columns = counter.registers * counter.lanes
+class _ProductWriter:
+    def __init__(self, counter: BitCounter, plus_minus: bool) -> None:
+        self.ib = tir.ir_builder.create()
+        self.counter, self.plus_minus = counter, plus_minus
         self.M, self.N, self.panels, self.runs, self.steps, self.w_bits, size = map(
             te.size_var, ["M", "N", "panels", "runs", "steps", "w_bits", "size"]
         )
         scalars = list(map(te.size_var, ["a_bits", "plane", "run_bytes", "tiles", "group"]))
         self.a_bits, self.plane, self.run_bytes, self.block_tiles, self.group_panels = scalars
-        part_bytes = counter.lanes * counter.depth // (1 if counter.in_nibbles else counter.parts)
-        step = counter.registers, counter.parts
         self.out = tir.decl_buffer((self.M, self.N), "int32", "out")
         self.data = tir.decl_buffer((size,), "uint8", "data")
         self.starts = tir.decl_buffer((self.M,), "uint32", "starts")
         self.offsets = tir.decl_buffer((self.runs,), "uint32", "offsets")
-        self.weights = tir.decl_buffer(
-            (self.w_bits, self.panels, self.runs, self.steps, *step),
-            f"uint8x{part_bytes}",
-            "weights",
-        )
+        shape = (self.w_bits, self.panels, self.runs, self.steps, counter.registers, counter.parts)
+        self.weights = tir.decl_buffer(shape, f"uint8x{counter.part_bytes}", "weights")
         self.table = tir.decl_buffer(SHARED_BITS.shape, "uint8", "shared_bits")
         buffers = self.out, self.data, self.starts, self.offsets, self.weights, self.table
         self.args = [*buffers, *scalars]
 
     def write(self) -> tir.Stmt:
         """A task is a block of row tiles times a group of panels."""
-        ib, rows = self.ib, self.counter.rows
+        ib = self.ib
+        rows, columns = self.counter.rows, self.counter.columns
         tiles = (self.M + (rows - 1)) // rows
         blocks = (tiles + self.block_tiles - 1) // self.block_tiles
         groups = (self.panels + self.group_panels - 1) // self.group_panels
@@ -70,18 +65,19 @@ class _Product:
                 ib.for_range(0, count, "tile") as tile,
             ):
                 first_row = (first_tile + tile) * rows
-                self._prefetch_result(first_row, panel * self.columns)
+                self._prefetch_result(first_row, panel * columns)
                 totals = self._tile(first_row, panel)
                 with ib.for_range(0, tir.min(rows, self.M - first_row), "row") as row:
                     row_sum = None if sums is None else sums[tile * rows + row]
-                    self._store(totals, row, first_row + row, panel * self.columns, row_sum)
+                    self._store(totals, row, first_row + row, panel * columns, row_sum)
         return ib.get()
 
     def _prefetch_result(self, first_row: Expr, first_column: Expr) -> None:
         """The rows of a tile lie far apart, where the CPU does not think to fetch them."""
-        for row, column in itertools.product(range(self.counter.rows), range(0, self.columns, 16)):
-            place = self.out[first_row + row, first_column + column]
-            self.ib.emit(tir.prefetch(tir.address_of(place)))
+        for row in range(self.counter.rows):
+            for column in range(0, self.counter.columns, 16):
+                place = self.out[first_row + row, first_column + column]
+                self.ib.emit(tir.prefetch(tir.address_of(place)))
 
     def _run_start(self, row: Expr, plane: Expr, run: Expr) -> Expr:
         window = self.starts[tir.min(row, self.M - 1)]  # a last, partial tile repeats a row
@@ -104,19 +100,13 @@ class _Product:
                 counts[place] = 0
             starts = [self._run_start(first_row + row, j, run) for row in range(counter.rows)]
             first = chunk * counter.most_steps
-            with ib.for_range(
-                first, tir.min(first + counter.most_steps, self.steps), "step"
-            ) as step:
-                for row, register in tile:
-                    data = self.data.vload(
-                        starts[row] + step * counter.depth, f"uint8x{counter.depth}"
-                    )
-                    parts = [
-                        self.weights[i, panel, run, step, register, n] for n in range(counter.parts)
-                    ]
-                    counts[row, register] = counter.add(
-                        counts[row, register], data, parts, self.table
-                    )
+            last = tir.min(first + counter.most_steps, self.steps)
+            with ib.for_range(first, last, "step") as step:
+                for row, n in tile:
+                    start = starts[row] + step * counter.depth
+                    data = self.data.vload(start, f"uint8x{counter.depth}")
+                    parts = [self.weights[i, panel, run, step, n, p] for p in range(counter.parts)]
+                    counts[row, n] = counter.add(counts[row, n], data, parts, self.table)
             self._widen(counts, totals, (i + j).astype("int32"))
         return totals
 
@@ -135,8 +125,7 @@ class _Product:
         ib = self.ib
         sums = ib.allocate("int32", (count,), "sums")
         with ib.for_range(0, count, "row") as row:
-            total = ib.allocate("uint64", (1,), "total")
-            total[0] = 0
+            total = variable(ib, "total", 0, "uint64")
             with (
                 ib.for_range(0, self.a_bits, "j") as j,
                 ib.for_range(0, self.runs, "run") as run,
@@ -150,17 +139,17 @@ class _Product:
         return sums
 
     def _store(self, totals: Any, row: Expr, m: Expr, first: Expr, row_sum: Expr | None) -> None:
-        def copy(column: Expr) -> None:
-            value = tir.Load(totals.buffer, (row * self.columns + column,), flat=True)
-            if row_sum is not None:  # a weight w stands for 2 * w - (2**w_bits - 1)
-                value = 2 * value - ((1 << self.w_bits) - 1).astype("int32") * row_sum
-            ib.buffer_ptr(self.out)[m, first + column] = value
-
         ib = self.ib
-        with (
-            ib.if_scope(first + self.columns <= self.N),
-            ib.for_range(0, self.columns, "column", kind="vectorize") as column,
-        ):
-            copy(column)
-        with ib.else_scope(), ib.for_range(0, self.N - first, "column") as column:
-            copy(column)
+        columns = self.counter.columns
+
+        def copy(count: Expr | int, kind: str) -> None:
+            with ib.for_range(0, count, "column", kind=kind) as column:
+                value = tir.Load(totals.buffer, (row * columns + column,), flat=True)
+                if row_sum is not None:  # a weight w stands for 2 * w - (2**w_bits - 1)
+                    value = 2 * value - ((1 << self.w_bits) - 1).astype("int32") * row_sum
+                ib.buffer_ptr(self.out)[m, first + column] = value
+
+        with ib.if_scope(first + columns <= self.N):
+            copy(columns, "vectorize")
+        with ib.else_scope():
+            copy(self.N - first, "serial")

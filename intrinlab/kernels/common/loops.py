@@ -1,22 +1,35 @@
-"""Loops, in the builder's IR, over the few places where a condition holds."""
+"""For the builder: arguments, variables, and loops over the few places where a condition holds."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from intrinlab import tir
 from intrinlab.tir import Expr
-from intrinlab.tir.ir_builder import IRBuilder
+from intrinlab.tir.ir_builder import BufferPtr, IRBuilder
 
 _LANES = 64
+
+
+def argument(ib: IRBuilder, args: list[Any], name: str, shape: Any, dtype: str) -> BufferPtr:
+    """An array that is the kernel's next argument. It joins `args`."""
+    args.append(tir.decl_buffer(shape, dtype, name))
+    return ib.buffer_ptr(args[-1])
+
+
+def variable(ib: IRBuilder, name: str, value: Any, dtype: str = "int64") -> BufferPtr:
+    """A buffer of one element, which starts as `value` and will live in a register."""
+    cell = ib.allocate(dtype, (1,), name)
+    cell[0] = value
+    return cell
 
 
 @contextlib.contextmanager
 def set_bits(ib: IRBuilder, bits: Expr) -> Iterator[Expr]:
     """Loop over the positions of the ones in a uint64, lowest first."""
-    left = ib.allocate("uint64", (1,), "left")
-    left[0] = bits
+    left = variable(ib, "left", bits, "uint64")
     with ib.while_loop(left[0] != 0):
         position = ib.let("bit", tir.count_trailing_zeros(left[0]).astype("int64"))
         left[0] &= left[0] - 1
@@ -27,7 +40,8 @@ def set_bits(ib: IRBuilder, bits: Expr) -> Iterator[Expr]:
 def where(ib: IRBuilder, count: Expr, holds: Callable[[Expr], Expr]) -> Iterator[Expr]:
     """Loop over each `i` below `count` for which `holds(i)`, testing a vector of them at a time."""
     with ib.for_range(0, (count + (_LANES - 1)) // _LANES, "group") as group:
-        first, bits = group * _LANES, ib.allocate("uint64", (1,), "bits")
+        first = group * _LANES
+        bits = ib.allocate("uint64", (1,), "bits")
         with ib.if_scope(first + _LANES <= count):
             bits[0] = tir.mask_to_bits(holds(tir.Ramp(first, tir.const(1, "int64"), _LANES)))
         with ib.else_scope():

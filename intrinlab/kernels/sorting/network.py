@@ -10,16 +10,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from intrinlab import tir
-from intrinlab.kernels.records import Format, Record
+from intrinlab.kernels.sorting.records import Record, RecordFormat
 
 
 class Network:
     """The records of `registers`, end to end. `sort` and `merge` return them in rising order."""
 
     def __init__(
-        self, ib: tir.ir_builder.IRBuilder, form: Format, registers: Sequence[Record]
+        self, ib: tir.ir_builder.IRBuilder, form: RecordFormat, registers: Sequence[Record]
     ) -> None:
-        self.ib, self.form, self.lanes = ib, form, registers[0][0].dtype.lanes
+        self.ib, self.form = ib, form
+        self.lanes = registers[0][0].dtype.lanes
         # Where the record at each position is: its register and its lane.
         self.places = [(register, lane) for register in registers for lane in range(self.lanes)]
         self.bits = len(self.places).bit_length() - 1
@@ -51,9 +52,8 @@ class Network:
     def _compare(self, bit: int) -> None:
         if bit in self.lane_bits:  # trade it for the bit that will not be compared for longest
             free = set(range(self.bits)) - set(self.lane_bits)
-            self.lane_bits[self.lane_bits.index(bit)] = min(
-                free, key=lambda x: (x - bit) % self.bits
-            )
+            spare = min(free, key=lambda x: (x - bit) % self.bits)
+            self.lane_bits[self.lane_bits.index(bit)] = spare
         for lower in (positions for positions in self._registers() if not positions[0] >> bit & 1):
             upper = [position | 1 << bit for position in lower]
             a, b = self._gather(lower), self._gather(upper)

@@ -35,7 +35,7 @@ def score_of(key: Expr, dtype: tir.DType) -> Expr:
     return tir.reinterpret(dtype, tir.select(bits > 0, bits | bits.dtype.limits[0], -bits))
 
 
-class Format(NamedTuple):
+class RecordFormat(NamedTuple):
     """A narrow record is 64 bits: the key, and then the index. A wide one, for float64 scores or
     very many, is a key and an index in two int64s.
 
@@ -47,10 +47,10 @@ class Format(NamedTuple):
     dtype: str
 
     @staticmethod
-    def of(is_wide: bool, target: il.Target) -> Format:
+    def of(is_wide: bool, target: il.Target) -> RecordFormat:
         # AVX-512 can compare int64s too, which on AMD's CPUs is quicker.
         prefers_integers = target.vector_bits == 512 and target.cpu.startswith("znver")
-        return Format(is_wide, "int64" if is_wide or prefers_integers else "float64")
+        return RecordFormat(is_wide, "int64" if is_wide or prefers_integers else "float64")
 
     @property
     def fields(self) -> int:

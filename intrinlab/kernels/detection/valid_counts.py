@@ -12,7 +12,8 @@ import numpy as np
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_choice, check_integer, check_type
-from intrinlab.kernels.filtering import where
+from intrinlab.kernels.common.arguments import as_floats, checked_target
+from intrinlab.kernels.common.loops import argument, variable, where
 from intrinlab.tir import Expr
 
 _SCAN_THREADS = 64
@@ -22,17 +23,15 @@ _PART = 16  # fields loaded at a time
 
 class _Compactor:
     def __init__(self, dtype: str, fields: int, id_index: int, score_index: int) -> None:
-        self.ib, self.batch, self.n = tir.ir_builder.create(), *map(te.size_var, ["batch", "n"])
+        self.ib = tir.ir_builder.create()
+        self.batch, self.n = te.size_var("batch"), te.size_var("n")
         self.fields, self.id_index, self.score_index = fields, id_index, score_index
-        shapes = {"data": (self.batch, self.n, fields), "threshold": (1,), "count": (self.batch,)}
-        shapes |= {"boxes": shapes["data"], "indices": shapes["data"][:2]}
-        self.args = [
-            tir.decl_buffer(shape, "int32" if name in ("count", "indices") else dtype, name)
-            for name, shape in shapes.items()
-        ]
-        self.data, self.threshold, self.count, self.boxes, self.indices = map(
-            self.ib.buffer_ptr, self.args
-        )
+        self.args: list[tir.Buffer] = []
+        self.data = argument(self.ib, self.args, "data", (self.batch, self.n, fields), dtype)
+        self.threshold = argument(self.ib, self.args, "threshold", (1,), dtype)
+        self.count = argument(self.ib, self.args, "count", (self.batch,), "int32")
+        self.boxes = argument(self.ib, self.args, "boxes", self.data.shape, dtype)
+        self.indices = argument(self.ib, self.args, "indices", (self.batch, self.n), "int32")
 
     def _is_valid(self, b: Expr, i: Expr) -> Expr:
         is_valid = self._field(b, i, self.score_index) > self.threshold[0]
@@ -42,23 +41,21 @@ class _Compactor:
         """Of a vector of short rows, it is quicker to load all and shuffle than to gather."""
         if not isinstance(i, tir.Ramp) or self.fields > _SHORT_ROW:
             return self.data[b, i, field]
-        start, one = (b * self.n + i.base) * self.fields, tir.const(1, "int64")
+        start = (b * self.n + i.base) * self.fields
         parts = range(0, i.lanes * self.fields, _PART)
-        everything = tuple(self.data[tir.Ramp(start + part, one, _PART)] for part in parts)
+        everything = tuple(self.data[tir.Ramp(start + x, i.stride, _PART)] for x in parts)
         return tir.Shuffle(everything, tuple(range(field, i.lanes * self.fields, self.fields)))
 
     def _copy_row(self, b: Expr, to: Expr, source: Expr) -> None:
-        with self.ib.for_range(
-            0, self.fields, "field", kind="unroll" if self.fields <= _SHORT_ROW else "serial"
-        ) as field:
+        kind = "unroll" if self.fields <= _SHORT_ROW else "serial"
+        with self.ib.for_range(0, self.fields, "field", kind=kind) as field:
             self.boxes[b, to, field] = self.data[b, source, field]
 
     def fused(self) -> tir.Stmt:
         """One pass for a CPU: find the valid rows, copy them, and fill the rest."""
         ib, n = self.ib, self.n
         with ib.for_range(0, self.batch, "b") as b:
-            found = ib.allocate("int64", (1,), "found")
-            found[0] = 0
+            found = variable(ib, "found", 0)
             with where(ib, n, lambda i: self._is_valid(b, i)) as i:
                 self.indices[b, found[0]] = i.astype("int32")
                 self._copy_row(b, found[0], i)
@@ -66,9 +63,8 @@ class _Compactor:
             count = ib.let("count", found[0])
             self.count[b] = count.astype("int32")
             for array, width in ((self.indices, 1), (self.boxes, self.fields)):
-                with ib.for_range(
-                    (b * n + count) * width, (b + 1) * n * width, kind="vectorize"
-                ) as i:
+                start, stop = (b * n + count) * width, (b + 1) * n * width
+                with ib.for_range(start, stop, kind="vectorize") as i:
                     array[i] = -1
         return ib.get()
 
@@ -115,14 +111,12 @@ class _Compactor:
 
     def _exclusive_scan(self, flags: Any, places: Any) -> None:
         """A block for each batch. Its threads add up a stretch each, and then each other's sums."""
-        ib, length = self.ib, (self.n + (_SCAN_THREADS - 1)) // _SCAN_THREADS
+        ib = self.ib
+        length = (self.n + (_SCAN_THREADS - 1)) // _SCAN_THREADS
         with self._launch(self.batch, _SCAN_THREADS) as (b, thread):
             sums = ib.allocate("int32", (_SCAN_THREADS,), "sums", scope="shared")
-            total, stop = (
-                ib.allocate("int32", (1,), "total"),
-                tir.min((thread + 1) * length, self.n),
-            )
-            total[0] = 0
+            total = variable(ib, "total", 0, "int32")
+            stop = tir.min((thread + 1) * length, self.n)
             with ib.for_range(thread * length, stop) as i:
                 places[b, i] = total[0]
                 total[0] += flags[b, i]
@@ -163,13 +157,8 @@ def get_valid_counts(
     `id_index` means that there are no ids. The valid rows and their indices come first, in their
     old order, and all the rest is -1. `method` is "fused" on a CPU, and "scan" on a GPU.
     """
-    rows, target = il.as_array("data", data), il.Target(target)
-    if isinstance(data, (list, tuple)) and rows.dtype.kind != "f":
-        rows = rows.astype(np.float64)
-    if rows.dtype.char not in "efd":
-        raise il.ArgumentTypeError(
-            f"data must have dtype float16, float32 or float64, not {rows.dtype}"
-        )
+    rows = as_floats("data", data)
+    target = checked_target(target, engine)
     if rows.ndim != 3 or not rows.shape[2] or rows.shape[1] >= 2**31:
         raise il.ArgumentValueError(
             f"data must have shape (batch, boxes, fields), with under 2**31 boxes, not {rows.shape}"
@@ -180,7 +169,6 @@ def get_valid_counts(
     check_type("score_threshold", score_threshold, numbers.Real, "a number")
     method = method or ("scan" if target.is_gpu else "fused")
     check_choice("method", method, ("scan",) if target.is_gpu else ("fused", "scan"))
-    check_choice("engine", engine, il.ENGINES)
     threshold = il.as_array("score_threshold", [score_threshold], rows.dtype)
     results = np.empty(batch, np.int32), np.empty_like(rows), np.empty((batch, n), np.int32)
     kernel = _build(rows.dtype.name, (fields, id_index, score_index), method, target, engine)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ import numpy as np
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_choice
-from intrinlab.kernels.filtering import where
-from intrinlab.kernels.pixel_inputs import PixelGroups, check_pixel_inputs
-from intrinlab.kernels.scratch import scratch
+from intrinlab.kernels.common.arguments import checked_target
+from intrinlab.kernels.common.loops import argument, variable, where
+from intrinlab.kernels.common.scratch import scratch
+from intrinlab.kernels.detection.pixel_inputs import PixelGroups, check_pixel_inputs
 from intrinlab.tir import Expr
 
 _LABELS = 16  # means compared at a time
@@ -23,25 +25,21 @@ class _Grouper:
     """The kernel, in the builder's IR. Pixels are numbered in row-major order."""
 
     def __init__(self, method: str, depth: int) -> None:
-        self.ib, self.depth, self.grows = tir.ir_builder.create(), depth, method == "grow"
+        self.ib = tir.ir_builder.create()
+        self.depth, self.grows = depth, method == "grow"
         self.n, self.regions, self.width = map(te.size_var, ["n", "regions", "width"])
         self.limit = te.var("squared_threshold", "float32")
-        n, regions = (self.n,), (self.regions,)
         self.args: list[Any] = [self.width, self.limit]
-        self.score, self.mask = self._array("score", n, "float32"), self._array("mask", n, "bool")
-        self.embedding = self._array("embedding", (*n, depth), "float32")
-        self.seeds, self.contour = (
-            self._array("seeds", n, "int32"),
-            self._array("contour", n, "bool"),
-        )
-        self.labels = self._array("labels", n, "int32")
-        self.mean_scores = self._array("mean_scores", regions, "float32")
-        self.counts = self._array("counts", regions, "int64")
-        self.queue = self._array("queue", (te.size_var("room"),), "int64")
-
-    def _array(self, name: str, shape: tuple[Any, ...], dtype: str) -> Any:
-        self.args.append(tir.decl_buffer(shape, dtype, name))
-        return self.ib.buffer_ptr(self.args[-1])
+        array = functools.partial(argument, self.ib, self.args)
+        self.score = array("score", (self.n,), "float32")
+        self.mask = array("mask", (self.n,), "bool")
+        self.embedding = array("embedding", (self.n, depth), "float32")
+        self.seeds = array("seeds", (self.n,), "int32")
+        self.contour = array("contour", (self.n,), "bool")
+        self.labels = array("labels", (self.n,), "int32")
+        self.mean_scores = array("mean_scores", (self.regions,), "float32")
+        self.counts = array("counts", (self.regions,), "int64")
+        self.queue = array("queue", (te.size_var("room"),), "int64")
 
     def _zeros(self, name: str, shape: tuple[Any, ...], dtype: str) -> Any:
         array = self.ib.allocate(dtype, shape, name)
@@ -54,15 +52,14 @@ class _Grouper:
         return self.ib.for_range(0, self.depth, "d", kind=kind)
 
     def write(self) -> tir.Stmt:
+        ib = self.ib
         # mmcv adds in float32. In float64, the order of the additions all but stops mattering.
-        ib, total_dtype = self.ib, "float32" if self.grows else "float64"
+        total_dtype = "float32" if self.grows else "float64"
         with ib.for_range(0, self.n, kind="vectorize") as i:
             self.labels[i] = self.seeds[i]
         sums = self._zeros("sums", (self.regions, self.depth), total_dtype)
-        sizes, queued = (
-            self._zeros("sizes", (self.regions,), "int64"),
-            self._zeros("queued", (1,), "int64"),
-        )
+        sizes = self._zeros("sizes", (self.regions,), "int64")
+        queued = variable(ib, "queued", 0)
         with where(ib, self.n, lambda i: self.seeds[i] != 0) as pixel:
             label = ib.let("label", self.seeds[pixel])
             sizes[label] += 1
@@ -76,25 +73,24 @@ class _Grouper:
             """NaN for a label without pixels, which is near nothing."""
             return (sums[label, d] / sizes[label].astype(total_dtype)).astype("float32")
 
-        self._grow(mean, queued) if self.grows else self._assign(mean)
+        if self.grows:
+            self._grow(mean, queued)
+        else:
+            self._assign(mean)
         self._summarize(total_dtype)
         return ib.get()
 
     def _grow(self, mean: Any, queued: Any) -> None:
         """Breadth first from the contours: a pixel goes to the first label that accepts it."""
         ib, width = self.ib, self.width
-        means, done = (
-            ib.allocate("float32", (self.regions, self.depth), "means"),
-            self._zeros("done", (1,), "int64"),
-        )
+        means = ib.allocate("float32", (self.regions, self.depth), "means")
+        done = variable(ib, "done", 0)
         with ib.for_range(0, self.regions, "label") as label, self._dimensions() as d:
             means[label, d] = mean(label, d)
         with ib.while_loop(done[0] < queued[0]):
             pixel = ib.let("pixel", self.queue[done[0]])
-            label, x = (
-                ib.let("label", self.labels[pixel]),
-                ib.let("x", pixel.astype("uint64") % width.astype("uint64")),
-            )
+            label = ib.let("label", self.labels[pixel])
+            x = ib.let("x", pixel.astype("uint64") % width.astype("uint64"))
             steps = [
                 (-1, x > 0),
                 (1, x.astype("int64") < width - 1),
@@ -107,33 +103,31 @@ class _Grouper:
                     ib.if_scope(is_inside),
                     ib.if_scope(self.mask[other] & (self.labels[other] == 0)),
                 ):
-                    distance, is_far = (
-                        self._zeros("distance", (1,), "float32"),
-                        self._zeros("is_far", (1,), "bool"),
-                    )
+                    distance = variable(ib, "distance", 0, "float32")
+                    is_far = variable(ib, "is_far", False, "bool")
                     with self._dimensions() as d:  # rounded as mmcv does, which also lets NaN in
                         gap = (means[label, d] - self.embedding[other, d]).astype("float64")
                         distance[0] = (distance[0] + gap * gap).astype("float32")
                         is_far[0] |= distance[0] >= self.limit
                     with ib.if_scope(~is_far[0]):
-                        self.labels[other], self.queue[queued[0]] = label, other
+                        self.labels[other] = label
+                        self.queue[queued[0]] = other
                         queued[0] += 1
             done[0] += 1
 
     def _assign(self, mean: Any) -> None:
         """Each unlabelled pixel of the mask goes to the lowest label that is near enough."""
-        ib, groups = self.ib, (self.regions + (_LABELS - 2)) // _LABELS
+        ib = self.ib
+        groups = (self.regions + (_LABELS - 2)) // _LABELS
         means = ib.allocate("float32", (groups, self.depth, _LABELS), "means")
         with ib.for_range(0, groups * _LABELS) as i, self._dimensions() as d:
-            means[i // _LABELS, d, i % _LABELS] = tir.if_then_else(
-                i + 1 < self.regions, mean(i + 1, d), np.nan
-            )
+            value = tir.if_then_else(i + 1 < self.regions, mean(i + 1, d), np.nan)
+            means[i // _LABELS, d, i % _LABELS] = value
         with (
             where(ib, self.n, lambda i: self.mask[i] & (self.seeds[i] == 0)) as pixel,
             ib.for_range(0, groups, "group") as group,
         ):
-            distances = ib.allocate(f"float32x{_LABELS}", (1,), "distances")
-            distances[0] = 0
+            distances = variable(ib, "distances", 0, f"float32x{_LABELS}")
             with self._dimensions() as d:
                 gaps = means.buffer.vload([group, d, 0], distances.dtype) - self.embedding[pixel, d]
                 distances[0] += gaps * gaps
@@ -144,7 +138,8 @@ class _Grouper:
                 ib.break_loop()
 
     def _summarize(self, total_dtype: str) -> None:
-        ib, totals = self.ib, self._zeros("totals", (self.regions,), total_dtype)
+        ib = self.ib
+        totals = self._zeros("totals", (self.regions,), total_dtype)
         with ib.for_range(0, self.regions, "label") as label:
             self.counts[label] = 0
         with where(ib, self.n, lambda i: self.labels[i] != 0) as pixel:
@@ -159,10 +154,9 @@ class _Grouper:
 @il.cached
 def _build(method: str, depth: int, target: il.Target, engine: str) -> il.Kernel:
     grouper = _Grouper(method, depth)
+    body = grouper.write()
     # The wrapper has checked the shapes and the labels, and a pixel joins the queue only once.
-    return il.build(
-        grouper.write(), grouper.args, target, "pixel_group", engine=engine, checked=False
-    )
+    return il.build(body, grouper.args, target, "pixel_group", engine=engine, checked=False)
 
 
 def pixel_group(
@@ -181,20 +175,18 @@ def pixel_group(
     """Extend the labelled regions of an image over `mask`, by the distance between embeddings.
 
     "grow" is mmcv's method: regions grow from their contours through neighbouring pixels. "mean"
-    is the Ascend operator's: a pixel anywhere takes the lowest label whose mean is near enough.
+    is that of the Ascend operator's reference: any pixel takes the lowest label that is near.
     """
     check_choice("method", method, ("grow", "mean"))
-    check_choice("engine", engine, il.ENGINES)
+    target = checked_target(target, engine)
     x = check_pixel_inputs(
         score, mask, embedding, kernel_label, kernel_contour, kernel_region_num, distance_threshold
     )
-    (_, width, depth), n = x.embedding.shape, x.score.size
-    result = PixelGroups(
-        np.empty(x.score.shape, np.int32),
-        np.empty(x.regions, np.float32),
-        np.empty(x.regions, np.int64),
-    )
-    _build(method, depth, il.Target(target), engine)(
+    height, width, depth = x.embedding.shape
+    n = height * width
+    labels = np.empty((height, width), np.int32)
+    result = PixelGroups(labels, np.empty(x.regions, np.float32), np.empty(x.regions, np.int64))
+    _build(method, depth, target, engine)(
         width, float(x.squared_threshold), x.score.ravel(), x.mask.ravel(),
         x.embedding.reshape(n, depth), x.kernel_label.ravel(), x.kernel_contour.ravel(),
         result.labels.ravel(), result.mean_scores, result.counts,

@@ -8,13 +8,15 @@ Those two shift left in 32 bits, which wraps.
 from __future__ import annotations
 
 import intrinlab as il
-from intrinlab import isa, tir
+from intrinlab import tir
+from intrinlab.kernels.microkernels.dot import declared
 from intrinlab.tir import Call, Expr
 
 ROUNDINGS = ("single", "neon", "tflite")
 # These are intrinsics, so that each target can have a rule for whole vectors.
 _SCALE_DOWN, _MULTIPLY_HIGH = "kernels.scale_down", "kernels.multiply_high"
 _SATURATE = "kernels.saturate"
+_NEON = {"aarch64": ("sqdmulh", "sqrdmulh", "srshl"), "arm": ("vqdmulh", "vqrdmulh", "vrshl")}
 
 
 def scale_in_64_bits(x: Expr, multiplier: Expr, shift: Expr, rounding: str) -> Expr:
@@ -37,7 +39,8 @@ def scale_by_high_half(x: Expr, multiplier: Expr, shift: Expr, zero_point: Expr)
 
     The half that rounds then lies in the product's high 32 bits, with room for the zero point.
     """
-    high, count = tir.call_intrin(x.dtype, _MULTIPLY_HIGH, x, multiplier), ~shift & 31
+    high = tir.call_intrin(x.dtype, _MULTIPLY_HIGH, x, multiplier)
+    count = ~shift & 31
     return (high + ((2 * zero_point + 1) << count >> 1)) >> count
 
 
@@ -60,12 +63,11 @@ def _saturate_by_clipping(call: Call) -> Expr:
 @il.register_intrin_lowering(_SATURATE, "llvm.x86", level=0)
 def _saturate_with_packs(call: Call) -> Expr | None:
     """Four instructions turn four registers into one of bytes, where LLVM would take fifteen."""
-    (x,), name = call.args, {"int8x64": "packsswb_512", "uint8x64": "packuswb_512"}.get(call.dtype)
-    to_words, to_bytes = isa.lookup("packssdw_512"), name and isa.lookup(name)
-    if not (
-        to_words and to_bytes and x.dtype == "int32x64" and il.Target.current().has("avx512bw")
-    ):
+    (x,) = call.args
+    name = {"int8x64": "packsswb_512", "uint8x64": "packuswb_512"}.get(call.dtype)
+    if not (name and x.dtype == "int32x64" and il.Target.current().has("avx512bw")):
         return None
+    to_words, to_bytes = declared("packssdw_512"), declared(name)
     a, b, c, d = (x[start : start + 16] for start in range(0, 64, 16))
     fours = tir.reinterpret("int32x16", to_bytes(to_words(a, b), to_words(c, d)))
     # Packing works within each 16-byte block, which leaves the groups of four transposed.
@@ -104,8 +106,8 @@ def _high_halves(x: Expr, y: Expr, add_low: Expr, add_high: Expr) -> Expr:
 
 @il.register_intrin_lowering(_MULTIPLY_HIGH, "llvm.x86", level=0)
 def _multiply_with_pmuldq(call: Call) -> Expr | None:
-    (x, y), zero = call.args, tir.const(0, call.dtype)
-    return None if call.dtype.lanes % 2 else _high_halves(x, y, zero, zero)
+    zero = tir.const(0, call.dtype)
+    return None if call.dtype.lanes % 2 else _high_halves(call.args[0], call.args[1], zero, zero)
 
 
 @il.register_intrin_lowering(_SCALE_DOWN, "llvm.x86", level=0)
@@ -114,29 +116,27 @@ def _scale_down_with_pmuldq(call: Call) -> Expr | None:
     x, multiplier, shift, rounding = _operands(call)
     count = ~shift & 31
     half = (1 << count) + (x >> 31 if rounding == "tflite" else 0)  # in units of 2**31
-    low = half << 31 | 2**30 * (rounding != "single")
+    low = half << 31 | (0 if rounding == "single" else 2**30)
     return None if call.dtype.lanes % 2 else _high_halves(x, multiplier, low, half >> 1) >> count
 
 
 def _scale_down_with_neon(call: Call) -> Expr:
     x, multiplier, shift, rounding = _operands(call)
-    names = ("sqdmulh", "sqrdmulh", "srshl")
-    if il.Target.current().arch == "arm":
-        names = ("vqdmulh", "vqrdmulh", "vrshl")
+    cut, rounded, shift_right = _NEON[il.Target.current().arch]
     # Bits that are only cut off cannot move a half, so "single" needs no more than the high ones.
-    product = _in_registers(f"{names[rounding != 'single']}_s32_128", x, multiplier)
+    product = _in_registers(cut if rounding == "single" else rounded, x, multiplier)
     product += x >> 31 if rounding == "tflite" else 0
-    return _in_registers(f"{names[2]}_s32_128", product, shift)
+    return _in_registers(shift_right, product, shift)
 
 
-for _key in ("llvm.aarch64", "llvm.arm"):
-    il.register_intrin_lowering(_SCALE_DOWN, _key, f=_scale_down_with_neon, level=0)
+for _arch in _NEON:
+    il.register_intrin_lowering(_SCALE_DOWN, f"llvm.{_arch}", f=_scale_down_with_neon, level=0)
 
 
-def _in_registers(name: str, *operands: Expr) -> Expr:
+def _in_registers(mnemonic: str, *operands: Expr) -> Expr:
     """Apply a four-lane instruction to any number of lanes."""
-    instruction, lanes = isa.lookup(name), operands[0].dtype.lanes
-    assert instruction is not None
+    instruction = declared(f"{mnemonic}_s32_128")
+    lanes = operands[0].dtype.lanes
     groups = [[min(start + i, lanes - 1) for i in range(4)] for start in range(0, lanes, 4)]
     parts = [instruction(*(operand[group] for operand in operands)) for group in groups]
     return tir.vectorcombine(f"int32x{4 * len(parts)}", *parts)[:lanes]
@@ -152,5 +152,5 @@ def q_multiply_shift_neon(call: Call) -> Expr | None:
     x, y, q, s = call.args
     if not (isinstance(q[0], tir.IntImm) and int(q[0]) == 31) or call.dtype.scalar != "int32":
         return None
-    product = _in_registers("sqrdmulh_s32_128", x << tir.max(s, 0), y)
-    return _in_registers("srshl_s32_128", product, tir.min(s, 0))
+    product = _in_registers("sqrdmulh", x << tir.max(s, 0), y)
+    return _in_registers("srshl", product, tir.min(s, 0))

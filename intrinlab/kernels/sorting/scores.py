@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 import intrinlab as il
-from intrinlab.errors import check_choice, check_integer
-from intrinlab.kernels.merge_sort import SPARE, build_sort
-from intrinlab.kernels.records import INDEX_BITS
-from intrinlab.kernels.scratch import scratch
+from intrinlab.errors import check_integer
+from intrinlab.kernels.common.arguments import FLOAT_NAMES, as_floats, checked_target
+from intrinlab.kernels.common.scratch import scratch
+from intrinlab.kernels.sorting.merge_sort import SPARE, build_sort
+from intrinlab.kernels.sorting.records import INDEX_BITS
 
-_FLOAT_NAMES = {2: "float16", 4: "float32", 8: "float64"}
 _LEAST_CAPACITY = 2048 - 32  # with one more scan, the records still fill a power of two
 
 
@@ -36,13 +36,7 @@ def top_k(
 
 
 def as_scores(scores: Any) -> np.ndarray:
-    values = il.as_array("scores", scores)
-    if isinstance(scores, (list, tuple)) and values.dtype.kind != "f":
-        values = values.astype(np.float64)
-    if values.dtype.kind != "f" or values.itemsize not in _FLOAT_NAMES:
-        raise il.ArgumentTypeError(
-            f"scores must have dtype float16, float32 or float64, not {values.dtype}"
-        )
+    values = as_floats("scores", scores)
     if values.ndim == 0:
         raise il.ArgumentValueError("scores must have an axis to sort along, but is one number")
     return values
@@ -52,14 +46,15 @@ def best_scores(
     scores: np.ndarray, k: int, target: str | il.Target, engine: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """`top_k`, for scores and a `k` that have been checked."""
-    check_choice("engine", engine, il.ENGINES)
-    shape, n, target = (*scores.shape[:-1], k), scores.shape[-1], il.Target(target)
+    target = checked_target(target, engine)
+    n = scores.shape[-1]
+    shape = (*scores.shape[:-1], k)
     values, indices = np.empty(shape, scores.dtype), np.empty(shape, np.int64)
     if values.size:
         is_wide = scores.itemsize == 8 or n > 2**INDEX_BITS
         capacity = min(n, max(4 * k, _LEAST_CAPACITY))
         size = -(-capacity // 8) * 8 + SPARE
-        kernel, form = build_sort(_FLOAT_NAMES[scores.itemsize], is_wide, target, engine)
+        kernel, form = build_sort(FLOAT_NAMES[scores.dtype.char], is_wide, target, engine)
         records = scratch((2, form.fields, size), form.dtype)
         kernel(scores.reshape(-1, n), values.reshape(-1, k), indices.reshape(-1, k), records)
     return values, indices

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import intrinlab as il
 from intrinlab import te, tir
-from intrinlab.errors import check_choice, check_integer
-from intrinlab.kernels.windows import SLACK
+from intrinlab.errors import check_integer
+from intrinlab.kernels.common.arguments import checked_target
+from intrinlab.kernels.common.windows import SLACK
 
 _LANES = 32
 
@@ -21,7 +22,9 @@ def _build(dtype: str, bits: int, target: il.Target, engine: str) -> il.Kernel:
     x = tir.decl_buffer((rows, length), dtype, "x")
     planes = tir.decl_buffer((size,), "uint8", "planes")
     seen = tir.decl_buffer((1,), f"{dtype}x{_LANES}", "seen")  # every bit that some value has
-    ib, row_bytes, lane = tir.ir_builder.create(), (length + 7) // 8, tir.Ramp(0, 1, _LANES)  # type: ignore[arg-type]
+    row_bytes = (length + 7) // 8
+    lane = tir.Ramp(0, 1, _LANES)  # type: ignore[arg-type]
+    ib = tir.ir_builder.create()
     values = ib.allocate(seen.dtype, (1,), "values")
     ib.buffer_ptr(seen)[0] = 0
 
@@ -37,15 +40,19 @@ def _build(dtype: str, bits: int, target: il.Target, engine: str) -> il.Kernel:
         ib.buffer_ptr(seen)[0] = seen[0] | values[0]
         for bit in range(bits):
             ones = tir.mask_to_bits(values[0] >> bit & 1 != 0).astype("uint32")
-            place, packed = (
-                (bit * rows + row) * row_bytes + 4 * word,
-                tir.reinterpret("uint8x4", ones),
-            )
+            place = (bit * rows + row) * row_bytes + 4 * word
+            packed = tir.reinterpret("uint8x4", ones)
             with ib.if_scope(row * row_bytes + 4 * word + 4 <= rows * row_bytes):
                 ib.emit(planes.vstore([place], packed))  # the next row overwrites any excess
             with ib.else_scope():
                 ib.emit(planes.vstore([place], packed, tir.Ramp(0, 8, 4) < left))  # type: ignore[arg-type]
     return il.build(ib.get(), [x, planes, seen], target, "bitpack", engine=engine, checked=False)
+
+
+class BitsForm(NamedTuple):
+    shape: tuple[int, ...]
+    bits: int
+    axis: int
 
 
 class PackedBits:
@@ -59,8 +66,8 @@ class PackedBits:
             raise il.ArgumentTypeError(f"{name} must hold integers or bools, not {array.dtype}")
         if array.ndim == 0 or (name != "x" and axis == -2 and array.ndim == 1):
             raise il.ArgumentValueError(f"{name} has too few axes: its shape is {array.shape}")
-        self.shape, self.bits = array.shape, bits
-        self.axis = check_integer("axis", axis, -array.ndim, array.ndim - 1) % array.ndim
+        axis = check_integer("axis", axis, -array.ndim, array.ndim - 1) % array.ndim
+        self.shape, self.bits, self.axis = self.form = BitsForm(array.shape, bits, axis)
         if self.axis != array.ndim - 1:
             array = np.ascontiguousarray(np.moveaxis(array, self.axis, -1))
         *others, length = array.shape
@@ -76,9 +83,10 @@ class PackedBits:
         _build(unsigned.dtype.name, bits, target, engine)(unsigned, self._storage, seen)
         most = min(2**bits - 1, 127 if array.dtype == np.int8 else 255)
         if seen.max() > most:
+            width = "1 bit" if bits == 1 else f"{bits} bits"
             raise il.ArgumentValueError(
                 f"{name} holds {array.reshape(unsigned.shape)[unsigned > most][0]}, which does not "
-                f"fit in {bits} bit{'s' * (bits > 1)}: values must be from 0 to {2**bits - 1}"
+                f"fit in {width}: values must be from 0 to {2**bits - 1}"
             )
 
     def __repr__(self) -> str:
@@ -93,5 +101,5 @@ def bitpack(
     `axis` is the one that is summed over: the last for activations, and the last but one (K of
     KN, I of HWIO) for weights. The result works on every target.
     """
-    check_choice("engine", engine, il.ENGINES)
-    return PackedBits("x", x, check_integer("bits", bits, 1, 8), axis, il.Target(target), engine)
+    target = checked_target(target, engine)
+    return PackedBits("x", x, check_integer("bits", bits, 1, 8), axis, target, engine)

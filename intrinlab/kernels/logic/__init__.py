@@ -1,4 +1,4 @@
-"""Comparisons and logical operators with NumPy's answers. `logic_operators.py` holds the kernels.
+"""Comparisons and logical operators with NumPy's answers. `operators.py` holds the kernels.
 
 Each `_scalar` form compares with one number, after converting the element to float64.
 """
@@ -14,7 +14,7 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab.errors import check_type
-from intrinlab.kernels.logic_operators import OPERATORS
+from intrinlab.kernels.logic.operators import OPERATORS
 
 __all__ = [  # noqa: RUF022
     "equal", "not_equal", "greater", "less", "greater_equal", "less_equal",

@@ -110,12 +110,12 @@ def _as_labels(value: Any, shape: tuple[int, ...], regions: int) -> np.ndarray:
     labels = _as_image("kernel_label", value, shape)
     if labels.size and labels.dtype.kind == "f":
         raise il.ArgumentTypeError(f"kernel_label must hold integers, not {labels.dtype}")
-    for end in map(int, (labels.min(), labels.max()) if labels.size else ()):
-        if not 0 <= end < regions:
-            raise il.ArgumentValueError(
-                f"kernel_label holds {end}, but labels run from 0 to kernel_region_num - 1, "
-                f"which is {regions - 1}"
-            )
+    least, most = int(labels.min(initial=0)), int(labels.max(initial=0))
+    if least < 0 or most >= regions:
+        raise il.ArgumentValueError(
+            f"kernel_label holds {least or most}, but labels run from 0 to kernel_region_num - 1, "
+            f"which is {regions - 1}"
+        )
     return labels.astype(np.int32, copy=False)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,14 +11,11 @@ import numpy as np
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_choice, check_integer
-from intrinlab.kernels import fixed_point
-from intrinlab.kernels.results import map_elements
+from intrinlab.kernels.common.arguments import checked_target
+from intrinlab.kernels.int8 import fixed_point
 
-_INT32 = (-(2**31), 2**31 - 1)
 _SHIFTS = (-31, 30)
-_LIMITS = {
-    name: tir.as_dtype(name).limits for name in ("int8", "uint8", "int16", "uint16", "int32")
-}
+_LIMITS = {x: tir.as_dtype(x).limits for x in ("int8", "uint8", "int16", "uint16", "int32")}
 _ROWS_PER_BLOCK = 16  # they share the work that depends only on the channel
 
 
@@ -30,17 +26,19 @@ def quantize_multiplier(scale: Any) -> tuple[Any, Any]:
     int32 to zero, and gives (0, 0).
     """
     scales = il.as_array("scale", scale).astype(np.float64)
-    for wrong in scales[~(np.abs(scales) < 2**30 - 0.25)][:1]:
-        raise il.ArgumentValueError(f"scale must be finite and smaller than 2**30, not {wrong}")
+    wrong = scales[~(np.abs(scales) < 2**30 - 0.25)]
+    if wrong.size:
+        raise il.ArgumentValueError(f"scale must be finite and smaller than 2**30, not {wrong[0]}")
     fraction, shift = np.frexp(scales)
     magnitude = np.floor(np.abs(fraction) * 2**31 + 0.5)  # halves away from zero
     carries = magnitude == 2**31
-    multiplier, shift = np.copysign(magnitude / (1 + carries), fraction), shift + carries
+    multiplier = np.copysign(magnitude / (1 + carries), fraction)
+    shift += carries
     pair = [np.where(shift < _SHIFTS[0], 0, x).astype(np.int32) for x in (multiplier, shift)]
     return (pair[0], pair[1]) if scales.ndim else (int(pair[0]), int(pair[1]))
 
 
-class Variant(NamedTuple):
+class Scaling(NamedTuple):
     """The settings that a kernel is compiled for. The others are its arguments."""
 
     dtype: str
@@ -75,8 +73,8 @@ class Requantize:
         clip: tuple[int | None, int | None] | None = None,
         rounding: str = "single",
     ) -> None:
-        self._multiplier, least_multiplier, _ = _per_channel("multiplier", multiplier, _INT32)
-        self._shift, least_shift, most_shift = _per_channel("shift", shift, _SHIFTS)
+        multiplier, least_multiplier, _ = _per_channel("multiplier", multiplier, _LIMITS["int32"])
+        shift, least_shift, most_shift = _per_channel("shift", shift, _SHIFTS)
         dtype = dtype if isinstance(dtype, str) else tir.as_dtype(dtype)
         check_choice("dtype", dtype, _LIMITS)
         check_choice("rounding", rounding, fixed_point.ROUNDINGS)
@@ -88,41 +86,32 @@ class Requantize:
             method = fixed_point.scale_by_high_half  # as in nearly every layer of a network
         elif most_shift < 0 <= least_multiplier and abs(zero_point) < 2**30:
             method = fixed_point.scale_down
-        self._variant = Variant(dtype, rounding, method)
-        self._scalars = low, high, zero_point
-        self._is_per_channel = not (type(self._multiplier) is type(self._shift) is int)
-        self._arrays: dict[tuple[int, int], tuple[np.ndarray, ...]] = {}
+        self.form = Scaling(dtype, rounding, method)
+        self._scale, self._scalars = (multiplier, shift), (low, high, zero_point)
+        self._is_per_channel = not type(multiplier) is type(shift) is int
+        self._arguments: dict[tuple[int, int], tuple[Any, ...]] = {}  # what `_spread` gave
 
-    def _for_channels(self, channels: int, times: int = 1) -> tuple[np.ndarray, ...]:
-        """One multiplier and one shift for each channel, and all of that `times` over."""
-        if (channels, times) not in self._arrays:
-            settings = {"multiplier": self._multiplier, "shift": self._shift}
-            for name, values in settings.items():
-                if np.shape(values) not in ((), (1,), (channels,)):
-                    raise il.ArgumentValueError(
-                        f"{name} must be one number, or one for each of the {channels} channels "
-                        f"on the last axis, but has {len(values)}"
-                    )
-            arrays = np.empty((2, times, channels), np.int32)
-            arrays[0], arrays[1] = settings.values()
-            self._arrays[channels, times] = tuple(arrays.reshape(2, -1))
-        return self._arrays[channels, times]
+    def _spread(self, channels: int, times: int = 1) -> tuple[Any, ...]:
+        """For a kernel: each channel's multiplier and shift, `times` over, and then the scalars."""
+        for name, values in zip(("multiplier", "shift"), self._scale, strict=True):
+            if np.shape(values) not in ((), (1,), (channels,)):
+                raise il.ArgumentValueError(
+                    f"{name} must be one number, or one for each of the {channels} channels "
+                    f"on the last axis, but has {len(values)}"
+                )
+        arrays = np.empty((2, times, channels), np.int32)
+        arrays[0], arrays[1] = self._scale
+        self._arguments[channels, times] = *arrays.reshape(2, -1), *self._scalars
+        return self._arguments[channels, times]
 
     def __call__(
         self, x: Any, *, out: Any = None, target: str | il.Target = "native", engine: str = "auto"
     ) -> np.ndarray:
         """Requantize `x` with these settings."""
-        values = il.as_array("x", x, np.int32)
-        settings: tuple[Any, ...] = self._multiplier, self._shift
-        if self._is_per_channel:
-            channels = values.shape[-1] if values.ndim else 1
-            settings = self._for_channels(channels, _repeats(channels))
-        check_choice("engine", engine, il.ENGINES)
-        kernel = _build(self._variant, self._is_per_channel, il.Target(target), engine)
-        return map_elements(kernel, x, values, out, self._variant.dtype, *settings, *self._scalars)
+        return _apply((out, x, self), self._is_per_channel, target, engine)
 
     def __repr__(self) -> str:
-        dtype, rounding, _ = self._variant
+        dtype, rounding, _ = self.form
         each = "channel" if self._is_per_channel else "tensor"
         return f"<requantization to {dtype}, per {each}, with {rounding} rounding>"
 
@@ -153,15 +142,32 @@ def _clipped_range(clip: Any, dtype: str) -> tuple[int, int]:
     return low, min(high, most)
 
 
-def _repeats(channels: int) -> int:
-    """How many rows to take as one, so that even a few channels fill whole vectors."""
-    return 64 // math.gcd(channels, 64) if channels < 1024 else 1
+def _prepare(x: Any, scaling: Scaling, per_channel: bool, target: Any, engine: str) -> Any:
+    kernel = _build(scaling, per_channel, checked_target(target, engine), engine)
+    channels = x.shape[-1] if x.shape else 1
+    # So many rows are taken as one, so that even a few channels fill whole vectors.
+    times = 64 // math.gcd(channels, 64) if channels < 1024 else 1
+
+    def run(out: np.ndarray, x: np.ndarray, how: Requantize) -> None:
+        settings = how._scale + how._scalars
+        if per_channel:
+            settings = how._arguments.get((channels, times)) or how._spread(channels, times)
+        if x.size:
+            kernel(x.ravel(), out.ravel(), *settings)
+
+    return scaling.dtype, x.shape, run
+
+
+_apply = il.prepared(lambda x, how, *_: {"x": il.as_array("x", x, np.int32), "how": how}, _prepare)
+# Checking the settings takes as long as requantizing 20,000 values.
+_remembered = il.cached(Requantize)
 
 
 @il.cached
-def _build(variant: Variant, per_channel: bool, target: il.Target, engine: str) -> il.Kernel:
+def _build(scaling: Scaling, per_channel: bool, target: il.Target, engine: str) -> il.Kernel:
     n, row = te.size_var("n"), te.size_var("row")
-    x, scalars = te.placeholder((n,), "int32", "x"), scalar_parameters()
+    x = te.placeholder((n,), "int32", "x")
+    scalars = scalar_parameters()
     settings: list[Any] = [
         te.placeholder((row,), "int32", name) if per_channel else te.var(name, "int32")
         for name in ("multiplier", "shift")
@@ -169,11 +175,12 @@ def _build(variant: Variant, per_channel: bool, target: il.Target, engine: str) 
 
     def element(i: tir.Expr) -> tir.Expr:
         multiplier, shift = (each[i % row] if per_channel else each for each in settings)
-        return variant.apply(x[i], multiplier, shift, *scalars)
+        return scaling.apply(x[i], multiplier, shift, *scalars)
 
     y = te.compute((n,), element, "out")
     s = te.create_schedule(y.op)
-    (column,), width = y.op.axis, target.vector_bits // 8
+    (column,) = y.op.axis
+    width = target.vector_bits // 8
     if per_channel:
         rows, column = s[y].split(column, row, names=("rows", "column"))
         _, rows = s[y].split(rows, _ROWS_PER_BLOCK, names=("block", "rows"))
@@ -211,9 +218,5 @@ def requantize(
         output_zero_point=output_zero_point, dtype=dtype, clip=clip, rounding=rounding,
     )  # fmt: skip
     if out is not None and how._is_per_channel:  # `how` has copies, so it cannot see an overlap
-        il.as_output("out", out, how._variant.dtype, multiplier=multiplier, shift=shift)
+        il.as_output("out", out, how.form.dtype, multiplier=multiplier, shift=shift)
     return how(x, out=out, target=target, engine=engine)
-
-
-# Checking the settings takes as long as requantizing 20,000 values.
-_remembered = functools.lru_cache(256)(Requantize)

@@ -6,9 +6,8 @@ where each window starts and one of where its runs lie are all that a kernel nee
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,25 +19,19 @@ from intrinlab.errors import check_integer
 Pair = tuple[int, int]
 
 SLACK = 64  # elements after the last pixel, since a run is read in whole steps
-_LONG_PIXEL = 64
+_LEAST = {"stride": 1, "padding": 0, "dilation": 1}
 _MOST_PADDED_ELEMENTS = 2**32  # the tables are uint32
 
 
-def as_pair(name: str, value: Any, least: int) -> Pair:
-    most = 2**31 - 1
-    if type(value) is int and least <= value <= most:
+def as_pair(name: str, value: Any) -> Sequence[Any]:
+    """Return a value for the height and one for the width. `Windows.of` checks them."""
+    if type(value) is int or not (isinstance(value, (tuple, list)) or np.ndim(value)):
         return value, value
-    values = value if isinstance(value, tuple | list) or np.ndim(value) else (value, value)
-    if len(values) != 2:
+    if len(value) != 2:
         raise il.ArgumentValueError(
             f"{name} must be one integer, or a pair for height and width, not {value!r}"
         )
-    return check_integer(name, values[0], least, most), check_integer(name, values[1], least, most)
-
-
-def runs_by_pixel(channels: int) -> bool:
-    """Whether a pixel is long enough to be a run of its own, which can then be skipped."""
-    return channels >= _LONG_PIXEL and channels % 4 == 0
+    return value
 
 
 class Windows(NamedTuple):
@@ -46,15 +39,14 @@ class Windows(NamedTuple):
 
     image: tuple[int, ...]
     size: tuple[int, ...]
-    stride: Pair
-    padding: Pair
-    dilation: Pair
-    by_pixel: bool = False
+    stride: Pair = (1, 1)
+    padding: Pair = (0, 0)
+    dilation: Pair = (1, 1)
+    by_pixel: bool = False  # whether each pixel of a window is a run of its own
 
     @staticmethod
-    def of(
-        image: tuple[int, ...], weights: tuple[int, ...], stride: Any, padding: Any, dilation: Any
-    ) -> Windows:
+    def of(image: tuple[int, ...], weights: tuple[int, ...], *steps: Any) -> Windows:
+        """`steps` are the two strides, the two paddings and the two dilations."""
         if len(weights) != 4 or 0 in weights[:2]:
             raise il.ArgumentValueError(
                 f"w must have shape (height, width, inputs, outputs), not {weights}"
@@ -64,16 +56,18 @@ class Windows(NamedTuple):
                 f"x must have shape (batch, height, width, {weights[2]}) to match w of shape "
                 f"{weights}, not {image}"
             )
-        pairs = as_pair("stride", stride, 1), as_pair("padding", padding, 0)
-        return Windows(image, weights[:2], *pairs, as_pair("dilation", dilation, 1))
+        stride, padding, dilation = (
+            (check_integer(name, y, least, 2**31 - 1), check_integer(name, x, least, 2**31 - 1))
+            for (name, least), y, x in zip(_LEAST.items(), steps[::2], steps[1::2], strict=True)
+        )
+        return Windows(image, weights[:2], stride, padding, dilation)
 
     @property
     def padded(self) -> tuple[int, int, int]:
-        (batch, height, width, _), (top, left) = self.image, self.padding
-        return batch, height + 2 * top, width + 2 * left
+        batch, height, width, _ = self.image
+        return batch, height + 2 * self.padding[0], width + 2 * self.padding[1]
 
     @property
-    @functools.lru_cache(32)  # noqa: B019
     def positions(self) -> tuple[int, ...]:
         """The output's batch, height and width."""
         batch, *sides = self.padded
@@ -92,15 +86,14 @@ class Windows(NamedTuple):
         """A filter's row is one run, unless it is cut into its pixels."""
         return self.size[0] * (self.size[1] if self.by_pixel or self.dilation[1] > 1 else 1)
 
-    @functools.lru_cache(32)  # noqa: B019
     def tables(self) -> tuple[np.ndarray, np.ndarray]:
         """Where in the padded image each window starts, and where each run does in a window."""
-        (_, height, width), pixel = self.padded, self.image[3]
+        _, height, width = self.padded
 
         def grid(counts: tuple[int, ...], steps: Pair) -> np.ndarray:
             image, y, x = np.indices(counts, np.int64, sparse=True)
             pixels = (image * height + y * steps[0]) * width + x * steps[1]
-            return (pixels * pixel).astype(np.uint32).ravel()
+            return (pixels * self.image[3]).astype(np.uint32).ravel()
 
         runs = (1, self.size[0], self.runs // self.size[0])
         return grid(self.positions, self.stride), grid(runs, self.dilation)
@@ -117,9 +110,11 @@ def _build_padding(source: str, dtype: str, target: il.Target, engine: str) -> i
     images, height, width, top, left, size = map(
         te.size_var, ["images", "height", "width", "top", "left", "size"]
     )
-    x, fill = tir.decl_buffer((images, height, width), source, "x"), te.var("fill", source)
-    padded, ib = tir.decl_buffer((size,), dtype, "padded"), tir.ir_builder.create()
-    out, rows, row = ib.buffer_ptr(padded), height + 2 * top, width + 2 * left
+    x = tir.decl_buffer((images, height, width), source, "x")
+    fill = te.var("fill", source)
+    ib = tir.ir_builder.create()
+    out = ib.buffer_ptr(tir.decl_buffer((size,), dtype, "padded"))
+    rows, row = height + 2 * top, width + 2 * left
     lanes = target.vector_bits // tir.as_dtype(dtype).bits
 
     def copy(start: tir.Expr, count: tir.Expr, value: Any) -> None:
@@ -140,25 +135,20 @@ def _build_padding(source: str, dtype: str, target: il.Target, engine: str) -> i
             copy(start + y * row + width, borders, lambda _: fill)
         copy(start + height * row - left, top * row, lambda _: fill)
     copy(images * rows * row, size - images * rows * row, lambda _: fill)
-    return il.build(ib.get(), [x, padded, top, left, fill], target, "pad", engine=engine)
+    return il.build(ib.get(), [x, out.buffer, top, left, fill], target, "pad", engine=engine)
 
 
 def make_padder(
-    shape: tuple[int, ...],
-    padding: Pair,
-    fill: int,
-    source: str,
-    dtype: str,
-    target: il.Target,
-    engine: str,
+    windows: Windows, fill: int, source: str, dtype: str, target: il.Target, engine: str
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Return a function that gives images a border of `fill`, in one flat array of `dtype`."""
-    (images, height, width, pixel), (top, left) = shape, padding
-    size = images * (height + 2 * top) * (width + 2 * left) * pixel + SLACK
-    kernel, wanted = _build_padding(source, dtype, target, engine), np.dtype(dtype)
+    images, height, width, pixel = windows.image
+    top, left = windows.padding
+    allocation = math.prod(windows.padded) * pixel + SLACK, np.dtype(dtype)
+    kernel = _build_padding(source, dtype, target, engine)
 
     def pad(x: np.ndarray) -> np.ndarray:
-        padded = np.empty(size, wanted)
+        padded = np.empty(*allocation)
         kernel(x.reshape(images, height, width * pixel), padded, top, left * pixel, fill)
         return padded
 

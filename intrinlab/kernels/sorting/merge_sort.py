@@ -11,9 +11,9 @@ from typing import Any
 
 import intrinlab as il
 from intrinlab import te, tir
-from intrinlab.kernels.filtering import set_bits
-from intrinlab.kernels.records import Format, Record, key_of, score_of
-from intrinlab.kernels.sorting_network import Network
+from intrinlab.kernels.common.loops import set_bits, variable
+from intrinlab.kernels.sorting.network import Network
+from intrinlab.kernels.sorting.records import Record, RecordFormat, key_of, score_of
 from intrinlab.tir import Expr
 
 _SCAN = 32  # scores tested at a time
@@ -23,18 +23,19 @@ SPARE = 256  # records after the buffer's capacity, for the last scores and for 
 @il.cached
 def build_sort(
     dtype: str, is_wide: bool, target: il.Target, engine: str
-) -> tuple[il.Kernel, Format]:
-    sorter = _Sorter(dtype, Format.of(is_wide, target), target)
+) -> tuple[il.Kernel, RecordFormat]:
+    sorter = _Sorter(dtype, RecordFormat.of(is_wide, target), target)
     # The wrapper has checked that k is from 1 to n, and that the buffer has room.
     kernel = il.build(sorter.write(), sorter.args, target, "top_k", engine=engine, checked=False)
     return kernel, sorter.form
 
 
 class _Sorter:
-    def __init__(self, dtype: str, form: Format, target: il.Target) -> None:
-        self.ib, self.form, self.lanes = tir.ir_builder.create(), form, target.vector_bits // 64
-        has_32_registers = target.vector_bits == 512 or target.arch == "aarch64"
-        self.block = self.lanes * (16 if has_32_registers and not form.is_wide else 8)
+    def __init__(self, dtype: str, form: RecordFormat, target: il.Target) -> None:
+        self.ib = tir.ir_builder.create()
+        self.form = form
+        self.lanes = target.vector_bits // 64
+        self.block = self.lanes * (16 if target.vector_registers >= 32 and not form.is_wide else 8)
         self.rows, self.n, self.k, self.size = map(te.size_var, ["rows", "n", "k", "size"])
         self.scores = tir.decl_buffer((self.rows, self.n), dtype, "scores")
         self.values = tir.decl_buffer((self.rows, self.k), dtype, "values")
@@ -42,11 +43,6 @@ class _Sorter:
         # Each merge reads one side, and writes the other.
         self.records = tir.decl_buffer((2, form.fields, self.size), form.dtype, "records")
         self.args = [self.scores, self.values, self.indices, self.records]
-
-    def _variable(self, name: str, value: Any, dtype: str = "int64") -> Any:
-        cell = self.ib.allocate(dtype, (1,), name)
-        cell[0] = value
-        return cell
 
     def _load(self, side: Any, start: Any, lanes: int = 1) -> Record:
         dtype = self.records.dtype.with_lanes(lanes)
@@ -62,10 +58,11 @@ class _Sorter:
         return [tuple(self.ib.let("r", field) for field in load) for load in loads]
 
     def write(self) -> tir.Stmt:
-        ib, form, key_dtype = self.ib, self.form, key_of(self.scores[0, 0]).dtype
+        ib, form = self.ib, self.form
+        key_dtype = key_of(self.scores[0, 0]).dtype
         with ib.for_range(0, self.rows, "row") as row:
-            count, seen, side = (self._variable(name, 0) for name in ("count", "seen", "side"))
-            threshold = self._variable("threshold", key_dtype.limits[1], key_dtype)
+            count, seen, side = (variable(ib, name, 0) for name in ("count", "seen", "side"))
+            threshold = variable(ib, "threshold", key_dtype.limits[1], key_dtype)
             with ib.while_loop(seen[0] < self.n):
                 self._collect(row, seen, count, threshold[0])
                 self._sort(count[0], side)
@@ -79,7 +76,7 @@ class _Sorter:
 
     def _deliver(self, row: Expr, side: Expr) -> None:
         """Take the scores out of the keys, since fetching them by index would miss the cache."""
-        ib, dtype = self.ib, self.scores.dtype.with_lanes(_SCAN)
+        ib = self.ib
 
         def fetch(place: Expr) -> None:
             index = ib.let("index", self.form.unpack(self._load(side, place))[1])
@@ -88,7 +85,7 @@ class _Sorter:
 
         with ib.for_range(0, self.k // _SCAN, "vector") as vector:
             keys, indices = self.form.unpack(self._load(side, vector * _SCAN, _SCAN))
-            scores = ib.let("scores", score_of(keys, dtype))
+            scores = ib.let("scores", score_of(keys, self.scores.dtype.with_lanes(_SCAN)))
             ib.emit(self.indices.vstore([row, vector * _SCAN], indices))
             ib.emit(self.values.vstore([row, vector * _SCAN], scores))
             with set_bits(ib, tir.mask_to_bits(~(abs(scores) > 0))) as lane:  # zeros and NaN
@@ -130,13 +127,15 @@ class _Sorter:
         with ib.for_range(0, total // block, "block") as number:
             start, end = number * block, (number + 1) * block
             self._store(0, start, *Network(ib, self.form, self._registers(0, start, block)).sort())
-            side[0], run = 0, self._variable("run", block)
+            run = variable(ib, "run", block)
+            side[0] = 0
             is_due = (end & 2 * run[0] - 1 == 0) | (end == total)
             with ib.while_loop((run[0] < total) & is_due):
                 first = ib.let("first", start & -2 * run[0])
                 middle = ib.let("middle", tir.min(first + run[0], end))
                 self._join(ib.let("side", side[0]), first, middle, end)
-                side[0], run[0] = 1 - side[0], 2 * run[0]
+                side[0] = 1 - side[0]
+                run[0] = 2 * run[0]
 
     def _join(self, side: Expr, first: Expr, middle: Expr, end: Expr) -> None:
         """Make one run of two, on the other side. If they do not interleave, a copy will do."""
@@ -163,7 +162,8 @@ class _Sorter:
 
         So there is one choice between the runs for a whole step, not one for every record.
         """
-        ib, form, step = self.ib, self.form, self.block // 2
+        ib, form = self.ib, self.form
+        step = self.block // 2
         half = range(step // self.lanes)
         held = ib.allocate(f"{form.dtype}x{self.lanes}", (len(half), form.fields), "held")
 
@@ -176,7 +176,7 @@ class _Sorter:
             return [tuple(ib.let("r", held[i, f]) for f in range(form.fields)) for i in half]
 
         hold(self._registers(side, first, step))
-        left, right = self._variable("left", first + step), self._variable("right", middle)
+        left, right = variable(ib, "left", first + step), variable(ib, "right", middle)
         with ib.for_range(0, (end - first) // step - 1, "step") as turn:
             is_next = form.precedes(self._load(side, left[0]), self._load(side, right[0]))
             from_left = ib.let("from_left", (left[0] < middle) & (is_next | (right[0] == end)))

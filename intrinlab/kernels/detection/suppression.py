@@ -11,14 +11,15 @@ import numpy as np
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_choice, check_integer, check_type
-from intrinlab.kernels.filtering import set_bits
-from intrinlab.kernels.sorting import as_scores, best_scores
+from intrinlab.kernels.common.arguments import FLOAT_NAMES
+from intrinlab.kernels.common.loops import set_bits, variable
+from intrinlab.kernels.sorting.scores import as_scores, best_scores
 from intrinlab.tir import Expr
 
 _GROUP = 64  # kept boxes tested at a time
 _NOWHERE = 2**14 - 1  # an outline that starts here is beyond every box
+_MOST = np.float64(2**62)  # for a class that is given as a float
 _NUMBER = float | numbers.Real  # the first is far quicker to test
-_NAMES = {"e": "float16", "f": "float32", "d": "float64"}
 
 
 def _corners(box: Expr, box_format: str) -> Expr:
@@ -58,34 +59,30 @@ def _build(
 ) -> il.Kernel:
     n, most = te.size_var("n"), te.size_var("most")
     real = "float64" if dtype == "float64" else "float32"
-    boxes, threshold = tir.decl_buffer((n, 4), dtype, "boxes"), te.var("threshold", real)
-    order, classes, result, count = (
-        tir.decl_buffer((size,), "int64", name)
-        for name, size in [
-            ("order", te.size_var()),
-            ("classes", te.size_var()),
-            ("result", most),
-            ("count", 1),
-        ]
-    )
+    threshold = te.var("threshold", real)
+    boxes = tir.decl_buffer((n, 4), dtype, "boxes")
+    order, classes = (tir.decl_buffer((te.size_var(),), "int64", x) for x in ("order", "classes"))
+    result = tir.decl_buffer((most,), "int64", "result")
+    count = tir.decl_buffer((1,), "int64", "count")
     ib = tir.ir_builder.create()
     # Most boxes do not even touch, which 16 bits of each side are enough to see.
     outlines = ib.allocate("int16", (most // _GROUP + 1, 4, _GROUP), "outlines").buffer
-    found, is_kept = ib.allocate("int64", (1,), "found"), ib.allocate("bool", (1,), "is_kept")
-    found[0] = 0
+    is_kept = ib.allocate("bool", (1,), "is_kept")
+    found = variable(ib, "found", 0)
 
     def box_at(index: Expr | int) -> Expr:
-        return ib.let(
-            "box", _corners(boxes.vload([index, 0], f"{dtype}x4").astype(real), box_format)
-        )
+        box = boxes.vload([index, 0], f"{dtype}x4").astype(real)
+        return ib.let("box", _corners(box, box_format))
 
     with ib.for_range(0, order.shape[0], "rank") as rank:
         with ib.if_scope(found[0] == most):
             ib.break_loop()
-        index, later = ib.let("index", order[rank]), order[tir.min(rank + 4, order.shape[0] - 1)]
+        index = ib.let("index", order[rank])
+        later = order[tir.min(rank + 4, order.shape[0] - 1)]
         ib.emit(tir.prefetch(tir.address_of(boxes[later, 0])))
+        box = box_at(index)
         # Measured from the first box, coordinates keep their detail wherever the image lies.
-        box, origin = box_at(index), box_at(0)[[0, 1, 0, 1]]
+        origin = box_at(0)[[0, 1, 0, 1]]
         outline = ib.let("outline", _coarse(box - tir.select(abs(origin) < np.inf, origin, 0)))
         is_kept[0] = True
         with ib.for_range(0, (found[0] + (_GROUP - 1)) // _GROUP, "group") as group:
@@ -95,9 +92,9 @@ def _build(
             with set_bits(ib, tir.mask_to_bits((x | y) >= 0)) as lane:
                 other = ib.let("other", result[group * _GROUP + lane])
                 loses = _overlaps_too_much(box_at(other), box, threshold)
-                is_kept[0] &= ~(
-                    loses & (classes[other] == classes[index]) if has_classes else loses
-                )
+                if has_classes:
+                    loses &= classes[other] == classes[index]
+                is_kept[0] &= ~loses
             with ib.if_scope(~is_kept[0]):
                 ib.break_loop()
         with ib.if_scope(is_kept[0]):
@@ -154,9 +151,9 @@ def nms(
         order = order[: np.count_nonzero(values > limit)]
     elif n and math.isnan(values.item(-1)):
         order = order[: np.count_nonzero(values == values)]
-    name = _NAMES[corners.dtype.char]
     result, count = np.empty(most, np.int64), np.empty(1, np.int64)
-    kernel = _build(name, box_format, classes is not None, target, engine)
+    dtype = FLOAT_NAMES[corners.dtype.char]
+    kernel = _build(dtype, box_format, classes is not None, target, engine)
     kernel(corners, order, labels, result, count, float(iou_threshold))
     return result[: count.item()].copy()
 
@@ -166,7 +163,7 @@ def _as_boxes(boxes: Any) -> np.ndarray:
     array = array.reshape(0, 4) if array.shape == (0,) else array
     if array.ndim != 2 or array.shape[1] != 4:
         raise il.ArgumentValueError(f"boxes must have shape (n, 4), not {array.shape}")
-    return array if array.dtype.char in _NAMES else array.astype(np.float64)
+    return array if array.dtype.char in FLOAT_NAMES else array.astype(np.float64)
 
 
 def _as_classes(classes: Any, n: int) -> np.ndarray:
@@ -174,9 +171,6 @@ def _as_classes(classes: Any, n: int) -> np.ndarray:
     array = il.as_array("classes", classes)
     if array.shape != (n,):
         raise il.ArgumentValueError(f"classes must have shape {(n,)}, not {array.shape}")
-    if (
-        array.dtype.kind == "f"
-        and not ((array == np.trunc(array)) & (abs(array) < np.float64(2**62))).all()
-    ):
+    if array.dtype.kind == "f" and not np.all((array == np.trunc(array)) & (abs(array) < _MOST)):
         raise il.ArgumentValueError("classes must hold whole numbers")
     return array.astype(np.int64, copy=False)

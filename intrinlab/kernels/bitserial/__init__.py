@@ -1,0 +1,1 @@
+"""Products of values with few bits, one bit plane at a time."""

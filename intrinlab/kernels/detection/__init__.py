@@ -1,0 +1,1 @@
+"""What comes after a detector's network: filtering boxes, and grouping pixels."""

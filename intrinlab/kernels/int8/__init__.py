@@ -1,0 +1,1 @@
+"""8-bit matrix products and convolutions, and requantization."""

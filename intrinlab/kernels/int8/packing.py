@@ -1,0 +1,109 @@
+"""Lays 8-bit weights out in the order in which a kernel reads them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+import intrinlab as il
+from intrinlab.errors import check_choice
+from intrinlab.kernels.common.arguments import checked_target
+from intrinlab.kernels.common.tiling import to_panels
+from intrinlab.kernels.int8.tiles import WeightsForm, choose_tile
+
+_LONG_PIXEL = 64
+# For each layout, the order of its axes that gives KN or HWIO.
+_AXES = {"KN": (0, 1), "NK": (1, 0), "HWIO": (0, 1, 2, 3), "OIHW": (2, 3, 1, 0)}
+
+
+def as_bytes(name: str, value: Any, prefer: str) -> np.ndarray:
+    """Return an int8 or uint8 array. A list whose values fit in both becomes `prefer`."""
+    array = il.as_array(name, value)
+    if array.dtype.char in "bB":
+        return array
+    if isinstance(value, list | tuple):
+        dtype = "uint8" if array.max(initial=0) > 127 else prefer
+        return il.as_array(name, value, "int8" if array.min(initial=0) < 0 else dtype)
+    raise il.ArgumentTypeError(
+        f"{name} must have dtype int8 or uint8, not {array.dtype}: quantize or convert it first"
+    )
+
+
+def runs_by_pixel(channels: int) -> bool:
+    """Whether a pixel is long enough to be a run of its own, which can then be skipped."""
+    return channels >= _LONG_PIXEL and channels % 4 == 0
+
+
+class PackedWeights:
+    """A private copy of some weights, ready for any target. `shape` is in KN or HWIO order."""
+
+    def __init__(self, name: str, value: Any, layout: str | None) -> None:
+        weights = as_bytes(name, value, prefer="int8")
+        layout = layout or ("HWIO" if weights.ndim == 4 else "KN")
+        if weights.ndim != len(layout):
+            raise il.ArgumentValueError(
+                f"{name} must have the {len(layout)} axes {layout}, but has shape {weights.shape}"
+            )
+        weights = weights.transpose(_AXES[layout]).copy()
+        self.shape, self.dtype = weights.shape, weights.dtype
+        matrix = weights.reshape(math.prod(self.shape[:-1]), self.shape[-1])
+        # Pairs start afresh in each run, so with odd channels any two neighbours may be one.
+        pairs_fit = _pairs_fit(matrix, every=1 if weights.ndim == 4 and self.shape[2] % 2 else 2)
+        self.form = WeightsForm(*matrix.shape, self.shape, self.dtype.name, pairs_fit)
+        self._latest = matrix[None, None, :, :, None]  # a matrix is one panel, of depth 1
+        self._panels: dict[tuple[int, int, int], np.ndarray] = {}
+        self._operands: dict[tuple[int, int, int, bytes], tuple[np.ndarray, np.ndarray]] = {}
+
+    def _lay_out(self, runs: int, depth: int, columns: int, visible: bytes) -> tuple[Any, Any]:
+        """Return panels, and for each `runs` bools of `visible` the column sums over those runs."""
+        matrix = self._matrix()
+        if (runs, depth, columns) not in self._panels:
+            self._latest = to_panels(matrix, runs, depth, columns)
+            self._panels[runs, depth, columns] = self._latest
+        by_run = matrix.reshape(runs, len(matrix) // runs, self.form.columns)
+        sums = np.frombuffer(visible, bool).reshape(-1, runs) @ by_run.sum(axis=1, dtype=np.int32)
+        self._operands[runs, depth, columns, visible] = self._panels[runs, depth, columns], sums
+        return self._operands[runs, depth, columns, visible]
+
+    def _matrix(self) -> np.ndarray:
+        """Undo `to_panels`, which spares keeping the weights twice."""
+        count, runs, steps, columns, depth = (panels := self._latest).shape
+        padded = panels.transpose(1, 2, 4, 0, 3).reshape(runs, steps * depth, count * columns)
+        rows, width = self.form.rows, self.form.columns
+        return padded[:, : rows // runs, :width].reshape(rows, width)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickled panels would lose their alignment, so they are laid out again."""
+        return PackedWeights, ("w", self._matrix().reshape(self.form.shape), None)
+
+    def __repr__(self) -> str:
+        return f"<packed {self.dtype} weights of shape {self.shape}>"
+
+
+def _pairs_fit(weights: np.ndarray, every: int) -> bool:
+    """Whether no data can make two neighbouring products add up to more than 16 bits hold."""
+    pairs = weights[:-1:every].astype(np.int16) + weights[1::every]
+    # Weights of opposite signs cannot overflow, since one product alone always fits.
+    limit = 128 if weights.dtype == np.int8 else 256  # 255 × 128 and -128 × 256 both fit
+    return bool(-limit <= pairs.min(initial=0) and pairs.max(initial=0) <= limit)
+
+
+def pack_weights(
+    w: Any, *, layout: str | None = None, target: str | il.Target = "native", engine: str = "auto"
+) -> PackedWeights:
+    """Lay int8 or uint8 weights out once, to pass to `matmul_int8` or `conv2d_int8` many times.
+
+    `layout` is "KN" or "HWIO" by default, or "NK" or "OIHW" as PyTorch stores them. The result
+    works on every target; on another than `target`, or with dilation, its first use may lay it
+    out again.
+    """
+    if layout is not None:
+        check_choice("layout", layout, _AXES)
+    packed = PackedWeights("w", w, layout)
+    *window, channels, _ = packed.shape
+    runs = max(1, math.prod(window if runs_by_pixel(channels) else window[:1]))
+    tile = choose_tile(checked_target(target, engine), "uint8", packed.form, saturating=False)
+    packed._lay_out(runs, tile.depth, tile.columns, bytes([True] * runs))
+    return packed

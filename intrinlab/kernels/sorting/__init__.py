@@ -1,0 +1,1 @@
+"""Sorting scores, and finding the best of them."""
