@@ -36,8 +36,10 @@ def product(layout: str, a: np.ndarray, b: np.ndarray, setting: Setting) -> Case
     te.auto_tensorize(s, C, setting.target)
     s[C].parallel(s[C].leaf_axes[0])
     kernel = il.build(s, [A, W, C], setting.target)
-    packed, floats = kernels.pack_weights(b, target=setting.target), b.astype(np.float32)
-    aligned, out = il.aligned_empty(weights.shape, np.int8), np.empty((SIZE, SIZE), np.int32)
+    packed = kernels.pack_weights(b, target=setting.target)
+    floats = b.astype(np.float32)
+    aligned = il.aligned_empty(weights.shape, np.int8)
+    out = np.empty((SIZE, SIZE), np.int32)
     aligned[...] = weights
     return Case(
         "auto_tensorize",

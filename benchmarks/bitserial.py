@@ -17,7 +17,8 @@ SIZE = 1024
 
 
 def cases(setting: Setting) -> Iterator[Case]:
-    target, rng = setting.target, np.random.default_rng(0)
+    target = setting.target
+    rng = np.random.default_rng(0)
     a, w = rng.integers(0, 2, (2, SIZE, SIZE), np.uint8)
     expected = (a.astype(np.float32) @ w).astype(np.int32)
     out, distances = np.empty_like(expected), np.empty_like(expected)

@@ -40,7 +40,8 @@ def valid_counts(setting: Setting) -> Case:
 
 def nms_with_numpy(boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Keep the best box, and drop from the rest all that it overlaps."""
-    order, kept = np.argsort(-scores, kind="stable"), []
+    order = np.argsort(-scores, kind="stable")
+    kept = []
     rest = np.vstack([boxes[order].T, np.prod(boxes[order, 2:] - boxes[order, :2], axis=1)])
     while len(order):
         kept.append(order[0])
@@ -58,7 +59,8 @@ def suppression(n: int, setting: Setting) -> Case:
     sizes = rng.uniform(40, 120, (n // 20, 2)).repeat(20, 0) * rng.uniform(0.9, 1.1, (n, 2))
     boxes = np.hstack([centres - sizes / 2, centres + sizes / 2]).astype(np.float32)
     scores = (rng.permutation(n) + 1).astype(np.float32) / n
-    rectangles, wide = np.hstack([boxes[:, :2], sizes]), scores.astype(np.float64)
+    rectangles = np.hstack([boxes[:, :2], sizes])
+    wide = scores.astype(np.float64)
     others = {
         "OpenCV": lambda: cv2.dnn.NMSBoxes(rectangles, scores, 0, 0.5),
         "powerboxes": lambda: powerboxes.nms(boxes, wide, 0.5, 0.0),

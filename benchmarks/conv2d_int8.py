@@ -62,9 +62,10 @@ def convolution(shape: tuple[int, ...], seven_bits: bool, setting: Setting) -> C
         if setting.peers_saturate:
             others["ONNX Runtime, uint8"] = peers.onnx_runtime_conv(layer, setting.threads, True)
     operations = 2 * expected.size * layer.w[..., 0].size
+    label = "{0}², {1}→{2}, {3}×{3}".format(*shape)
     return Case(
         "conv2d_int8",
-        "{0}², {1}→{2}, {3}×{3}".format(*shape) + f", stride {layer.stride}" * (layer.stride > 1),
+        f"{label}, stride {layer.stride}" if layer.stride > 1 else label,
         lambda: kernels.conv2d_int8(layer.x, packed, **options),
         expected,
         {

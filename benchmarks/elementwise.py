@@ -15,7 +15,8 @@ rng = np.random.default_rng(0)
 
 
 def maths(name: str, low: float, high: float, setting: Setting) -> Case:
-    x, out = rng.uniform(low, high, SIZE).astype(np.float32), np.empty(SIZE, np.float32)
+    x = rng.uniform(low, high, SIZE).astype(np.float32)
+    out = np.empty(SIZE, np.float32)
     theirs, ours = getattr(np, name), getattr(kernels, name)
     return Case(
         name, "65,536", lambda: ours(x, out=out, target=setting.target), theirs(x),
@@ -25,10 +26,12 @@ def maths(name: str, low: float, high: float, setting: Setting) -> Case:
 
 def requantize(dtype: str, zero_point: int, scale: float | np.ndarray, setting: Setting) -> Case:
     x = rng.integers(-50_000, 50_000, (SIZE // 64, 64), np.int32)
-    wide, out = np.empty(x.shape, np.int64), np.empty(x.shape, dtype)
+    wide = np.empty(x.shape, np.int64)
+    out = np.empty(x.shape, dtype)
     multiplier, shift = kernels.quantize_multiplier(scale)
     factor, right = np.int64(multiplier), 31 - np.int64(shift)
-    half, limits = 1 << right - 1, np.iinfo(dtype)
+    half = 1 << right - 1
+    limits = np.iinfo(dtype)
 
     def numpy() -> np.ndarray:
         np.multiply(x, factor, out=wide)

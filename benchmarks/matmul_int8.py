@@ -22,8 +22,10 @@ def product(shape: tuple[int, int, int], seven_bits: bool, setting: Setting) -> 
     (m, n, k), limit, rng = shape, 64 if seven_bits else 128, np.random.default_rng(0)
     a, b = rng.integers(0, 256, (m, k), np.uint8), rng.integers(-limit, limit, (k, n), np.int8)
     expected = (a.astype(np.float64) @ b).astype(np.int32)
-    packed, out = kernels.pack_weights(b, target=setting.target), np.empty_like(expected)
-    columns, floats = np.asfortranarray(b, np.int32), b.astype(np.float32)
+    packed = kernels.pack_weights(b, target=setting.target)
+    out = np.empty_like(expected)
+    columns = np.asfortranarray(b, np.int32)
+    floats = b.astype(np.float32)
     others = {"oneDNN": peers.onednn_linear(a, b)}
     if not setting.held:
         others["ONNX Runtime"] = peers.onnx_runtime(a, b, setting.threads)

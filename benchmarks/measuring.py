@@ -41,7 +41,8 @@ def _is_right(rival: Rival, case: Case) -> bool:
 def _peak_bytes(run: Run) -> int:
     """What one call allocates, kernels' heaps included. A new thread has no scratch memory yet."""
     with tempfile.TemporaryDirectory() as folder:
-        capture, thread = Path(folder, "capture"), threading.Thread(target=run)
+        capture = Path(folder, "capture")
+        thread = threading.Thread(target=run)
         with memray.Tracker(capture):
             thread.start()
             thread.join()

@@ -11,14 +11,19 @@ from case import Case, Setting
 
 from intrinlab import kernels
 
-SIZE, DEPTH, REGIONS, THRESHOLD = 640, 4, 65, 0.8
+SIZE = 640
+DEPTH = 4
+REGIONS = 65
+THRESHOLD = 0.8
 
 
 def page() -> tuple[Any, ...]:
     """64 words of 64×24 pixels, each around a labelled core of 48×8."""
     rng = np.random.default_rng(0)
     y, x = np.indices((SIZE, SIZE))
-    word, down, across = y // 80 * 8 + x // 80 + 1, abs(y % 80 - 39.5), abs(x % 80 - 39.5)
+    word = y // 80 * 8 + x // 80 + 1
+    down = abs(y % 80 - 39.5)
+    across = abs(x % 80 - 39.5)
     mask, core = (down < 12) & (across < 32), (down < 4) & (across < 24)
     contour = core & ((down > 3) | (across > 23))
     centres = rng.normal(0, 3, (REGIONS, DEPTH))
@@ -39,8 +44,11 @@ def finish(score: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def by_frontier(score: Any, mask: Any, embedding: Any, seeds: Any, contour: Any, *_: Any) -> Any:
-    vectors, labels, free = embedding.reshape(-1, DEPTH), seeds.flatten(), mask.ravel()
-    means, frontier = means_of(vectors, labels), np.flatnonzero(contour)
+    vectors = embedding.reshape(-1, DEPTH)
+    labels = seeds.flatten()
+    free = mask.ravel()
+    means = means_of(vectors, labels)
+    frontier = np.flatnonzero(contour)
     while len(frontier):
         y, x = np.divmod(frontier, SIZE)
         inside = np.stack([x > 0, x < SIZE - 1, y > 0, y < SIZE - 1], 1)
@@ -56,9 +64,12 @@ def by_frontier(score: Any, mask: Any, embedding: Any, seeds: Any, contour: Any,
 
 
 def by_means(score: Any, mask: Any, embedding: Any, seeds: Any, *_: Any) -> Any:
-    vectors, labels = embedding.reshape(-1, DEPTH), seeds.flatten()
-    means, pixels = means_of(vectors, labels), np.flatnonzero(mask.ravel() & (labels == 0))
-    columns, found = vectors[pixels].T.copy(), np.zeros(len(pixels), np.int32)
+    vectors = embedding.reshape(-1, DEPTH)
+    labels = seeds.flatten()
+    means = means_of(vectors, labels)
+    pixels = np.flatnonzero(mask.ravel() & (labels == 0))
+    columns = vectors[pixels].T.copy()
+    found = np.zeros(len(pixels), np.int32)
     for label in range(REGIONS - 1, 0, -1):  # downward, so that the lowest label is left
         gaps = columns - means[label, :, None]
         found[np.einsum("dp,dp->p", gaps, gaps) < THRESHOLD**2] = label

@@ -35,7 +35,8 @@ def _over_peer(figures: Figures) -> float | None:
 
 
 def _peer_cell(figures: Figures) -> str:
-    right, wrong = _over_peer(figures), min(figures.over_wrong_peers.values(), default=None)
+    right = _over_peer(figures)
+    wrong = min(figures.over_wrong_peers.values(), default=None)
     if wrong is None or (right is not None and right <= wrong):
         return number(right)
     return f"{number(right)} ({number(wrong)}†)" if right else f"{number(wrong)}†"

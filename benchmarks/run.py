@@ -67,7 +67,9 @@ def main() -> None:
     options = parser.parse_args()
     settings = [SETTINGS[x] for x in options.runs or SETTINGS if possible[x]]
     runs = {x.name: in_new_process(options.suites, x, options.seconds) for x in settings}
-    title = f"intrinlab on {native.cpu}" + ", where the peers can use AMX" * native.has("amx-int8")
+    title = f"intrinlab on {native.cpu}"
+    if native.has("amx-int8"):
+        title += ", where the peers can use AMX"
     print(f"\n{title}")
     print_runs(runs)
     plot_runs(runs, title, options.plot)

@@ -31,7 +31,8 @@ def sort(label: str, batch: np.ndarray, setting: Setting) -> Case:
     def scores_at(indices: Any) -> np.ndarray:
         return np.take_along_axis(batch, np.asarray(indices), 1)
 
-    order, tensor = np.argsort(-batch, kind="stable"), torch.from_numpy(batch)
+    order = np.argsort(-batch, kind="stable")
+    tensor = torch.from_numpy(batch)
     np.testing.assert_array_equal(kernels.sort_scores(batch, target=setting.target)[1], order)
     return Case(
         "sort_scores",

@@ -32,24 +32,24 @@ class Arithmetic(Unit):
         call.finish()
 
     def add(self, dst: Tensor, src0: Tensor, src1: Tensor, count: int | None = None) -> None:
-        _elementwise(Call(self, "add"), np.add, dst, src0, count, src1=src1)
+        _elementwise(Call(self, "add"), np.add, dst, src0, src1, count)
 
     def sub(self, dst: Tensor, src0: Tensor, src1: Tensor, count: int | None = None) -> None:
-        _elementwise(Call(self, "sub"), np.subtract, dst, src0, count, src1=src1)
+        _elementwise(Call(self, "sub"), np.subtract, dst, src0, src1, count)
 
     def mul(self, dst: Tensor, src0: Tensor, src1: Tensor, count: int | None = None) -> None:
-        _elementwise(Call(self, "mul"), np.multiply, dst, src0, count, src1=src1)
+        _elementwise(Call(self, "mul"), np.multiply, dst, src0, src1, count)
 
     def div(self, dst: Tensor, src0: Tensor, src1: Tensor, count: int | None = None) -> None:
-        _elementwise(Call(self, "div"), np.divide, dst, src0, count, _FLOATS, src1=src1)
+        _elementwise(Call(self, "div"), np.divide, dst, src0, src1, count)
 
     def adds(self, dst: Tensor, src0: Tensor, value: Any, count: int | None = None) -> None:
         """Add one number to every element."""
-        _elementwise(Call(self, "adds"), np.add, dst, src0, count, value=value)
+        _elementwise(Call(self, "adds"), np.add, dst, src0, value, count)
 
     def muls(self, dst: Tensor, src0: Tensor, value: Any, count: int | None = None) -> None:
         """Multiply every element by one number."""
-        _elementwise(Call(self, "muls"), np.multiply, dst, src0, count, value=value)
+        _elementwise(Call(self, "muls"), np.multiply, dst, src0, value, count)
 
     def compare(
         self, dst: Tensor, src0: Tensor, src1: Tensor, mode: str, count: int | None = None
@@ -58,13 +58,13 @@ class Arithmetic(Unit):
 
         `mode` is "lt", "le", "eq", "ne", "ge" or "gt".
         """
-        _compare(Call(self, "compare"), dst, src0, mode, count, src1=src1)
+        _compare(Call(self, "compare"), dst, src0, src1, mode, count)
 
     def compare_scalar(
         self, dst: Tensor, src0: Tensor, value: Any, mode: str, count: int | None = None
     ) -> None:
         """Like `compare`, against one number."""
-        _compare(Call(self, "compare_scalar"), dst, src0, mode, count, value=value)
+        _compare(Call(self, "compare_scalar"), dst, src0, value, mode, count)
 
     def select(
         self, dst: Tensor, mask: Tensor, src0: Any, src1: Any, count: int | None = None
@@ -73,10 +73,8 @@ class Arithmetic(Unit):
         call = Call(self, "select")
         dst = _counted(call, "dst", dst, count, _NUMBERS)
         mask = call.tensor("mask", mask, -(-len(dst) // 8), _BIT_MASK)
-        (first, first_written), (second, second_written) = (
-            _read(call, name, source, dst, isinstance(source, Tensor))
-            for name, source in (("src0", src0), ("src1", src1))
-        )
+        first, first_written = _read(call, "src0", src0, dst, isinstance(src0, Tensor))
+        second, second_written = _read(call, "src1", src1, dst, isinstance(src1, Tensor))
         call.apart("dst", "mask")
         call.apart("dst", "src0", "src1", in_place=True)
         bits = np.unpackbits(mask._planes(), axis=1, count=len(dst), bitorder="little")
@@ -119,7 +117,8 @@ class Arithmetic(Unit):
     def sum(self, dst: Tensor, src: Tensor, shape: tuple[int, int], axis: int = 1) -> None:
         """Add up one axis of a matrix, first element first, in the dtype of `dst`."""
         call = Call(self, "sum")
-        shape, axis = _shape(call, "shape", shape), call.integer("axis", axis, 0, 1)
+        shape = _shape(call, "shape", shape)
+        axis = call.integer("axis", axis, 0, 1)
         dst = call.tensor("dst", dst, shape[1 - axis], _FLOATS)
         src = call.tensor("src", src, math.prod(shape), _FLOATS)
         call.apart("dst", "src")
@@ -162,38 +161,30 @@ def _read(call: Call, name: str, source: Any, like: Tensor, is_tensor: bool) -> 
     return tensor._values(), tensor._written()
 
 
-def _apply(call: Call, operation: Any, src0: Tensor, other: dict[str, Any]) -> tuple[Any, Any]:
-    """`other` holds the second operand: the tensor `src1`, or the number `value`."""
-    ((name, source),) = other.items()
-    values, written = _read(call, name, source, src0, is_tensor=name == "src1")
+def _apply(call: Call, operation: Any, src0: Tensor, second: Any) -> tuple[Any, Any]:
+    """The values, and which were written. `second` is the number `value`, or the tensor `src1`."""
+    is_tensor = call.name not in ("adds", "muls", "compare_scalar")
+    values, written = _read(call, "src1" if is_tensor else "value", second, src0, is_tensor)
     with np.errstate(all="ignore"):
         return operation(src0._values(), values), src0._written() & written
 
 
-def _elementwise(
-    call: Call,
-    operation: Any,
-    dst: Any,
-    src0: Any,
-    count: Any,
-    dtypes: Any = _NUMBERS,
-    **other: Any,
-) -> None:
-    dst = _counted(call, "dst", dst, count, dtypes)
+def _elementwise(call: Call, operation: Any, dst: Any, src0: Any, second: Any, count: Any) -> None:
+    dst = _counted(call, "dst", dst, count, _FLOATS if operation is np.divide else _NUMBERS)
     src0 = call.tensor("src0", src0, len(dst), [dst.dtype])
-    values, written = _apply(call, operation, src0, other)
+    values, written = _apply(call, operation, src0, second)
     call.apart("dst", "src0", "src1", in_place=True)
     dst._store(values, written)
     call.finish()
 
 
-def _compare(call: Call, dst: Any, src0: Any, mode: str, count: Any, **other: Any) -> None:
+def _compare(call: Call, dst: Any, src0: Any, second: Any, mode: str, count: Any) -> None:
     check_choice(f"{call.name}: mode", mode, _COMPARISONS)
     call.settings["mode"] = mode
     call.tensor("dst", dst)
     src0 = _counted(call, "src0", src0, count, _NUMBERS)
     dst = call.tensor("dst", dst, -(-len(src0) // 8), _BIT_MASK)
-    bits, written = _apply(call, _COMPARISONS[mode], src0, other)
+    bits, written = _apply(call, _COMPARISONS[mode], src0, second)
     call.apart("dst", "src0", "src1")
     # Here the second plane marks single bits, so one stale element does not spoil its neighbours.
     dst._planes()[:] = np.packbits([bits, written], axis=1, bitorder="little")

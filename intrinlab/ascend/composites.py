@@ -10,7 +10,7 @@ from intrinlab.ascend.copies import Copies
 from intrinlab.ascend.memory import Tensor, as_dtype
 from intrinlab.ascend.merges import Merges
 from intrinlab.ascend.primitives import Primitives
-from intrinlab.ascend.records import LAYOUTS, Layout
+from intrinlab.ascend.records import LAYOUTS, RecordLayout
 from intrinlab.ascend.unit import Call
 from intrinlab.errors import check_choice, check_integer
 
@@ -64,8 +64,9 @@ class Composites(Copies, Arithmetic, Primitives, Merges):
         """
         call = Call(self, "sort")
         layout = call.layout("dst", dst, self.chip.sort_dtypes)
-        repeat, full = call.repeat(repeat), call.flag("full", full)
-        count, is_packed = repeat * layout.block, layout.family == "packed"
+        count = call.repeat(repeat) * layout.block
+        full = call.flag("full", full)
+        is_packed = layout.family == "packed"
         dst = call.tensor("dst", dst, count * layout.width)
         width = 1 if is_packed else layout.width
         records = call.tensor("records", records, count * width, [dst.dtype])
@@ -96,8 +97,9 @@ class Composites(Copies, Arithmetic, Primitives, Merges):
         A proposal chip skips the indices if `indices` is None or empty.
         """
         call = Call(self, "extract")
-        layout, repeat = call.layout("values", values), call.repeat(repeat)
-        count, is_half = repeat * layout.block, layout.dtype == "float16"
+        layout = call.layout("values", values)
+        count = call.repeat(repeat) * layout.block
+        is_half = layout.dtype == "float16"
         values = call.tensor("values", values, count)
         indices = _indices(call, indices, count, layout)
         src = call.tensor("src", src, count * layout.width, [values.dtype])
@@ -119,7 +121,7 @@ class Composites(Copies, Arithmetic, Primitives, Merges):
                 self.proposal_extract(indices.view(src.dtype), src, repeat, *layout.index_fields)
 
     def _put_indices(
-        self, proposals: Tensor, indices: Tensor, scratch: Tensor, repeat: int, layout: Layout
+        self, proposals: Tensor, indices: Tensor, scratch: Tensor, repeat: int, layout: RecordLayout
     ) -> None:
         bits = indices.view(layout.dtype)
         if layout.dtype == "float32":
@@ -130,7 +132,7 @@ class Composites(Copies, Arithmetic, Primitives, Merges):
             self.proposal_concat(proposals, scratch, repeat, field)
 
 
-def _indices(call: Call, indices: Any, count: int, layout: Layout) -> Tensor | None:
+def _indices(call: Call, indices: Any, count: int, layout: RecordLayout) -> Tensor | None:
     if layout.family == "proposal":
         if indices is None or not len(call.tensor("indices", indices, alignment=1)):
             return None
@@ -148,12 +150,13 @@ def merge_runs(core: Composites, dst: Tensor, tmp: Tensor, count: int, run: int)
     def at(tensor: Tensor, record: int) -> Tensor:
         return tensor[core.get_sort_offset(dst.dtype, record) :]
 
-    elements, is_first_round = core.get_sort_len(dst.dtype, count), True
+    elements = core.get_sort_len(dst.dtype, count)
+    first_run = run
     core.data_copy(tmp, dst, elements)
     while run < count:
         runs = -(-count // run)
         # After the first round the last run may be short, so it stays out of the repeated merge.
-        groups = (runs if is_first_round else runs - 1) // 4
+        groups = (runs if run == first_run else runs - 1) // 4
         if groups:
             core.merge(dst, [at(tmp, k * run) for k in range(4)], [run] * 4, repeat=groups)
         starts = range(4 * groups * run, count, run)
@@ -165,4 +168,4 @@ def merge_runs(core: Composites, dst: Tensor, tmp: Tensor, count: int, run: int)
             lone = core.get_sort_len(dst.dtype, lengths[0])
             core.data_copy(at(dst, starts[0]), at(tmp, starts[0]), lone)
         core.data_copy(tmp, dst, elements)
-        run, is_first_round = 4 * run, False
+        run *= 4

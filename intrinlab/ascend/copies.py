@@ -29,21 +29,24 @@ class Copies(Unit):
     def data_copy(self, dst: Any, src: Any, count: int | None = None) -> None:
         """Copy whole 32-byte blocks. One of `dst` and `src` may be an array in global memory."""
         call = Call(self, "data_copy")
-        if not isinstance(src, Tensor):
-            values = _source_array(call, dst, src).ravel()
-            count = _whole_blocks(call, _count(call, count, len(values)), values.itemsize)
+        values = src if isinstance(src, Tensor) else _source_array(call, dst, src).ravel()
+        count = _count(call, count, len(values))
+        if (nbytes := count * values.dtype.itemsize) % BLOCK_BYTES:
+            raise call.refusal(
+                f"count must fill whole {BLOCK_BYTES}-byte blocks, but {count} elements are "
+                f"{nbytes} bytes: data_copy_pad takes any count"
+            )
+        if not isinstance(values, Tensor):
             call.tensor("dst", dst, count)._store(values[:count])
             call.operands["src"] = _global_span(values[:count])
+        elif isinstance(dst, Tensor):
+            target = call.tensor("dst", dst, count, [src.dtype])
+            source = call.tensor("src", src, count)
+            call.apart("dst", "src")
+            target._planes()[:] = source._planes()
         else:
-            count = _whole_blocks(call, _count(call, count, len(src)), src.dtype.itemsize)
-            if isinstance(dst, Tensor):
-                target = call.tensor("dst", dst, count, [src.dtype])
-                source = call.tensor("src", src, count)
-                call.apart("dst", "src")
-                target._planes()[:] = source._planes()
-            else:
-                array, values = _outward(call, dst, src, count)
-                array[:] = values
+            array, values = _outward(call, dst, src, count)
+            array[:] = values
         call.finish()
 
     def data_copy_pad(self, dst: Any, src: Any, count: int | None = None, padding: Any = 0) -> None:
@@ -82,15 +85,6 @@ class Copies(Unit):
 
 def _count(call: Call, count: Any, available: int) -> int:
     return call.integer("count", available if count is None else count, 0, available)
-
-
-def _whole_blocks(call: Call, count: int, itemsize: int) -> int:
-    if count * itemsize % BLOCK_BYTES:
-        raise call.refusal(
-            f"count must fill whole {BLOCK_BYTES}-byte blocks, but {count} elements are "
-            f"{count * itemsize} bytes: data_copy_pad takes any count"
-        )
-    return count
 
 
 def _source_array(call: Call, dst: Any, src: Any) -> np.ndarray:

@@ -44,8 +44,7 @@ class Core(Composites):
         return self
 
     def __repr__(self) -> str:
-        used = sum(allocation.nbytes for allocation in self._buffer.allocations)
-        return f"<core of {self.chip}, using {used:,} of {self._buffer.nbytes:,} bytes>"
+        return f"<core of {self.chip}, using {self._buffer.usage}>"
 
 
 def launch(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ from intrinlab.ascend.chips import CHIPS
 from intrinlab.ascend.core import MOST_CORES, Core, launch
 from intrinlab.ascend.pixel_worker import GlobalMemory, PixelWorker, largest_tile, padded_channels
 from intrinlab.errors import check_integer, check_type
-from intrinlab.kernels.pixel_inputs import PixelGroups, PixelInputs, check_pixel_inputs
+from intrinlab.kernels.detection.pixel_inputs import PixelGroups, PixelInputs, check_pixel_inputs
 
 _CHIP = CHIPS[2201]  # the one that the vendor's operator is written for
 
@@ -26,12 +27,9 @@ def tile_pixels(pixels: int, cores: int, tile: int) -> list[tuple[range, ...]]:
     cores = check_integer("cores", cores, 1, MOST_CORES)
     tile = check_integer("tile", tile, 1, 2**62)
     each, left_over = divmod(pixels, cores)
-    plan, start = [], 0
-    for number in range(min(cores, pixels)):
-        share = range(start, start + each + (number < left_over))
-        plan.append(tuple(share[i : i + tile] for i in range(0, len(share), tile)))
-        start = share.stop
-    return plan
+    starts = [number * each + min(number, left_over) for number in range(min(cores, pixels) + 1)]
+    shares = [range(start, stop) for start, stop in itertools.pairwise(starts)]
+    return [tuple(share[i : i + tile] for i in range(0, len(share), tile)) for share in shares]
 
 
 def two_passes(core: Core, worker: PixelWorker) -> Iterator[Core]:
@@ -65,7 +63,7 @@ def pixel_group(
         score, mask, embedding, kernel_label, kernel_contour, kernel_region_num, distance_threshold
     )
     check_type("kernel", kernel, Callable, "a function")
-    plan = _plan(inputs, cores, tile)
+    plan = _tiles_that_fit(inputs, cores, tile)
     memory = _global_memory(inputs)
     workers = []
 
@@ -84,7 +82,7 @@ def pixel_group(
     return PixelGroups(memory.labels.reshape(inputs.score.shape), means, counts.astype(np.int64))
 
 
-def _plan(inputs: PixelInputs, cores: int, tile: int | None) -> list[tuple[range, ...]]:
+def _tiles_that_fit(inputs: PixelInputs, cores: int, tile: int | None) -> list[tuple[range, ...]]:
     channels = inputs.embedding.shape[2]
     most = largest_tile(channels, _CHIP.vector_local_kib * 1024)
     if most < 1:

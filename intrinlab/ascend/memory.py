@@ -105,9 +105,9 @@ class UnifiedBuffer:
         bisect.insort(self.allocations, allocation, key=lambda each: (each.address, each.nbytes))
         return allocation
 
-    def release(self, allocation: Allocation) -> None:
-        self.allocations.remove(allocation)
-        allocation.off_limits = "was freed"
+    @property
+    def usage(self) -> str:
+        return f"{sum(each.nbytes for each in self.allocations):,} of {self.nbytes:,} bytes"
 
 
 class Tensor:
@@ -200,9 +200,6 @@ class Tensor:
     def _check_usable(self, role: str) -> None:
         if self._allocation.off_limits:
             raise il.ArgumentValueError(f"{role} ({self.name}) {self._allocation.off_limits}")
-
-    def _is_whole(self) -> bool:
-        return self.nbytes == self._allocation.nbytes
 
     def _planes(self, width: int = 1) -> np.ndarray:
         """Both planes as raw bits, in rows of `width` elements if that is more than 1."""

@@ -73,7 +73,8 @@ class _Replay:
         if not (total := sum(step.counts)):
             return
         outputs = self._cells(step.operands["dst"]).reshape(step.settings["repeat"], -1)
-        stride, numbers = outputs.shape[1], []
+        stride = outputs.shape[1]
+        numbers = []
         for turn in range(len(outputs)):
             parents: list[int] = []
             for queue, count in enumerate(step.counts):

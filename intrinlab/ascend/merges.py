@@ -9,7 +9,7 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab.ascend.memory import BLOCK_BYTES, Tensor
-from intrinlab.ascend.records import Layout, sort_keys
+from intrinlab.ascend.records import RecordLayout, sort_keys
 from intrinlab.ascend.unit import Call, Unit
 from intrinlab.ascend.words import decode_word, encode_word
 from intrinlab.errors import check_integer, check_type
@@ -88,7 +88,8 @@ def _merge(
     if not valid:
         raise call.refusal(f"valid_bit must be 3, 7 or 15, for 2, 3 or 4 queues, not {valid_bit}")
     queues, lengths = _listed(call, "queues", queues, valid), _lengths(call, lengths, valid)
-    repeat, suspend = call.repeat(repeat, 0 if is_packed else 1), call.flag("suspend", suspend)
+    repeat = call.repeat(repeat, 0 if is_packed else 1)
+    suspend = call.flag("suspend", suspend)
     if suspend and 0 in lengths:
         raise call.refusal(
             f"lengths[{lengths.index(0)}] is 0, but with suspend no valid queue may be empty: "
@@ -97,9 +98,9 @@ def _merge(
     if repeat > 1:
         _check_repeatable(call, queues, lengths, layout)
 
-    stride, sources = sum(lengths), []
+    sources = []
     for number, length in enumerate(lengths):
-        elements = ((repeat - 1) * stride + length) * layout.width if repeat else 0
+        elements = ((repeat - 1) * sum(lengths) + length) * layout.width if repeat else 0
         name = f"queues[{number}]"
         sources.append(call.tensor(name, queues[number], elements, [dst.dtype], layout.nbytes))
     # Repeated queues lie back to back, so this is all of them, one repeat in each row.
@@ -144,7 +145,9 @@ def _lengths(call: Call, lengths: Any, valid: int) -> list[int]:
     return checked[:valid]
 
 
-def _check_repeatable(call: Call, queues: list[Any], lengths: list[int], layout: Layout) -> None:
+def _check_repeatable(
+    call: Call, queues: list[Any], lengths: list[int], layout: RecordLayout
+) -> None:
     rule = "a repeat above 1 needs"
     if len(lengths) != 4 or call.settings["suspend"]:
         raise call.refusal(f"{rule} valid_bit 15 and suspend off")
@@ -159,14 +162,15 @@ def _check_repeatable(call: Call, queues: list[Any], lengths: list[int], layout:
 
 
 def _merged_order(
-    call: Call, scores: np.ndarray, lengths: list[int], layout: Layout
+    call: Call, scores: np.ndarray, lengths: list[int], layout: RecordLayout
 ) -> tuple[np.ndarray, tuple[int, ...]]:
     """Which record comes next, over all repeats, and how many each queue gives in one."""
-    repeat, ends = call.settings["repeat"], np.cumsum(lengths)
+    repeat = call.settings["repeat"]
+    ends = np.cumsum(lengths)
     if not scores.size:
         return np.zeros(0, int), (0, 0, 0, 0)
-    values, written = scores[0].view(layout.dtype), ~scores[1] == 0
-    values, written = values.reshape(repeat, -1), written.reshape(repeat, -1)
+    values = scores[0].view(layout.dtype).reshape(repeat, -1)
+    written = ~scores[1].reshape(repeat, -1) == 0
     keys = sort_keys(values)
     for number, (length, end) in enumerate(zip(lengths, ends, strict=True)):
         queue = np.s_[:, end - length : end]
@@ -177,7 +181,8 @@ def _merged_order(
             # Taking the best head each time holds a good score back behind a worse one.
             keys[queue] = np.maximum.accumulate(keys[queue], axis=1)
 
-    order, counts = keys.argsort(axis=1, kind="stable"), lengths
+    order = keys.argsort(axis=1, kind="stable")
+    counts = lengths
     if call.settings["suspend"]:
         is_last = np.zeros(ends[-1], bool)
         is_last[ends - 1] = True
@@ -189,8 +194,9 @@ def _merged_order(
 
 def _unsorted(call: Call, queue: int, scores: np.ndarray, rises: np.ndarray) -> il.Error:
     turn, record = np.argwhere(rises)[0]
+    when = f" in repeat {turn}" if len(scores) > 1 else ""
     return il.KernelError(
-        f"{call.name}: queues[{queue}] is not sorted{f' in repeat {turn}' * (len(scores) > 1)}: "
+        f"{call.name}: queues[{queue}] is not sorted{when}: "
         f"record {record} has the score {scores[turn, record]!s}, and the next has "
         f"{scores[turn, record + 1]!s}. A merge needs descending queues"
     )

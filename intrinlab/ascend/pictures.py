@@ -10,7 +10,7 @@ import intrinlab as il
 from intrinlab.ascend.core import Core
 from intrinlab.ascend.memory import Allocation, Tensor
 from intrinlab.ascend.merge_tree import Run, find_runs
-from intrinlab.ascend.records import LAYOUTS, PROPOSAL_FIELDS, Layout
+from intrinlab.ascend.records import LAYOUTS, PROPOSAL_FIELDS, RecordLayout
 from intrinlab.ascend.trace import Trace
 from intrinlab.ascend.unit import Call
 from intrinlab.errors import check_integer, check_type
@@ -27,9 +27,12 @@ _MOST_RECORDS, _MOST_TENSORS, _MOST_BOXES = 64, 64, 128
 
 def draw_layouts() -> Drawing:
     """Draw the four kinds of record, to the scale of their bytes."""
-    sheet, lines, scale = svg.Sheet(), [], svg.LANES_WIDTH / 32
+    sheet = svg.Sheet()
+    lines = []
+    scale = svg.LANES_WIDTH / 32
     for row, layout in enumerate(LAYOUTS.values()):
-        y, fields = 24 + 52 * row, _fields(layout)
+        y = 24 + 52 * row
+        fields = _fields(layout)
         _heading(sheet, y, layout.family, f"{layout.dtype}, {layout.nbytes} bytes")
         for name, span in fields:
             x, width = _LEFT + span.start * scale, len(span) * scale
@@ -39,10 +42,8 @@ def draw_layouts() -> Drawing:
         sheet.text(_LEFT + layout.nbytes * scale, y - 4, str(layout.nbytes), _SMALL)
         listed = ", ".join(f"{name} {span[0]}-{span[-1]}" for name, span in fields)
         lines.append(f"{layout.family} {layout.dtype}, {layout.nbytes} bytes: {listed}")
-    note = (
-        "— is reserved. Sort keeps a proposal's index in label, and for float16 its low half in y1."
-    )
-    sheet.label(_MARGIN, 230, note, _SMALL)
+    note = "— is reserved. Sort keeps a proposal's index in label, and for float16 its low half"
+    sheet.label(_MARGIN, 230, f"{note} in y1.", _SMALL)
     return Drawing("\n".join(lines), sheet.finish(_WIDTH, 242))
 
 
@@ -57,14 +58,17 @@ def draw_records(core: Core, tensor: Tensor, count: int = 8) -> Drawing:
     if layout.family == "proposal":  # what Extract would make of the fields that Sort uses
         used = [PROPOSAL_FIELDS[field] for field in layout.index_fields]
         columns["as an index"] = [byte for name in used for byte in columns[name]]
-    sheet, rows, width = svg.Sheet(), [], 100
+    sheet = svg.Sheet()
+    rows = []
+    width = 100
     caption = f"{_short(tensor.name)}: {layout.family} {layout.dtype} records"
     sheet.label(_MARGIN, 20, caption, _BOLD)
     for column, name in enumerate(columns):
         sheet.text(44 + (column + 0.5) * width, 40, name, _SMALL)
     for number in range(count):
         data, written = tensor.view("uint8")[number * layout.nbytes :]._planes()
-        y, row = 46 + 28 * number, {"record": str(number)}
+        y = 46 + 28 * number
+        row = {"record": str(number)}
         sheet.text(26, y + 17, str(number), _SMALL)
         for column, (name, places) in enumerate(columns.items()):
             (value,) = data[places].view("uint32" if _tint(name) == _INDEX else layout.dtype)
@@ -80,9 +84,10 @@ def draw_records(core: Core, tensor: Tensor, count: int = 8) -> Drawing:
 def draw_buffer(core: Core) -> Drawing:
     """Draw where each tensor lies in the unified buffer, and which of its bytes are written."""
     check_type("core", core, Core, "an ascend.Core")
-    buffer, sheet, rows = core._buffer, svg.Sheet(), []
-    used = sum(allocation.nbytes for allocation in buffer.allocations)
-    caption = f"{core.chip}: {used:,} of {buffer.nbytes:,} bytes in use"
+    buffer = core._buffer
+    sheet = svg.Sheet()
+    rows = []
+    caption = f"{core.chip}: {buffer.usage} in use"
     if len(buffer.allocations) > _MOST_TENSORS:
         caption += f", with the first {_MOST_TENSORS} of {len(buffer.allocations)} tensors listed"
     sheet.label(_MARGIN, 20, caption, _BOLD)
@@ -97,10 +102,10 @@ def draw_buffer(core: Core) -> Drawing:
             rows.append(_draw_allocation(sheet, 76 + 34 * number, allocation, tint))
     height = 80 + 34 * len(rows)
     if rows:
-        sheet.label(
-            _LEFT, height + 4, "Each tensor at its own scale. White was never written.", _SMALL
-        )
-    return Drawing(table(caption, rows).text, sheet.finish(_WIDTH, height + 16 * bool(rows)))
+        note = "Each tensor at its own scale. White was never written."
+        sheet.label(_LEFT, height + 4, note, _SMALL)
+        height += 16
+    return Drawing(table(caption, rows).text, sheet.finish(_WIDTH, height))
 
 
 def draw_merges(trace: Trace) -> Drawing:
@@ -120,7 +125,8 @@ def draw_merges(trace: Trace) -> Drawing:
     middles = [_LEFT + (x + run.records / 2) * scale for x, run in zip(starts, runs, strict=True)]
     tops = [_MARGIN + _LEVEL_HEIGHT * run.level for run in runs]
 
-    sheet, lines = svg.Sheet(), []
+    sheet = svg.Sheet()
+    lines = []
     for number, run in enumerate(runs):  # the lines first, so that boxes hide those that cross them
         for parent in run.parents:
             if len(levels[runs[parent].level]) <= _MOST_BOXES:
@@ -130,9 +136,10 @@ def draw_merges(trace: Trace) -> Drawing:
                 style = f'fill="none" stroke="{svg.FAINT}" stroke-width="0.7"'
                 sheet.path(f"{start}L{middles[number]:.1f} {tops[number]}", style)
     for level, numbers in enumerate(levels):
-        row, y = [runs[number] for number in numbers], tops[numbers[0]]
+        row = [runs[number] for number in numbers]
+        y = tops[numbers[0]]
         made_by = Counter(run.made_by for run in row).most_common(1)[0][0]
-        _heading(sheet, y, made_by, f"{len(row):,} run{'s' * (len(row) > 1)}")
+        _heading(sheet, y, made_by, f"{len(row):,} runs" if len(row) > 1 else "1 run")
         lines.append(f"level {level}, {made_by}: {_lengths(row)}")
         if len(row) > _MOST_BOXES:
             width = ends[level] * scale
@@ -144,12 +151,13 @@ def draw_merges(trace: Trace) -> Drawing:
             _bar(sheet, middles[number] - width / 2, y, width, _run_tint(run), outline=True)
             _label_if_it_fits(sheet, middles[number], y, width, str(run.records))
     note = "Each box is a sorted run, as wide as its records."
-    note += " Amber merges were suspended." * any(run.is_suspended for run in runs)
+    if any(run.is_suspended for run in runs):
+        note += " Amber merges were suspended."
     sheet.label(_LEFT, _LEVEL_HEIGHT * len(levels) - 4, note, _SMALL)
     return Drawing("\n".join(lines), sheet.finish(_WIDTH, _LEVEL_HEIGHT * len(levels) + 8))
 
 
-def _fields(layout: Layout) -> list[tuple[str, range]]:
+def _fields(layout: RecordLayout) -> list[tuple[str, range]]:
     """Each field's name and bytes."""
     size = np.dtype(layout.dtype).itemsize
     if layout.family == "packed":
@@ -181,7 +189,9 @@ def _bar(
     sheet: svg.Sheet, x: float, y: float, width: float, fill: str, outline: bool = False
 ) -> None:
     """Unlike a lane's box, it is exactly to scale, however thin."""
-    style = f'fill="{fill}"' + f' stroke="{svg.FAINT}" stroke-width="0.5"' * outline
+    style = (
+        f'fill="{fill}" stroke="{svg.FAINT}" stroke-width="0.5"' if outline else f'fill="{fill}"'
+    )
     sheet.path(f"M{x:.2f} {y}h{width:.2f}v{svg.BOX_HEIGHT}h{-width:.2f}z", style)
 
 
@@ -194,7 +204,8 @@ def _draw_allocation(
     sheet: svg.Sheet, y: float, allocation: Allocation, tint: str
 ) -> dict[str, str]:
     """Draw one tensor's row, and return the same facts for the text."""
-    tensor, width = allocation.whole(), svg.LANES_WIDTH - 190
+    tensor = allocation.whole()
+    width = svg.LANES_WIDTH - 190
     written = tensor.view("uint8")._written()
     row = {
         "tensor": tensor.name,
@@ -222,4 +233,4 @@ def _lengths(runs: list[Run]) -> str:
     if len(tally) > 4:
         text = f"{len(runs):,} runs of {min(tally):,} to {max(tally):,}"
     suspended = sum(run.is_suspended for run in runs)
-    return f"{text} records" + f" ({suspended:,} suspended)" * bool(suspended)
+    return f"{text} records ({suspended:,} suspended)" if suspended else f"{text} records"

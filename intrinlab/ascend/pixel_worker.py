@@ -90,7 +90,8 @@ class PixelWorker:
     def assign(self, tile: range) -> None:
         """Label the tile's pixels by the totals as they stand now, and add up their scores."""
         self._check_tile(tile)
-        core, memory, bits, count = self._core, self._memory, self._bits, len(tile)
+        core, memory, bits = self._core, self._memory, self._bits
+        count = len(tile)
         found = self._lowest_near_label(tile)
         mask = self._load(self._masks, memory.mask, tile)
         core.cast(self._flags, mask, count)
@@ -137,7 +138,8 @@ class PixelWorker:
 
     def _lowest_near_label(self, tile: range) -> Tensor:
         core, width, matrix, totals = self._core, self._width, self._matrix, self._totals
-        count, shape, size = len(tile), (len(tile), width), len(tile) * width
+        count = len(tile)
+        shape, size = (count, width), count * width
         embedding = self._load(self._embeddings, self._memory.embedding, tile)
         core.duplicate(self._found, 0, count)
         # Counting down lets a lower label overwrite a higher one.
@@ -157,7 +159,8 @@ class PixelWorker:
         return self._found
 
     def _add_scores(self, labels: Tensor, tile: range) -> None:
-        core, memory, count = self._core, self._memory, len(tile)
+        core, memory = self._core, self._memory
+        count = len(tile)
         score = self._load(self._scores, memory.score, tile)
         for label in self._each_label(labels, count):
             core.select(self._column, self._bits, score, 0, count)

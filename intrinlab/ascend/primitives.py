@@ -6,7 +6,7 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab.ascend.memory import BLOCK_BYTES, Tensor
-from intrinlab.ascend.records import PROPOSAL_FIELDS, Layout, sort_keys
+from intrinlab.ascend.records import PROPOSAL_FIELDS, RecordLayout, sort_keys
 from intrinlab.ascend.unit import Call, Unit
 from intrinlab.ascend.words import encode_word
 
@@ -49,8 +49,8 @@ class Primitives(Unit):
         """Pack each block of 32 scores and uint32 indices into records, best score first."""
         call = Call(self, "sort32")
         call.needs_family("packed", "proposal_concat and rp_sort16")
-        layout, repeat = call.layout("dst", dst), call.repeat(repeat)
-        count = repeat * layout.block
+        layout = call.layout("dst", dst)
+        count = call.repeat(repeat) * layout.block
         dst = call.tensor("dst", dst, count * layout.width)
         scores = call.tensor("scores", scores, count, [dst.dtype])
         indices = call.tensor("indices", indices, count, ["uint32"])
@@ -80,7 +80,8 @@ class Primitives(Unit):
         all. A repeat reads eight 32-byte blocks, and the strides are in blocks. With `count` it
         reads that many elements instead; on arch 2002 that is the total, and `repeat` is unused.
         """
-        call, chip = Call(self, "gather_mask"), self.chip
+        call = Call(self, "gather_mask")
+        chip = self.chip
         call.needs(chip.gather_patterns, "GatherMask")
         dtype = call.tensor("dst", dst).dtype
         if 8 * dtype.itemsize not in chip.gather_bits:
@@ -127,6 +128,6 @@ def _field_and_values(
     return wide._planes(layout.width)[:, :, mode], narrow._planes()
 
 
-def _order_within_blocks(scores: np.ndarray, layout: Layout) -> np.ndarray:
+def _order_within_blocks(scores: np.ndarray, layout: RecordLayout) -> np.ndarray:
     order = sort_keys(scores).reshape(-1, layout.block).argsort(axis=1, kind="stable")
     return (order + np.arange(0, len(scores), layout.block)[:, None]).ravel()

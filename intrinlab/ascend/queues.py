@@ -30,11 +30,11 @@ class Queue:
             )
         self._unit = unit
         self._slots = [unit._buffer.allocate(dtype, count, name) for _ in range(depth)]
-        self._idle: deque[Allocation] = deque()
+        self._idle = deque(self._slots)
         self._waiting: deque[Allocation] = deque()
         for slot in self._slots:
-            slot.in_queue, slot.off_limits = True, _IDLE
-            self._idle.append(slot)
+            slot.in_queue = True
+            slot.off_limits = _IDLE
 
     def alloc_tensor(self) -> Tensor:
         """Take a tensor to fill."""

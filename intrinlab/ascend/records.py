@@ -9,7 +9,7 @@ import numpy as np
 PROPOSAL_FIELDS = ("x1", "y1", "x2", "y2", "score", "label")
 
 
-class Layout(NamedTuple):
+class RecordLayout(NamedTuple):
     """One kind of record, measured in elements of the score's dtype."""
 
     family: str
@@ -24,15 +24,13 @@ class Layout(NamedTuple):
         return self.width * np.dtype(self.dtype).itemsize
 
 
-LAYOUTS = {
-    (layout.family, layout.dtype): layout
-    for layout in (
-        Layout("packed", "float16", width=4, score_field=0, index_fields=(2, 3), block=32),
-        Layout("packed", "float32", width=2, score_field=0, index_fields=(1,), block=32),
-        Layout("proposal", "float16", width=8, score_field=4, index_fields=(1, 5), block=16),
-        Layout("proposal", "float32", width=8, score_field=4, index_fields=(5,), block=16),
-    )
-}
+_TABLE = (
+    RecordLayout("packed", "float16", width=4, score_field=0, index_fields=(2, 3), block=32),
+    RecordLayout("packed", "float32", width=2, score_field=0, index_fields=(1,), block=32),
+    RecordLayout("proposal", "float16", width=8, score_field=4, index_fields=(1, 5), block=16),
+    RecordLayout("proposal", "float32", width=8, score_field=4, index_fields=(5,), block=16),
+)
+LAYOUTS = {(layout.family, layout.dtype): layout for layout in _TABLE}
 
 
 def sort_keys(scores: np.ndarray) -> np.ndarray:

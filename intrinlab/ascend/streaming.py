@@ -18,7 +18,7 @@ from intrinlab.ascend.composites import merge_runs
 from intrinlab.ascend.core import Core
 from intrinlab.ascend.memory import BLOCK_BYTES, Tensor, round_up
 from intrinlab.ascend.merges import LONGEST_QUEUE
-from intrinlab.ascend.records import LAYOUTS, Layout
+from intrinlab.ascend.records import LAYOUTS, RecordLayout
 from intrinlab.ascend.unit import MOST_REPEATS
 from intrinlab.errors import check_integer, check_type
 
@@ -61,7 +61,7 @@ def _as_scores(scores: Any) -> np.ndarray:
     return array
 
 
-def _layout(core: Core, dtype: str) -> Layout:
+def _layout(core: Core, dtype: str) -> RecordLayout:
     chip = core.chip
     if not chip.score_dtypes:
         raise il.ArgumentValueError(f"core is of {chip}, which has no sort or merge instructions")
@@ -78,7 +78,7 @@ def _layout(core: Core, dtype: str) -> Layout:
     return layout
 
 
-def _bytes_per_score(layout: Layout) -> int:
+def _bytes_per_score(layout: RecordLayout) -> int:
     """Two records, and enough for a score, an index and a mask bit."""
     return 2 * layout.nbytes + 9
 
@@ -88,7 +88,7 @@ def _room(core: Core) -> int:
     return min(core.free_bytes, core.chip.vector_local_kib * 1024) - 5 * BLOCK_BYTES
 
 
-def _batch(core: Core, count: int, layout: Layout) -> int:
+def _batch(core: Core, count: int, layout: RecordLayout) -> int:
     """How many scores to handle at once: whole blocks, as many as fit and one call can repeat."""
     blocks = min(_room(core) // _bytes_per_score(layout) // layout.block, MOST_REPEATS)
     return min(blocks * layout.block, round_up(count, layout.block))
@@ -106,9 +106,10 @@ def _borrowed(core: Core, **wanted: tuple[str, int]) -> Iterator[list[Tensor]]:
             core.free(tensor)
 
 
-def _sorted_runs(core: Core, scores: np.ndarray, k: int, layout: Layout) -> list[np.ndarray]:
+def _sorted_runs(core: Core, scores: np.ndarray, k: int, layout: RecordLayout) -> list[np.ndarray]:
     """Sort the scores a batch at a time. Each run is an array with one record in each row."""
-    dtype, batch = layout.dtype, _batch(core, len(scores), layout)
+    dtype = layout.dtype
+    batch = _batch(core, len(scores), layout)
     # No score comes after a negative NaN, and ties keep their order, so padding stays last.
     last = np.copysign(np.nan, -1)
     runs = []
@@ -138,7 +139,12 @@ def _sorted_runs(core: Core, scores: np.ndarray, k: int, layout: Layout) -> list
 
 
 def _sort_blocks(
-    core: Core, dst: Tensor, scores: Tensor, indices: Tensor, positions: np.ndarray, layout: Layout
+    core: Core,
+    dst: Tensor,
+    scores: Tensor,
+    indices: Tensor,
+    positions: np.ndarray,
+    layout: RecordLayout,
 ) -> None:
     """The first stage of `core.sort`, in a form that even the chips without that call can run."""
     repeat = len(positions) // layout.block
@@ -154,8 +160,8 @@ def _sort_blocks(
     core.rp_sort16(dst, dst, repeat)
 
 
-def _merged(core: Core, runs: list[np.ndarray], k: int, layout: Layout) -> np.ndarray:
-    """The first `k` records of up to four runs, merged.
+def _merged(core: Core, runs: list[np.ndarray], k: int, layout: RecordLayout) -> np.ndarray:
+    """The first `k` records of up to four runs, merged. It uses the list `runs` up.
 
     A merge must stop when a window runs out, since the best record left may lie just beyond it.
     That is what suspension is for, and its counts say how far to move each window.
@@ -170,14 +176,15 @@ def _merged(core: Core, runs: list[np.ndarray], k: int, layout: Layout) -> np.nd
     with _borrowed(core, merged=(layout.dtype, merged_size), **wanted) as (merged, *queues):
         for queue, run in zip(queues, runs, strict=True):
             core.data_copy_pad(queue, run[:window].ravel())
-        runs, rest = list(runs), result
+        rest = result
         while len(rest):
             lengths = [min(len(run), window) for run in runs]
-            source, counts = queues[0], tuple(lengths)  # a lone run needs no merge
+            source = queues[0]  # a lone run needs no merge
+            counts = tuple(lengths)
             if len(runs) > 1:
-                valid_bit, has_more = 2 ** len(runs) - 1, max(map(len, runs)) > window
+                has_more = max(map(len, runs)) > window
                 source = merged
-                counts = core.merge(merged, queues, lengths, valid_bit, suspend=has_more)
+                counts = core.merge(merged, queues, lengths, 2 ** len(runs) - 1, suspend=has_more)
             done, rest = rest[: sum(counts)], rest[sum(counts) :]
             core.data_copy_pad(done, source, done.size)
             for number in reversed(range(len(runs))):
@@ -189,15 +196,12 @@ def _merged(core: Core, runs: list[np.ndarray], k: int, layout: Layout) -> np.nd
     return result
 
 
-def _split(core: Core, run: np.ndarray, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    dtype, batch = layout.dtype, _batch(core, len(run), layout)
+def _split(core: Core, run: np.ndarray, layout: RecordLayout) -> tuple[np.ndarray, np.ndarray]:
+    dtype = layout.dtype
+    batch = _batch(core, len(run), layout)
     values, positions = np.empty(len(run), dtype), np.empty(len(run), np.uint32)
-    with _borrowed(
-        core,
-        records=(dtype, batch * layout.width),
-        scores=(dtype, batch),
-        indices=("uint32", batch),
-    ) as (records, column, indices):
+    wanted = {"records": (dtype, batch * layout.width), "scores": (dtype, batch)}
+    with _borrowed(core, **wanted, indices=("uint32", batch)) as (records, column, indices):
         for start in range(0, len(run), batch):
             part = np.s_[start : start + batch]
             count = len(run[part])

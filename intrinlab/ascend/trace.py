@@ -71,7 +71,7 @@ class Trace(Sequence[Step]):
 
     def _table(self) -> View:
         numbers: Sequence[int] = range(len(self))
-        caption = f"{len(self):,} instruction{'s' * (len(self) != 1)}"
+        caption = "1 instruction" if len(self) == 1 else f"{len(self):,} instructions"
         if len(self) > _FIRST_SHOWN + _LAST_SHOWN:
             numbers = [*numbers[:_FIRST_SHOWN], *numbers[-_LAST_SHOWN:]]
             caption += f": the first {_FIRST_SHOWN} and the last {_LAST_SHOWN}"
@@ -87,8 +87,6 @@ def _row(number: int, step: Step) -> dict[str, str]:
         "instruction": step.name,
         "operands (name@byte)": " ".join(map(str, step.operands.values())),
         "settings": " ".join(f"{name}={value!s}" for name, value in step.settings.items()),
-        "words": " ".join(
-            f"{kind.rpartition('_')[2]}={word:#x}" for kind, word in step.words.items()
-        ),
+        "words": " ".join(f"{kind.split('_')[-1]}={word:#x}" for kind, word in step.words.items()),
         "counts": " ".join(map(str, step.counts)),
     }

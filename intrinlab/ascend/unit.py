@@ -11,7 +11,7 @@ import numpy as np
 import intrinlab as il
 from intrinlab.ascend.chips import find_chip
 from intrinlab.ascend.memory import BLOCK_BYTES, Tensor, UnifiedBuffer, as_scalar
-from intrinlab.ascend.records import LAYOUTS, Layout
+from intrinlab.ascend.records import LAYOUTS, RecordLayout
 from intrinlab.ascend.trace import Span, Step, Trace
 from intrinlab.errors import check_integer, check_type
 
@@ -44,17 +44,19 @@ class Unit:
 
     def free(self, tensor: Tensor) -> None:
         """Give back a whole tensor. Its slices and views go with it."""
-        Call(self, "free").tensor("tensor", tensor, alignment=1)
-        if tensor._allocation.in_queue or not tensor._is_whole():
+        allocation = Call(self, "free").tensor("tensor", tensor, alignment=1)._allocation
+        if allocation.in_queue or tensor.nbytes != allocation.nbytes:
             raise il.ArgumentValueError(
                 f"free: tensor must be all of one that alloc or copy_in returned, but is only a "
                 f"part of {tensor.name}, or belongs to a queue"
             )
-        self._buffer.release(tensor._allocation)
+        self._buffer.allocations.remove(allocation)
+        allocation.off_limits = "was freed"
 
     @contextlib.contextmanager
     def _within(self, composite: str) -> Iterator[None]:
-        outer, self._composite = self._composite, self._composite or composite
+        outer = self._composite
+        self._composite = outer or composite
         try:
             yield
         finally:
@@ -135,7 +137,7 @@ class Call:
         self.operands[name] = Span(allocation.name, address, address + count * dtype.itemsize)
         return Tensor(allocation, address, dtype, count)
 
-    def layout(self, name: str, value: Any, dtypes: Collection[str] | None = None) -> Layout:
+    def layout(self, name: str, value: Any, dtypes: Collection[str] | None = None) -> RecordLayout:
         """The record that this chip has for the dtype of the tensor `value`."""
         chip = self.unit.chip
         dtypes = chip.score_dtypes if dtypes is None else dtypes
@@ -152,16 +154,13 @@ class Call:
         written = self.operands[output]
         for name in others:
             other = self.operands.get(name)
-            if (
-                other
-                and written.overlaps(other)
-                and not (in_place and other.start == written.start)
-            ):
+            if other is None or (in_place and other.start == written.start):
+                continue
+            if written.overlaps(other):
+                unless = ", unless both start at the same byte" if in_place else ""
                 raise self.refusal(
                     f"{output} (bytes {written.start} to {written.stop}) must not overlap {name} "
-                    f"(bytes {other.start} to {other.stop})"
-                    + ", unless both start at the same byte"
-                    * in_place
+                    f"(bytes {other.start} to {other.stop}){unless}"
                 )
 
     def check_scores_written(self, name: str, written: np.ndarray, advice: str = _PAD) -> None:
