@@ -75,7 +75,7 @@ def prepared(
             return check_and_run(operands[0], operands[1:], options, earlier)
         dtype, shape, run = earlier
         if operands[0] is None:
-            operands = (np.empty(shape, dtype), *operands[1:])
+            operands = (np.empty(shape, dtype),) + operands[1:]  # noqa: RUF005  (`*` is slower)
         run(*operands)
         return operands[0]
 
