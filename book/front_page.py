@@ -3,12 +3,13 @@
 import re
 import shutil
 
+from course import parts
 from sphinx.application import Sphinx
 
 
-def _toctree(caption: str, entries: list[str], options: str = "") -> str:
+def _toctree(caption: str, entries: list[str]) -> str:
     lines = "\n".join(entries)
-    return f"\n```{{toctree}}\n:caption: {caption}\n:hidden:\n:glob:\n{options}\n{lines}\n```\n"
+    return f"\n```{{toctree}}\n:caption: {caption}\n:hidden:\n:glob:\n\n{lines}\n```\n"
 
 
 def _add_navigation(app: Sphinx, docname: str, source: list[str]) -> None:
@@ -17,7 +18,8 @@ def _add_navigation(app: Sphinx, docname: str, source: list[str]) -> None:
         listed = re.findall(r"^\| \[.*?\]\((docs/[\w-]+)\.md\)", source[0], re.MULTILINE)
         found = sorted(name for name in app.env.found_docs if name.startswith("docs/"))
         manual = list(dict.fromkeys([*listed, *found]))
-        source[0] += _toctree("Lessons", ["notebooks/*"], ":numbered: 1\n")
+        for part, lessons in parts(app.srcdir).items():
+            source[0] += _toctree(part, lessons)
         source[0] += _toctree("Manual", manual)
         source[0] += _toctree("Reference", ["book/*"])
 

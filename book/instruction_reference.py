@@ -40,12 +40,19 @@ def _add_instructions(app: Sphinx, docname: str, source: list[str]) -> None:
         return
     app.env.note_reread()  # the page's own file does not change when a table does
     ordered = sorted(isa.instructions(), key=lambda x: (x.mnemonic, x.result_dtype.total_bits))
+    searchable: set[str] = set()
     for arch, title in _ARCHITECTURES.items():
         source[0] += f"\n\n## {title}"
         own = [each for each in ordered if each.arch == arch]
-        for mnemonic, members in itertools.groupby(own, lambda each: each.mnemonic):
-            source[0] += f"\n\n{_family(mnemonic, list(members))}"
+        for mnemonic, group in itertools.groupby(own, lambda each: each.mnemonic):
+            members = list(group)
+            # The search ranks these names above any page that only mentions them.
+            for name in sorted({mnemonic, *(member.name for member in members)} - searchable):
+                source[0] += f"\n\n```{{instruction}} {name}\n```"
+                searchable.add(name)
+            source[0] += f"\n\n{_family(mnemonic, members)}"
 
 
 def setup(app: Sphinx) -> None:
+    app.add_crossref_type("instruction", "instruction", objname="instruction")
     app.connect("source-read", _add_instructions)
