@@ -1,12 +1,16 @@
 """The errors that intrinlab raises on purpose."""
 
+import functools
 import inspect
 import itertools
 import operator
 import traceback
 import warnings
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection
+from types import FrameType
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Error(Exception):
@@ -42,12 +46,29 @@ class RaceError(KernelError):
     statements: tuple[str, ...]
 
 
+def with_short_traceback(function: F) -> F:
+    """Our errors say what is wrong, so a page of our own frames would only hide the message."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        try:
+            return function(*args, **options)
+        except Error as error:
+            if all(_is_ours(frame) for frame, _ in traceback.walk_tb(error.__traceback__)):
+                error.__traceback__ = None
+            raise error from None
+
+    return cast(F, call)
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").startswith(("intrinlab.", "contextlib"))
+
+
 def warn(message: str) -> None:
     """Warn at the user's own line, however many of our functions lie between."""
-    here = inspect.currentframe()
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(here))
-    ours = itertools.takewhile(lambda name: name.startswith(("intrinlab.", "contextlib")), modules)
-    warnings.warn(message, stacklevel=1 + len(list(ours)))
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    warnings.warn(message, stacklevel=1 + len(list(itertools.takewhile(_is_ours, frames))))
 
 
 def check_type(name: str, value: object, kind: Any, wanted: str) -> None:

@@ -103,3 +103,18 @@ def test_one_name_is_one_target():
 def test_a_wrong_target_says_what_was_expected(name, message):
     with pytest.raises(il.Error, match=message):
         il.Target(name)
+
+
+@pytest.mark.parametrize("triple", ["wasm32-unknown-unknown", "i686-unknown-linux-gnu"])
+def test_a_heap_temporary_with_32_bit_pointers(triple):
+    n = il.te.size_var("n")
+    T = il.te.compute((n,), lambda i: i * 3, "T")
+    B = il.te.compute((n,), lambda i: T[n - 1 - i], "B")
+    kernel = il.build(il.te.create_schedule(B.op), [B], f"llvm -mtriple={triple}")
+    assert "@malloc(i32" in kernel.get_source() and "malloc" in kernel.get_source("asm")
+
+
+@pytest.mark.parametrize(("features", "bits"), [("+v", 128), ("+v,+zvl256b", 256)])
+def test_riscv_vectors_are_as_wide_as_their_features_say(features, bits):
+    target = il.Target(f"llvm -mtriple=riscv64-unknown-linux-gnu -mattr={features}")
+    assert (target.vector_bits, target.vector_registers) == (bits, 32)

@@ -76,11 +76,8 @@ class Turns:
     def is_data(self, value: Expr) -> bool:
         """Whether `value` comes from memory in a way that differs from turn to turn."""
         counters = {x.loop_var for x in find(self.loop, tir.For)}
-        lets = {x.var: x.value for x in find(self.loop.body, tir.Let | tir.LetStmt)}
-        named = value.variables - self.loop.variables - counters
-        if any(not self._is_shared(lets[var]) for var in named):
-            return True
-        return not all(map(self._is_shared, find(value, tir.Load)))
+        is_named = not value.variables <= self.loop.variables | counters
+        return is_named or not all(map(self._is_shared, find(value, tir.Load)))
 
     def depends_on_turn_alone(self, value: Expr) -> bool:
         return self._is_shared(replace_variables(value, {self.loop.loop_var: _ZERO})) and all(
@@ -132,14 +129,16 @@ class Turns:
         loops = [rebuild(self.loop, min=start, extent=extent, body=NOTHING)]
         parts = [self._with_unknowns(index) for use in uses for index in use.access.indices]
         renamings: list[dict[Expr, Expr]] = []
-        while whole := _divided(parts, loops, self.scope):
+        while (whole := _divided(parts, loops, self.scope)) is not None:
             var = whole.a
             base = whole.b
             high, low = Var("high"), Var("low")
             renamings.append({var // base: high, var % base: low, var: high * base + low})
             parts = [rewrite(part, before=renamings[-1].get) for part in parts]
-            loops = [loop for loop in loops if loop.loop_var is not var]
-            loops += [_counter(high, _ZERO - 2**40, _ZERO + 2**41), _counter(low, _ZERO, base)]
+            (old,) = (loop for loop in loops if loop.loop_var is var)
+            first, last = (end // base for end in loop_range(old))
+            loops.remove(old)
+            loops += [_counter(high, first, last - first + 1), _counter(low, _ZERO, base)]
         return _Digits(loops, renamings)
 
     def _with_unknowns(self, value: Expr) -> Expr:
@@ -263,7 +262,10 @@ def _uses(node: Any, around: Around, seen: set[object]) -> Iterator[Use]:
         yield Use(node, around)
     elif isinstance(node, tir.Call) and node.op.name == "tir.atomic_add":
         yield Use(node.args[0], around)
-    for position, child in enumerate(node.children):
+    children = node.children
+    if isinstance(node, tir.Let | tir.LetStmt) and not node.value.has_effects:
+        children = node.value, replace_variables(node.body, {node.var: node.value})
+    for position, child in enumerate(children):
         inside = around
         if isinstance(node, tir.IfThenElse | tir.Conditional) and position:
             inside = (*around, node.condition if position == 1 else ~node.condition)

@@ -8,7 +8,14 @@ from typing import Any
 from intrinlab import rules, te, tir  # noqa: F401  (importing `rules` registers the built-in ones)
 from intrinlab.driver.device_program import DeviceProgram
 from intrinlab.driver.program import BuiltProgram
-from intrinlab.errors import ArgumentValueError, CompileError, check_choice, check_type, warn
+from intrinlab.errors import (
+    ArgumentValueError,
+    CompileError,
+    check_choice,
+    check_type,
+    warn,
+    with_short_traceback,
+)
 from intrinlab.passes.lower_intrinsics import Tables
 from intrinlab.passes.pipeline import Lowered, Pipeline
 from intrinlab.runtime.externs import check_externs
@@ -79,6 +86,7 @@ def _engine_for(target: Target, engine: str) -> str:
     return engine if engine != "auto" else "portable" if is_absent else "native"
 
 
+@with_short_traceback
 @deep_recursion()
 def lower(
     program: te.Schedule | tir.Stmt,
@@ -99,6 +107,7 @@ def lower(
     )
 
 
+@with_short_traceback
 @deep_recursion()
 def build(
     program: te.Schedule | tir.Stmt,

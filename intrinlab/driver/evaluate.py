@@ -9,7 +9,7 @@ import numpy as np
 
 from intrinlab import te, tir
 from intrinlab.driver.build import build
-from intrinlab.errors import ArgumentValueError, check_integer
+from intrinlab.errors import ArgumentValueError, check_integer, with_short_traceback
 from intrinlab.isa.declaration import Instruction
 from intrinlab.runtime.arrays import as_array
 from intrinlab.runtime.kernel import Kernel
@@ -17,6 +17,7 @@ from intrinlab.support.caching import cached
 from intrinlab.targets.target import Target
 
 
+@with_short_traceback
 def evaluate(
     instruction: Instruction, arrays: Sequence[Any], engine: str, target: Any = None
 ) -> Any:

@@ -5,6 +5,7 @@ The type check, the portable form, the interpreter's case and the lane diagram a
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ from intrinlab.tir import DType, Expr, Var
 from intrinlab.tir.op import Op, check_llvm_name
 from intrinlab.tir.operators import adapt, as_expr
 from intrinlab.tir.rewrite import replace_variables
+from intrinlab.tir.semantics import for_each
 from intrinlab.tir.widen import NotVectorizableError, Widener
 
 
@@ -252,6 +254,7 @@ def instruction(
         )
         if not built_in:
             _check_expands(declared)
+            _check_lanes(declared)
         (_built_in_table if built_in else _user_table)[own_name] = declared
         forget_kernels()
         return declared
@@ -273,6 +276,36 @@ def _check_expands(declared: Instruction) -> None:
             f"the meaning of {declared.name} cannot be given lane by lane, because {error}: "
             "leave out `lane`, and return the whole result"
         ) from None
+
+
+def _check_lanes(declared: Instruction) -> None:
+    """Refuse a meaning that reads past the end of an operand, in a lane that uses the value."""
+    lane = declared.lane
+
+    @functools.cache
+    def visit(node: Any, lanes: tuple[int, ...]) -> None:
+        assert lane is not None
+        if isinstance(node, tir.Permute):
+            count = node.vector.dtype.lanes
+            for number, position in zip(
+                lanes, for_each(node.index, lane, lanes) or (), strict=False
+            ):
+                if not 0 <= position < count:
+                    raise ArgumentValueError(
+                        f"in lane {number}, the meaning of {declared.name} reads lane {position} "
+                        f"of `{node.vector}`, which has {count}: correct `{node.index}`, or write "
+                        f"`({node.index}) % {count}` if it is meant to wrap around"
+                    )
+        is_choice = isinstance(node, tir.expr.Choice)
+        if is_choice and (picks := for_each(node.condition, lane, lanes)):
+            visit(node.true_value, tuple(n for n, x in zip(lanes, picks, strict=True) if x))
+            visit(node.false_value, tuple(n for n, x in zip(lanes, picks, strict=True) if not x))
+        else:
+            for part in node.children:
+                visit(part, lanes)
+
+    if lane is not None:
+        visit(declared.meaning, tuple(range(declared.result_dtype.lanes)))
 
 
 def _trace(

@@ -22,7 +22,7 @@ from intrinlab.arith.simplifier import Simplifier
 from intrinlab.passes.check_launches import check_launches, refusal, size_limits
 from intrinlab.passes.simplify import with_simplified_body
 from intrinlab.targets.target import Target
-from intrinlab.tir import Buffer, Expr, ForKind, Stmt
+from intrinlab.tir import Expr, ForKind, Stmt
 from intrinlab.tir.expr import IndependentVar
 from intrinlab.tir.launch import GPU_TAGS, Launch, has_barrier, is_block_stage, is_bound, nest
 from intrinlab.tir.rewrite import (
@@ -89,9 +89,9 @@ class _Gatherer:
         if is_block_stage(stmt):  # the threads around it have no bearing on it
             threads = {tag for tag in self.loops if tag.startswith("threadIdx")}
             return self._unbind(stmt.body, idle | threads)
-        if idle and self._is_for_one_thread(stmt):
-            is_first = [loop.loop_var == 0 for tag, loop in self.loops.items() if tag in idle]
-            return tir.IfThenElse(tir.all(*is_first), self._unbind(stmt, set()))
+        if repeats := self._repeats(stmt, idle):
+            is_first = [loop.loop_var == 0 for tag, loop in self.loops.items() if tag in repeats]
+            return tir.IfThenElse(tir.all(*is_first), self._unbind(stmt, idle - repeats))
         if isinstance(stmt, tir.For) and stmt.kind is ForKind.PARALLEL:
             stmt = rebuild(stmt, kind=ForKind.SERIAL)
         return map_children(stmt, lambda child: self._unbind(child, idle))
@@ -110,18 +110,20 @@ class _Gatherer:
             return tir.IfThenElse(loop.extent > 0, body)
         return tir.IfThenElse(whole.loop_var < loop.extent, body)
 
-    def _is_for_one_thread(self, stmt: Stmt) -> bool:
-        """Whether it changes what other threads see, and nothing that each thread needs itself."""
-        written: set[Buffer] = written_buffers(stmt) - allocated_buffers(stmt)
-        if not (written - self.private or stmt.has_effects):
-            return False
+    def _repeats(self, stmt: Stmt, idle: set[str]) -> set[str]:
+        """The idle tags along which one thread is enough for the whole of `stmt`."""
+        written = written_buffers(stmt) - allocated_buffers(stmt) if idle else set()
+        if not idle or not (written - self.private or stmt.has_effects):
+            return set()
+        if any(buffer.scope == "shared" for buffer in written):  # each block has its own
+            idle = {tag for tag in idle if tag.startswith("threadIdx")}
         is_for_all = has_barrier(stmt) or breaks_out(stmt) or not written.isdisjoint(self.private)
         if not (is_for_all or any(is_bound(x) or is_block_stage(x) for x in walk(stmt))):
-            return True
-        for own in (child for child in stmt.children if isinstance(child, Expr)):
-            if written_buffers(own) - self.private:
-                raise refusal("every thread would repeat this effect: bind its loops to all", stmt)
-        return False
+            return idle
+        own = [child for child in stmt.children if isinstance(child, Expr)]
+        if idle and any(written_buffers(value) - self.private for value in own):
+            raise refusal("every thread would repeat this effect: bind its loops to all", stmt)
+        return set()
 
 
 def _check_loop(loop: tir.For, root: tir.For) -> None:

@@ -5,6 +5,7 @@ B[i] = sigmoid(A[i])  ->  B[i] = 1.0 / (1.0 + expf(-0.0 - A[i]))
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +42,12 @@ class Tables:
         declared = sorted(isa.instructions(), key=lambda x: not x.built_in)
         self.instructions = {each.llvm_name: each for each in declared}
         self.choices: dict[bool, list[RuleChoice]] = {}  # by whether it was to be interpreted
+
+    def copy(self) -> Tables:
+        """The same tables, for another function."""
+        other = copy.copy(self)
+        other.choices = {}
+        return other
 
 
 def lower_intrinsics(function: tir.Function, tables: Tables, interpreting: bool) -> tir.Function:

@@ -1,6 +1,6 @@
 """The loop IR: typed expressions, statements and buffers, and tools to build and rewrite them."""
 
-from intrinlab.tir import expr, intrinsics, ir_builder, operators, printer, stmt  # noqa: F401
+from intrinlab.tir import expr, intrinsics, ir_builder, numpy_calls, operators, printer, stmt  # noqa: F401
 from intrinlab.tir.buffer import AddressOf, Buffer, Load, decl_buffer
 from intrinlab.tir.dtype import DType, as_dtype
 from intrinlab.tir.expr import (

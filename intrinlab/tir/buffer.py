@@ -13,6 +13,7 @@ import numpy as np
 from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_choice, check_type
 from intrinlab.support.limits import MAX_ALLOCATION_BYTES, MAX_AXES
+from intrinlab.tir import effects
 from intrinlab.tir.dtype import HANDLE, INDEX, as_dtype
 from intrinlab.tir.expr import IntImm, as_index, expect
 from intrinlab.tir.indexable import Indexable
@@ -140,7 +141,7 @@ class Buffer(Indexable):
         """Return the statement that stores `value`'s lanes from `begin` on."""
         value = tir.operators.adapt(value, self.dtype.scalar)
         indices, flat = self._span(begin, value.dtype.lanes)
-        return tir.stmt.Store(self, value, indices, predicate, flat)
+        return effects.note("vstore", tir.stmt.Store(self, value, indices, predicate, flat))
 
     def access_ptr(self, access_mask: str, *, offset: Any = 0) -> Expr:
         """The address of element `offset`, for a function that reads ("r") or writes ("w")."""

@@ -100,6 +100,9 @@ class IntImm(Expr):
     def __index__(self) -> int:
         return self.value
 
+    def __float__(self) -> float:
+        return float(self.value)
+
 
 class FloatImm(Expr):
     """A floating-point constant, rounded to its dtype."""

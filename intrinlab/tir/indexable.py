@@ -12,12 +12,11 @@ class Indexable:
     """Something whose elements are expressions, and which is not one itself."""
 
     __iter__ = None
-    __array_ufunc__ = None
 
     def how_to_index(self) -> str:
         raise NotImplementedError
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise ArgumentTypeError(self.how_to_index())
 
     def __eq__(self, other: object) -> bool:
@@ -31,4 +30,4 @@ class Indexable:
     __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __matmul__ = _refuse
     __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = _refuse
     __lt__ = __gt__ = __le__ = __ge__ = __neg__ = __pos__ = __abs__ = __invert__ = _refuse
-    astype = _as_expr = _refuse
+    __array_ufunc__ = astype = _as_expr = _refuse

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
-from intrinlab.tir import operators
+from intrinlab.tir import effects, operators
 from intrinlab.tir.buffer import AddressOf, Load
 from intrinlab.tir.dtype import as_dtype
 from intrinlab.tir.expr import Call, Let, Reinterpret, Var, expect
@@ -20,7 +20,8 @@ from intrinlab.tir.vector import Broadcast, Ramp
 def built_in(name: str, *args: Any) -> Expr:
     op = BUILT_INS[f"tir.{name}"]
     operands = tuple(map(as_expr, args))
-    return Call(op.result_dtype(operands), op, operands)
+    call = Call(op.result_dtype(operands), op, operands)
+    return call if op.pure else effects.note(op.name, call)
 
 
 def _lanewise(name: str, doc: str) -> Callable[[Any], Expr]:
@@ -236,7 +237,7 @@ def call_intrin(dtype: Any, name: str, *args: Any) -> Expr:
 
 def call_extern(dtype: Any, name: str, *args: Any) -> Expr:
     """Call a C function. Nothing checks its signature or what it does with an address."""
-    return _call(dtype, ExternFunction(name, pure=False), args)
+    return effects.note("tir.call_extern", _call(dtype, ExternFunction(name, pure=False), args))
 
 
 def call_pure_extern(dtype: Any, name: str, *args: Any) -> Expr:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from intrinlab.errors import ArgumentValueError, check_choice, check_type
+from intrinlab.tir import effects
 from intrinlab.tir import stmt as stmts
 from intrinlab.tir.buffer import Buffer, Load
 from intrinlab.tir.dtype import INDEX
@@ -15,6 +16,7 @@ from intrinlab.tir.expr import Var, as_index
 from intrinlab.tir.indexable import Indexable
 from intrinlab.tir.node import Expr, Stmt
 from intrinlab.tir.operators import adapt, as_condition, as_expr, broadcast
+from intrinlab.tir.rewrite import walk
 from intrinlab.tir.stmt import ForKind, as_stmt, sequence
 
 __all__ = ["BufferPtr", "IRBuilder", "create"]
@@ -68,10 +70,13 @@ class IRBuilder:
 
     def __init__(self) -> None:
         self._blocks: list[list[Stmt | _Wrapper]] = [[]]
+        self._effects: list[effects.Effect] = []
+        effects.watched.set(self._effects)
 
     def emit(self, stmt: Stmt | Expr) -> None:
         """Append a statement, or a call to evaluate for its effect."""
         self._blocks[-1].append(as_stmt("stmt", stmt))
+        effects.watched.set(self._effects)
 
     @contextlib.contextmanager
     def _block(self, wrap: _Wrapper) -> Iterator[None]:
@@ -165,7 +170,11 @@ class IRBuilder:
         """Return everything emitted so far."""
         if len(self._blocks) > 1:
             raise ArgumentValueError("get() was called inside a `with` block: call it afterwards")
-        return _assemble(self._blocks[0])
+        effects.watched.set(None)
+        program = _assemble(self._blocks[0])
+        if self._effects:
+            effects.check_emitted(self._effects, set(walk(program)))
+        return program
 
 
 def _assemble(items: list[Stmt | _Wrapper]) -> Stmt:

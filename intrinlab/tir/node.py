@@ -131,9 +131,13 @@ def _operator(name: str, reflected: bool = False) -> Any:
 class Expr(Node, _Typed):
     """A typed scalar or vector value. Python's operators, `==` included, build more of them."""
 
-    # Makes `np.int32(2) * expr` come here instead of becoming an object array.
-    __array_ufunc__ = None
     __iter__ = None
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return tir.numpy_calls.call_ufunc(ufunc, method, inputs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return tir.numpy_calls.call_function(function, args, options)
 
     def _identity(self) -> tuple[Any, ...] | None:
         if self.has_effects:
@@ -188,6 +192,9 @@ class Expr(Node, _Typed):
 
     def __index__(self) -> int:
         self._refuse_python_value("an integer", "loop with ib.for_range or te.reduce_axis instead")
+
+    def __float__(self) -> float:
+        self._refuse_python_value("a number", "use tir.exp for math.exp, and astype for float")
 
     def _refuse_python_value(self, wanted: str, advice: str) -> NoReturn:
         raise ArgumentTypeError(

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_type
 from intrinlab.support.limits import deep_recursion
+from intrinlab.tir import effects, operators
 from intrinlab.tir import expr as nodes
-from intrinlab.tir import operators
 from intrinlab.tir.buffer import Access, AddressOf, Buffer
 from intrinlab.tir.launch import Launch
 from intrinlab.tir.node import Expr, Node, Stmt, field_names
@@ -181,6 +181,7 @@ def substitute(node: N, values: Mapping[nodes.Var, Any]) -> N:
     typed = {var: operators.adapt(value, var.dtype) for var, value in values.items()}
     for var, value in typed.items():
         nodes.expect_same_dtype(f"substituting for {var.name}", var, value)
+    effects.forget()
     return replace_variables(node, typed)
 
 
@@ -227,6 +228,7 @@ def ir_transform(
 
         return apply
 
+    effects.forget()
     return rewrite(node, checked(postorder), checked(preorder))
 
 

@@ -54,7 +54,8 @@ def test_a_wrong_instruction_gets_the_smallest_counterexample(declare, meaning, 
     np.testing.assert_array_equal(found.got, (a + b + 1) // 2)
     assert found.lanes == [(lane,) for lane in np.flatnonzero(found.got != found.expected)]
     (lane,) = found.lanes[0]
-    assert f"lane [{lane}]: expected {found.expected[lane]}, got {found.got[lane]}" in str(report)
+    assert f"lane [{lane}]: your meaning gives {found.expected[lane]}, " in str(report)
+    assert f" CPU {found.got[lane]}" in str(report)
 
 
 def test_a_wrong_mnemonic_fails(declare):
@@ -103,7 +104,7 @@ def test_the_exact_microkernels_pass(name):
 def column_sums(dtype, mistake=None):
     """Adds up the three rows of a tile whose rows may lie any distance apart."""
     A, k = te.placeholder((3, 4), dtype, "A"), te.reduce_axis((0, 3), "k")
-    out = te.compute((4,), lambda j: te.sum(A[k, j], axis=k), "out")
+    out = te.compute((4,), lambda j: te.sum(A[k, j], axis=k, dtype=A.dtype), "out")
     rows = tir.decl_buffer((3, 4), dtype, "A", strides=[te.var("stride"), 1])
 
     def implement(ins, outs):

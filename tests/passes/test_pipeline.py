@@ -66,3 +66,20 @@ def test_what_a_pass_adds_is_bounds_checked():
 def test_refused(passes, reason):
     with pytest.raises(il.Error, match=reason):
         il.lower(s, [A, B], passes=passes)
+
+
+@pytest.mark.parametrize(
+    ("options", "last"),
+    [
+        ({}, ["name_indices", "flatten"]),
+        ({"target": "arm64-dot", "engine": "portable"}, ["expand_instructions", "flatten"]),
+        ({"engine": "interpreter"}, ["name_indices", "expand_instructions"]),
+    ],
+)
+def test_a_built_kernel_shows_its_engines_steps_too(options, last):
+    A = te.placeholder((2, 3), name="A")
+    B = te.compute(A.shape, lambda i, j: A[i, j], "B")
+    lowered = il.build(te.create_schedule(B.op), [A, B], **options).lowered
+    assert [name for name, _ in lowered.steps[-2:]] == last
+    assert [step.run.__name__ for step in lowered.steps[-2:]] == last
+    assert "B[i, j] = A[i, j]" in repr(lowered)

@@ -99,7 +99,7 @@ def test_a_fork_while_another_thread_holds_every_lock():
     scaling(1)
     kinds = type(threading.Lock()), type(threading.RLock())
     modules = [x for name, x in sys.modules.items() if name.startswith("intrinlab.")]
-    modules.remove(il.llvm.machine)  # a fork waits for this one's
+    modules.remove(il.targets.machine)  # a fork waits for this one's
     values = [value for module in modules for value in vars(module).values()]
     classes = [value for value in values if isinstance(value, type)]
     values += [getattr(x, "lock", None) for cls in classes for x in vars(cls).values()]

@@ -8,20 +8,28 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from intrinlab import isa, te, tir
-from intrinlab.driver.checking import experiments
+from intrinlab.driver.checking import experiments, schedules
 from intrinlab.driver.checking.report import Report
 from intrinlab.driver.checking.search import Experiment, find_counterexample
 from intrinlab.driver.evaluate import best_target, kernel_for
-from intrinlab.errors import ArgumentValueError, check_integer, check_type
+from intrinlab.errors import (
+    ArgumentValueError,
+    KernelError,
+    check_integer,
+    check_type,
+    with_short_traceback,
+)
 from intrinlab.rules.registry import Rule
+from intrinlab.runtime.kernel import Kernel
 from intrinlab.support.limits import deep_recursion
 from intrinlab.targets.target import NAMED_TARGETS, Target
 from intrinlab.tir.rewrite import find
 
 
+@with_short_traceback
 @deep_recursion()
 def check(
-    thing: isa.Instruction | te.TensorIntrin | Rule,
+    thing: isa.Instruction | te.TensorIntrin | Rule | Kernel,
     target: str | Target | None = None,
     *,
     meaning: Callable[..., Any] | None = None,
@@ -30,17 +38,20 @@ def check(
     trials: int = 1000,
     seed: int = 0,
 ) -> Report:
-    """Hold an instruction, a tensor intrinsic or a rule against its meaning.
+    """Hold an instruction, a tensor intrinsic, a rule or a scheduled kernel against its meaning.
 
     The report is true if they agree on `trials` edge and random inputs for each variant, and
     otherwise shows a small input on which they do not. Floats may differ by `ulps` units in the
     last place. `target` is this CPU by default, or else one that has what `thing` needs.
 
+    A kernel is held against its unscheduled definition, at ragged values of its sizes, on each
+    engine that can run it in a few seconds; the report names those.
+
     A rule for your own intrinsic needs `meaning`, a NumPy function. A rule is tried on several
     dtypes, or on `dtype` alone.
     """
-    wanted = "an instruction, a tensor intrinsic or a rule"
-    check_type("thing", thing, isa.Instruction | te.TensorIntrin | Rule, wanted)
+    wanted = "an instruction, a tensor intrinsic, a rule or a kernel"
+    check_type("thing", thing, isa.Instruction | te.TensorIntrin | Rule | Kernel, wanted)
     check_type("meaning", meaning, Callable | None, "a NumPy function")
     check_type("ulps", ulps, numbers.Real, "a number")
     trials = check_integer("trials", trials, 1, 10**9)
@@ -48,7 +59,11 @@ def check(
     if not isinstance(thing, Rule) and (meaning is not None or dtype is not None):
         raise ArgumentValueError(f"meaning and dtype are for rules: {thing.name} states its own")
     planned: Iterable[Experiment]
-    if isinstance(thing, isa.Instruction):
+    if isinstance(thing, Kernel):
+        if target is not None:
+            raise ArgumentValueError(f"target is not for a kernel: {thing.name} has its own")
+        planned = schedules.of_kernel(thing, trials, seed)
+    elif isinstance(thing, isa.Instruction):
         machine = best_target(thing, target)
         constants = experiments.immediate_choices(thing, seed)[-1]
         assembly = kernel_for(thing, constants, machine, "auto").get_source("asm")
@@ -64,15 +79,28 @@ def check(
         planned = experiments.of_rule(thing, machine, meaning, dtype)
     else:
         planned = experiments.of_tensor_intrin(thing, _intrinsic_target(thing, target))
+    subject = thing.name
+    if isinstance(thing, Rule):
+        subject = f"The rule {thing.name} for {thing.intrinsic}"
     done = 0
-    subject = (
-        f"The rule {thing.name} for {thing.intrinsic}" if isinstance(thing, Rule) else thing.name
-    )
+    engines: dict[str, None] = {}
     for experiment in planned:
-        done += trials
-        if (found := find_counterexample(experiment, trials, ulps, seed)) is not None:
+        try:
+            tried, found = find_counterexample(experiment, trials, ulps, seed)
+        except KernelError as error:
+            if not isinstance(thing, Kernel):
+                raise
+            return Report(subject, done + 1, f"fails {experiment.label}: {error}")
+        done += tried
+        if found is not None:
             return Report(subject, done, f"differs from its meaning {experiment.label}", found)
-    return Report(subject, done, None if done else "was not checked: it declined every dtype")
+        if tried and experiment.engine:
+            engines[experiment.engine] = None
+    if done:
+        return Report(subject, done, engines=tuple(engines))
+    if isinstance(thing, Kernel):
+        return Report(subject, 0, "was not checked: no input suits it, or it is too large to run")
+    return Report(subject, 0, "was not checked: it declined every dtype")
 
 
 def _first_target(fits: Callable[[Target], bool]) -> Target:

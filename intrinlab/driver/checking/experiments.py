@@ -75,7 +75,8 @@ def of_instruction(instruction: isa.Instruction, target: Target, seed: int) -> I
         given = list(zip(instruction.operands, constants, strict=True))
         template = {var.name: _zeros(var.dtype) for var, value in given if value is None}
         fixed = {var.name: np.array(value) for var, value in given if value is not None}
-        yield Experiment(where, template, run, fixed)
+        sides = "your meaning gives", "this CPU" if target.runs_here else "the emulated CPU"
+        yield Experiment(where, template, run, fixed, sides=sides)
 
 
 def of_tensor_intrin(intrin: te.TensorIntrin, target: Target) -> Iterator[Experiment]:

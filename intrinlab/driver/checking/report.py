@@ -17,6 +17,7 @@ class Counterexample:
     expected: np.ndarray
     got: np.ndarray
     lanes: list[tuple[int, ...]]
+    sides: tuple[str, str] = ("expected", "got")
 
     def __repr__(self) -> str:
         lines = ["Inputs (lanes that are not shown are 0):"]
@@ -24,7 +25,8 @@ class Counterexample:
             cells = [f"{name}{_index(at)} = {values[at]!s}" for at in indices_of(values != 0)]
             lines.append(f"    {', '.join(_first(cells)) or f'{name} is all 0'}")
         wrong = [
-            f"lane {_index(at) or '[0]'}: expected {self.expected[at]!s}, got {self.got[at]!s}"
+            f"lane {_index(at) or '[0]'}: {self.sides[0]} {self.expected[at]!s}, "
+            f"{self.sides[1]} {self.got[at]!s}"
             for at in self.lanes
         ]
         return "\n".join([*lines, "Result:", *(f"    {line}" for line in _first(wrong))])
@@ -55,12 +57,14 @@ class Report:
     trials: int
     problem: str | None = None
     counterexample: Counterexample | None = None
+    engines: tuple[str, ...] = ()  # where a kernel was run
 
     def __bool__(self) -> bool:
         return self.problem is None
 
     def __repr__(self) -> str:
         if self.problem is None:
-            return f"{self.subject} agrees with its meaning on {self.trials} inputs."
+            where = f": {', '.join(self.engines)}" if self.engines else ""
+            return f"{self.subject} agrees with its meaning on {self.trials} inputs{where}."
         details = "" if self.counterexample is None else f"\n{self.counterexample}"
         return f"{self.subject} {self.problem}.{details}"

@@ -17,14 +17,22 @@ _MOST_EDGE_COMBINATIONS = 400
 
 @dataclass(frozen=True)
 class Experiment:
-    """`run` gives `(expected, got)` for inputs that have the shapes and dtypes of `template`."""
+    """`run` gives `(expected, got)` for inputs that have the shapes and dtypes of `template`.
+
+    It gives None for inputs on which nothing is expected.
+    """
 
     label: str
     template: Inputs
-    run: Callable[[Inputs], tuple[np.ndarray, np.ndarray]]
+    run: Callable[[Inputs], tuple[np.ndarray, np.ndarray] | None]
     constants: Inputs = field(default_factory=dict)  # inputs that were compiled in
     exact_floats: bool = False  # use floats whose sums are the same in any order
     ranges: dict[str, tuple[int, int]] = field(default_factory=dict)  # each includes 0, or is fixed
+    sides: tuple[str, str] = ("the meaning gives", "the code")
+    cancels: bool = False  # a small float may be as inexact as the largest
+    engine: str = ""
+    trials: int | None = None  # if a run is too slow for as many as were asked for
+    shrinks: int = 10**5
 
 
 def _edges(dtype: np.dtype, exact_floats: bool) -> np.ndarray:
@@ -56,14 +64,14 @@ def _samples(experiment: Experiment, trials: int, seed: int) -> Iterator[Inputs]
     template = experiment.template
     exact = experiment.exact_floats
     combinations = itertools.product(*(_edges(like.dtype, exact) for like in template.values()))
-    edge_cases = list(itertools.islice(combinations, min(trials // 2, _MOST_EDGE_COMBINATIONS)))
+    edge_cases = list(itertools.islice(combinations, min(trials // 3, _MOST_EDGE_COMBINATIONS)))
     for values in edge_cases:
         yield {
             name: np.full_like(template[name], x) for name, x in zip(template, values, strict=True)
         }
     rng = np.random.default_rng(seed)
     for trial in range(trials - len(edge_cases)):
-        yield {name: _random(rng, like, trial % 4, exact) for name, like in template.items()}
+        yield {name: _random(rng, like, (trial + 1) % 4, exact) for name, like in template.items()}
 
 
 def _within(inputs: Inputs, ranges: dict[str, tuple[int, int]]) -> Inputs:
@@ -73,31 +81,50 @@ def _within(inputs: Inputs, ranges: dict[str, tuple[int, int]]) -> Inputs:
     return inputs
 
 
-def _differs(expected: np.ndarray, got: np.ndarray, ulps: float) -> np.ndarray:
+def _differs(expected: np.ndarray, got: np.ndarray, ulps: float, cancels: bool) -> np.ndarray:
     if expected.dtype.kind != "f":
         return expected != got
+    size = np.abs(expected)
+    if cancels:
+        size = np.maximum(size, size.max(initial=0, where=np.isfinite(size)))
     gap = np.abs(expected.astype(np.float64) - got)
-    close = gap <= ulps * np.spacing(np.abs(expected) / 2).astype(np.float64) * 2
+    close = gap <= ulps * np.spacing(size / 2).astype(np.float64) * 2
     return ~(close | (expected == got) | (np.isnan(expected) & np.isnan(got)))
 
 
+@np.errstate(all="ignore")
 def find_counterexample(
     experiment: Experiment, trials: int, ulps: float, seed: int
-) -> Counterexample | None:
-    def wrong_lanes(inputs: Inputs) -> np.ndarray:
-        return _differs(*experiment.run(inputs), ulps)
+) -> tuple[int, Counterexample | None]:
+    """Also return how many inputs could be tried."""
 
-    with np.errstate(all="ignore"):
-        samples = (_within(x, experiment.ranges) for x in _samples(experiment, trials, seed))
-        failing = next((x for x in samples if wrong_lanes(x).any()), None)
-        if failing is None:
-            return None
-        _shrink(failing, lambda: bool(wrong_lanes(failing).any()))
-        lanes = indices_of(wrong_lanes(failing))
-        return Counterexample(failing | experiment.constants, *experiment.run(failing), lanes)
+    def wrong_lanes(inputs: Inputs) -> np.ndarray | None:
+        results = experiment.run(inputs)
+        return None if results is None else _differs(*results, ulps, experiment.cancels)
+
+    tried = 0
+    for sample in _samples(experiment, experiment.trials or trials, seed):
+        failing = _within(sample, experiment.ranges)
+        if (results := experiment.run(failing)) is None:
+            continue
+        tried += 1
+        if _differs(*results, ulps, experiment.cancels).any():
+            break
+    else:
+        return tried, None
+    original = {name: values.copy() for name, values in failing.items()}
+    attempts = itertools.count()
+    _shrink(failing, lambda: next(attempts) < experiment.shrinks and np.any(wrong_lanes(failing)))
+    again = experiment.run(failing)
+    if again is not None and _differs(*again, ulps, experiment.cancels).any():
+        results = again
+    else:  # it does not fail every time
+        failing = original
+    lanes = indices_of(_differs(*results, ulps, experiment.cancels))
+    return tried, Counterexample(failing | experiment.constants, *results, lanes, experiment.sides)
 
 
-def _shrink(inputs: Inputs, still_fails: Callable[[], bool]) -> None:
+def _shrink(inputs: Inputs, still_fails: Callable[[], object]) -> None:
     """Zero ever shorter runs of lanes, and then move those that are left toward zero."""
 
     def attempt(lanes: np.ndarray, where: slice | int, value: object) -> bool:
@@ -105,7 +132,7 @@ def _shrink(inputs: Inputs, still_fails: Callable[[], bool]) -> None:
         lanes[where] = value
         if not (kept := still_fails()):
             lanes[where] = before
-        return kept
+        return bool(kept)
 
     flat = [values.reshape(-1) for values in inputs.values()]
     for lanes in flat * 2:  # zeroing one operand can free lanes of an earlier one
