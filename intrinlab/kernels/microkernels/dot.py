@@ -70,11 +70,11 @@ def declare_dot(
     data = te.placeholder((depth,), data_type, "data")
     weights = te.placeholder((outputs, depth), weight_type, "weights")
     k = te.reduce_axis((0, depth), "k")
-    out = te.compute(
-        (outputs,),
-        lambda i: te.sum(data[k].astype(out_type) * weights[i, k].astype(out_type), axis=k),
-        name="out",
-    )
+
+    def total(i: Expr) -> Expr:
+        return te.sum(data[k].astype(out_type) * weights[i, k].astype(out_type), k, dtype=out_type)
+
+    out = te.compute((outputs,), total, "out")
     zero = tir.const(0, out_type.with_lanes(lanes))
 
     def implement(ins: list[tir.Buffer], outs: list[tir.Buffer]) -> list[tir.Stmt]:
