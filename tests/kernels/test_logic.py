@@ -48,7 +48,12 @@ def test_compiled(dtypes, name):
 @gpu_ways
 @pytest.mark.parametrize(
     ("name", "dtypes"),
-    [("not_equal", ("float16",) * 2), ("less", MIXED[0]), ("logical_xor", ("bool", "float32"))],
+    [
+        ("not_equal", ("float16",) * 2),
+        ("less", MIXED[0]),
+        ("logical_xor", ("bool", "float32")),
+        ("less", ("float32", "int32")),
+    ],
 )
 def test_on_every_device(way, name, dtypes):
     a, b = all_against_all(*dtypes)
@@ -108,6 +113,22 @@ def test_scalar_forms_compare_in_float64(name):
     for a, value in [(np.float32([0.1, np.nan, 0]), 0.1), (np.int64([2**53 + 1, 0]), 2**53)]:
         got = getattr(logic, f"{name}_scalar")(a, value, engine="interpreter")
         assert_same(got, getattr(np, name)(a.astype("float64"), float(value)))
+
+
+@pytest.mark.parametrize("name", ["not_equal", "less", "greater_equal", "logical_and"])
+def test_opencl_compares_narrow_dtypes_exactly_without_double(name):
+    """Apple's GPU has no float64."""
+    way = {"target": "opencl", "engine": "interpreter"}
+    floats = np.float32([0, 0.1, -2.5, 2**24, 2**31, -(2**31), 2**32, np.inf, np.nan])
+    integers = np.int32([0, -2, -3, 2**24 + 1, 2**31 - 1, -(2**31)])
+    with il.record() as ran:
+        for a, b in [(floats[:, None], integers), (integers.view("uint32")[:, None], floats)]:
+            assert_same(getattr(logic, name)(a, b, **way), getattr(np, name)(a, b))
+        for a in (floats, integers):
+            for value in [0, 0.1, -0.1, -2.5, 1e-300, 2**24 + 1, 2**31 - 1.2, 1e300, np.nan]:
+                got = getattr(logic, f"{name}_scalar")(a, value, **way)
+                assert_same(got, getattr(np, name)(a.astype("float64"), value), f"{a} {value}")
+    assert ran and not [kernel for kernel in ran if "double" in kernel.get_source()]
 
 
 def test_arrays_as_users_hold_them():

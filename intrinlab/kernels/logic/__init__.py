@@ -81,17 +81,38 @@ def _convert(a: Any, b: Any, name: str, *options: Any) -> dict[str, np.ndarray]:
 
 def _prepare(a: Any, b: Any, name: str, target: Any, engine: str) -> tuple[Any, ...]:
     shape, (a_shape, b_shape, out_shape) = _coalesce(a.shape, b.shape)
+    is_number = b.shape == () and b.dtype == np.float64
+    narrows = is_number and a.dtype.itemsize < 8 and il.Target(target).kind == "opencl"
 
     def run(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+        operator, b = _without_float64(name, a.dtype, b.item()) if narrows else (name, b)
         parts = a.reshape(a_shape), b.reshape(b_shape), out.reshape(out_shape)
         is_short = out_shape[-1] < _SHORT_ROW and out.size >= _LONG_ROW
         for x, y, z in _with_long_rows(*parts) if is_short else [parts]:
-            OPERATORS[name](x, y, out=z, target=target, engine=engine)
+            OPERATORS[operator](x, y, out=z, target=target, engine=engine)
 
     return np.bool_, shape, run
 
 
 _apply = il.prepared(_convert, _prepare)
+
+
+def _without_float64(name: str, dtype: Any, value: float) -> tuple[str, np.ndarray]:
+    """For a device that may lack float64: an operator and a number that give the same answers."""
+    if "logical" in name:
+        return name, np.array(bool(value))
+    if dtype.kind != "f" and abs(value) <= 2**32:
+        nearest = np.array(round(value), np.int64)
+    else:
+        nearest = il.as_array("value", value, np.float32)
+    if nearest.item() == value:
+        return name, nearest
+    # No element equals `value`, and none lies between it and `nearest`.
+    if name.startswith("less"):
+        return "less_equal" if nearest.item() < value else "less", nearest
+    if name.startswith("greater"):
+        return "greater" if nearest.item() < value else "greater_equal", nearest
+    return name, np.array(np.nan, np.float32)
 
 
 def _with_long_rows(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> list[Any]:

@@ -19,8 +19,8 @@ DTYPES = [
 _GPU_THREADS = 64
 
 
-def _comparison(compare: Callable[[Any, Any], Expr]) -> Callable[[Expr, Expr], Expr]:
-    def formula(a: Expr, b: Expr) -> Expr:
+def _comparison(compare: Callable[[Any, Any], Expr]) -> Callable[..., Expr]:
+    def formula(a: Expr, b: Expr, target: il.Target) -> Expr:
         if {a.dtype.kind, b.dtype.kind} == {"int", "uint"} and "uint64" in (a.dtype, b.dtype):
             # No dtype holds both, but a negative value is below every unsigned one.
             signed, result = (a, compare(-1, 0)) if a.dtype.kind == "int" else (b, compare(0, -1))
@@ -28,9 +28,26 @@ def _comparison(compare: Callable[[Any, Any], Expr]) -> Callable[[Expr, Expr], E
         common = np.result_type(a.dtype.numpy, b.dtype.numpy)
         if common == np.float16 and a.dtype == b.dtype:
             return _compare_halves(compare, a, b)
+        is_narrow = max(a.dtype.bits, b.dtype.bits) < 64
+        if common == np.float64 and is_narrow and target.kind == "opencl":
+            return _compare_in_float32(compare, a, b)
         return compare(a.astype(common), b.astype(common))
 
     return formula
+
+
+def _compare_in_float32(compare: Callable[[Any, Any], Expr], a: Expr, b: Expr) -> Expr:
+    """A float and a 32-bit integer, for a device that may lack float64.
+
+    Rounding the integer keeps the order, unless it makes a tie. Then its low byte is taken apart,
+    which leaves two exact floats.
+    """
+    x, y = a.astype("float32"), b.astype("float32")
+    if a.dtype.is_float:
+        exact = compare(x - (b >> 8 << 8).astype("float32"), (b & 255).astype("float32"))
+    else:
+        exact = compare((a & 255).astype("float32"), y - (a >> 8 << 8).astype("float32"))
+    return tir.select(x == y, exact, compare(x, y))
 
 
 def _compare_halves(compare: Callable[[Any, Any], Expr], a: Expr, b: Expr) -> Expr:
@@ -41,20 +58,20 @@ def _compare_halves(compare: Callable[[Any, Any], Expr], a: Expr, b: Expr) -> Ex
     return tir.select(tir.max(*sizes) > 0x7C00, compare(np.nan, np.nan), compare(*keys))
 
 
-def _logical(combine: Callable[[Any, Any], Expr]) -> Callable[[Expr, Expr], Expr]:
+def _logical(combine: Callable[[Any, Any], Expr]) -> Callable[..., Expr]:
     def is_true(x: Expr) -> Expr:
         return (tir.reinterpret("int16", x) & 0x7FFF if x.dtype == "float16" else x) != 0
 
-    return lambda a, b: combine(is_true(a), is_true(b))
+    return lambda a, b, target: combine(is_true(a), is_true(b))
 
 
-def _define(name: str, formula: Callable[[Expr, Expr], Expr]) -> il.Operator:
+def _define(name: str, formula: Callable[..., Expr]) -> il.Operator:
     # Each input is read at the output's index, which broadcasting keeps in bounds.
     @il.defop(name, dtypes=DTYPES, auto_broadcast=True, mixed_dtypes=True, checked=False)
     def elementwise(dtypes: tuple[str, str], ndim: int, target: il.Target) -> tuple[Any, ...]:
         shape = [te.size_var(f"n{axis}") for axis in range(ndim)]
         a, b = (te.placeholder(shape, dtype, x) for dtype, x in zip(dtypes, "ab", strict=True))
-        out = te.compute(shape, lambda *index: formula(a(*index), b(*index)), "out")
+        out = te.compute(shape, lambda *index: formula(a(*index), b(*index), target), "out")
         s = te.create_schedule(out.op)
         if target.is_gpu:
             blocks, threads = s[out].split(s[out].fuse(*out.op.axis), _GPU_THREADS)
