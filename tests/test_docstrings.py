@@ -13,11 +13,21 @@ import intrinlab as il
 
 # Every function and class in the `__all__` of these modules is checked.
 DOCUMENTED = [
+    "kernels",
+    "kernels.logic",
+    "kernels.microkernels",
+    "ascend",
     "viz",
     "bench",
 ]  # fmt: skip
 # Other functions, classes and methods to check, such as "te.Stage.split".
 DOCUMENTED_NAMES = [
+    "prepared", "kernels.Requantize.__call__",
+    *(f"ascend.Core.{name}" for name in [
+        "alloc", "free", "queue", "copy_in", "data_copy", "data_copy_pad", "atomic_add",
+        "duplicate", "add", "adds", "compare", "select", "cast", "broadcast", "sum", "reduce_max",
+        "proposal_concat", "sort32", "gather_mask", "merge", "get_sort_len", "sort",
+    ]),
 ]  # fmt: skip
 
 PARTS = ["te", "tir", "isa", "arith", "kernels", "ascend", "viz", "bench"]

@@ -25,51 +25,87 @@ class Arithmetic(Unit):
     """The part of `Core` that computes. Where `count` is left out, it is the length of `dst`."""
 
     def duplicate(self, dst: Tensor, value: Any, count: int | None = None) -> None:
-        """Fill `dst` with one value."""
+        """Fill `count` elements of `dst`, by default all, with `value`.
+
+        >>> core = ascend.Core()
+        >>> core.duplicate(x := core.alloc("int32", 2), 7)
+        >>> x.numpy().tolist()
+        [7, 7]
+        """
         call = Call(self, "duplicate")
         dst = _counted(call, "dst", dst, count)
         dst._store(call.scalar("value", value, dst.dtype))
         call.finish()
 
     def add(self, dst: Tensor, src0: Tensor, src1: Tensor, count: int | None = None) -> None:
+        """`dst = src0 + src1`, for `count` elements, by default all of `dst`.
+
+        >>> core = ascend.Core()
+        >>> core.add(x := core.copy_in([6.0, 3.0]), x, x)
+        >>> x.numpy().tolist()
+        [12.0, 6.0]
+        """
         _elementwise(Call(self, "add"), np.add, dst, src0, src1, count)
 
     def sub(self, dst: Tensor, src0: Tensor, src1: Tensor, count: int | None = None) -> None:
+        """`dst = src0 - src1`, for `count` elements, as in `add`."""
         _elementwise(Call(self, "sub"), np.subtract, dst, src0, src1, count)
 
     def mul(self, dst: Tensor, src0: Tensor, src1: Tensor, count: int | None = None) -> None:
+        """`dst = src0 * src1`, for `count` elements, as in `add`."""
         _elementwise(Call(self, "mul"), np.multiply, dst, src0, src1, count)
 
     def div(self, dst: Tensor, src0: Tensor, src1: Tensor, count: int | None = None) -> None:
+        """`dst = src0 / src1`, for `count` floats, as in `add`."""
         _elementwise(Call(self, "div"), np.divide, dst, src0, src1, count)
 
     def adds(self, dst: Tensor, src0: Tensor, value: Any, count: int | None = None) -> None:
-        """Add one number to every element."""
+        """`dst = src0 + value`, for `count` elements and one number.
+
+        >>> core = ascend.Core()
+        >>> core.adds(x := core.copy_in([6.0, 3.0]), x, 1)
+        >>> x.numpy().tolist()
+        [7.0, 4.0]
+        """
         _elementwise(Call(self, "adds"), np.add, dst, src0, value, count)
 
     def muls(self, dst: Tensor, src0: Tensor, value: Any, count: int | None = None) -> None:
-        """Multiply every element by one number."""
+        """`dst = src0 * value`, for `count` elements and one number, as in `adds`."""
         _elementwise(Call(self, "muls"), np.multiply, dst, src0, value, count)
 
     def compare(
         self, dst: Tensor, src0: Tensor, src1: Tensor, mode: str, count: int | None = None
     ) -> None:
-        """Set one bit of the uint8 tensor `dst` for each element of `src0`, lowest bit first.
+        """Set a bit of the uint8 tensor `dst` for each of `count` elements, lowest bit first.
 
-        `mode` is "lt", "le", "eq", "ne", "ge" or "gt".
+        `mode` compares `src0` with `src1`, and is "lt", "le", "eq", "ne", "ge" or "gt".
+
+        >>> core = ascend.Core()
+        >>> a, b = core.copy_in([1.0, 5.0, 2.0]), core.copy_in([3.0, 3.0, 3.0])
+        >>> core.compare(bits := core.alloc("uint8", 1), a, b, "lt")
+        >>> bin(bits.get_value(0))
+        '0b101'
         """
         _compare(Call(self, "compare"), dst, src0, src1, mode, count)
 
     def compare_scalar(
         self, dst: Tensor, src0: Tensor, value: Any, mode: str, count: int | None = None
     ) -> None:
-        """Like `compare`, against one number."""
+        """As `compare(dst, src0, src1, mode, count)`, with the one number `value` for `src1`."""
         _compare(Call(self, "compare_scalar"), dst, src0, value, mode, count)
 
     def select(
         self, dst: Tensor, mask: Tensor, src0: Any, src1: Any, count: int | None = None
     ) -> None:
-        """Take `src0` where the bit of `mask` is set and `src1` elsewhere: tensors or numbers."""
+        """Fill `count` elements of `dst` from `src0` where `mask` has a bit set, and else `src1`.
+
+        Each source is a tensor or a number.
+
+        >>> core = ascend.Core()
+        >>> core.select(x := core.alloc("int32", 3), core.copy_in([0b101], "uint8"), 7, 0)
+        >>> x.numpy().tolist()
+        [7, 0, 7]
+        """
         call = Call(self, "select")
         dst = _counted(call, "dst", dst, count, _NUMBERS)
         mask = call.tensor("mask", mask, -(-len(dst) // 8), _BIT_MASK)
@@ -84,7 +120,15 @@ class Arithmetic(Unit):
         call.finish()
 
     def cast(self, dst: Tensor, src: Tensor, count: int | None = None) -> None:
-        """Convert to the nearest value, ties to even. Integers saturate, and NaN gives 0."""
+        """Convert `count` elements of `src` to the dtype of `dst`: the nearest value, ties to even.
+
+        Integers saturate, and NaN gives 0.
+
+        >>> core = ascend.Core()
+        >>> core.cast(x := core.alloc("int8", 2), core.copy_in([2.5, 300]))
+        >>> x.numpy().tolist()
+        [2, 127]
+        """
         call = Call(self, "cast")
         dtypes = (*_NUMBERS, np.dtype("int8"), np.dtype("uint8"))
         dst = _counted(call, "dst", dst, count, dtypes)
@@ -101,7 +145,15 @@ class Arithmetic(Unit):
     def broadcast(
         self, dst: Tensor, src: Tensor, dst_shape: tuple[int, int], src_shape: tuple[int, int]
     ) -> None:
-        """Repeat a row, a column or one element until it fills a matrix."""
+        """Repeat `src`, a row, a column or one element of `src_shape`, to fill `dst` of
+        `dst_shape`.
+
+        >>> core = ascend.Core()
+        >>> column = core.copy_in([1, 2], "int32")
+        >>> core.broadcast(x := core.alloc("int32", 4), column, (2, 2), (2, 1))
+        >>> x.numpy().tolist()
+        [1, 1, 2, 2]
+        """
         call = Call(self, "broadcast")
         big, small = _shape(call, "dst_shape", dst_shape), _shape(call, "src_shape", src_shape)
         if any(size not in (1, wanted) for size, wanted in zip(small, big, strict=True)):
@@ -115,7 +167,13 @@ class Arithmetic(Unit):
         call.finish()
 
     def sum(self, dst: Tensor, src: Tensor, shape: tuple[int, int], axis: int = 1) -> None:
-        """Add up one axis of a matrix, first element first, in the dtype of `dst`."""
+        """Add up `axis` of `src`, a matrix of `shape`, first element first, in the dtype of `dst`.
+
+        >>> core = ascend.Core()
+        >>> core.sum(x := core.alloc("float32", 2), core.copy_in([1.0, 2, 3, 4]), (2, 2))
+        >>> x.numpy().tolist()
+        [3.0, 7.0]
+        """
         call = Call(self, "sum")
         shape = _shape(call, "shape", shape)
         axis = call.integer("axis", axis, 0, 1)
@@ -129,7 +187,13 @@ class Arithmetic(Unit):
         call.finish()
 
     def reduce_max(self, dst: Tensor, src: Tensor, count: int | None = None) -> None:
-        """Put the greatest of the first `count` elements of `src` in the first of `dst`."""
+        """Put the greatest of the first `count` elements of `src` in the first of `dst`.
+
+        >>> core = ascend.Core()
+        >>> core.reduce_max(x := core.copy_in([1.0, 5, 3]), x)
+        >>> float(x.get_value(0))
+        5.0
+        """
         call = Call(self, "reduce_max")
         dst = call.tensor("dst", dst, 1, _NUMBERS)
         src = _counted(call, "src", src, count, [dst.dtype], least=1)

@@ -14,15 +14,25 @@ _HALF, _BOTH = ("float16",), ("float16", "float32")
 
 @dataclass(frozen=True)
 class Chip:
-    """What one architecture's vector core has."""
+    """What one architecture's vector core has. `ascend.CHIPS` holds one for each `arch`.
+
+    `product` is its name, and `family` that of its records, "proposal" or "packed". Of the unified
+    buffer's `buffer_kib`, a vector kernel can count on `vector_local_kib`. The sort and merge
+    primitives take `score_dtypes`, and the composite Sort `sort_dtypes`. `has_full_sort`,
+    `has_merge_result` and `has_sort32_config` say which calls and words exist. GatherMask has
+    `gather_patterns` patterns, for elements of `gather_bits` bits.
+
+    >>> ascend.CHIPS[2201].product, ascend.CHIPS[2201].family
+    ('Ascend 910B', 'packed')
+    """
 
     arch: int
     product: str
-    family: str  # of its records: "proposal" or "packed"
-    buffer_kib: int  # the unified buffer
-    vector_local_kib: int  # the part of it that a vector kernel can count on
-    score_dtypes: tuple[str, ...] = _BOTH  # of the sort and merge primitives
-    sort_dtypes: tuple[str, ...] = _BOTH  # of the composite Sort
+    family: str
+    buffer_kib: int
+    vector_local_kib: int
+    score_dtypes: tuple[str, ...] = _BOTH
+    sort_dtypes: tuple[str, ...] = _BOTH
     has_full_sort: bool = True
     has_merge_result: bool = True
     has_sort32_config: bool = False

@@ -22,7 +22,11 @@ class Composites(Copies, Arithmetic, Primitives, Merges):
     """The part of `Core` that calls other instructions. It checks for them all, up front."""
 
     def get_sort_len(self, dtype: Any, n: int) -> int:
-        """How many elements of `dtype` hold `n` records."""
+        """How many elements of `dtype` hold `n` records.
+
+        >>> [ascend.Core(arch).get_sort_len("float32", 10) for arch in (2201, 2002)]
+        [20, 80]
+        """
         name = as_dtype("dtype", dtype).name
         check_choice(f"dtype on {self.chip}", name, self.chip.score_dtypes or _ANY_SCORE)
         return check_integer("n", n, 0, 2**32 - 1) * LAYOUTS[self.chip.family, name].width
@@ -32,9 +36,9 @@ class Composites(Copies, Arithmetic, Primitives, Merges):
         return self.get_sort_len(dtype, n)
 
     def concat(self, src: Tensor, tmp: Tensor | None, repeat: int) -> Tensor:
-        """Make 16 scores a repeat ready for `sort`, and return the tensor to pass to it.
+        """Make `16 * repeat` scores in `src` ready for `sort`, and return the tensor to pass to it.
 
-        That is `tmp`, filled with proposals, or on a packed chip just `src`.
+        That is `tmp`, filled with proposals, or on a packed chip just `src`. `sort` has an example.
         """
         call = Call(self, "concat")
         layout = call.layout("src", src)
@@ -57,10 +61,18 @@ class Composites(Copies, Arithmetic, Primitives, Merges):
         repeat: int,
         full: bool = True,
     ) -> None:
-        """Sort `repeat` blocks of 32 records (16 proposals), and with `full` merge them into one.
+        """Sort `repeat` blocks of 32 records (16 proposals) into `dst`, and with `full` merge them.
 
-        `records` comes from `concat`. A proposal chip writes the indices into it, unless
-        `indices` is None or empty. Only a full sort uses `tmp`, which ends up equal to `dst`.
+        `records` comes from `concat`. A proposal chip writes the uint32 `indices` into it, unless
+        they are None or empty. Only a full sort uses `tmp`, which ends up equal to `dst`.
+
+        >>> core = ascend.Core()
+        >>> scores, indices = core.copy_in(range(64), "float32"), core.copy_in(range(64), "uint32")
+        >>> dst, tmp = core.alloc("float32", 128), core.alloc("float32", 128)
+        >>> core.sort(dst, core.concat(scores, tmp, repeat=4), indices, tmp, repeat=2)
+        >>> core.extract(scores, indices, dst, repeat=2)
+        >>> indices.numpy()[:3].tolist()
+        [63, 62, 61]
         """
         call = Call(self, "sort")
         layout = call.layout("dst", dst, self.chip.sort_dtypes)
@@ -92,9 +104,10 @@ class Composites(Copies, Arithmetic, Primitives, Merges):
                 merge_runs(self, dst, tmp, count, layout.block)
 
     def extract(self, values: Tensor, indices: Tensor | None, src: Tensor, repeat: int) -> None:
-        """Split 32 records (16 proposals) a repeat into scores and uint32 indices.
+        """Split `repeat` blocks of 32 records (16 proposals) of `src` into `values` and `indices`.
 
-        A proposal chip skips the indices if `indices` is None or empty.
+        The indices are uint32. A proposal chip skips them if they are None or empty. `sort` has an
+        example.
         """
         call = Call(self, "extract")
         layout = call.layout("values", values)

@@ -16,7 +16,11 @@ class Copies(Unit):
     """The part of `Core` that moves data."""
 
     def copy_in(self, array: Any, dtype: Any = None, *, name: str | None = None) -> Tensor:
-        """Allocate a tensor that holds `array`, flattened. `dtype` is for a list."""
+        """Allocate a tensor called `name` that holds `array`, flattened. `dtype` is for a list.
+
+        >>> ascend.Core().copy_in([1, 2], "int32", name="x")
+        <x: int32[2] at byte 0 [1 2]>
+        """
         call = Call(self, "copy_in")
         values = il.as_array("array", array, None if dtype is None else as_dtype("dtype", dtype))
         tensor = self.alloc(as_dtype("array's dtype", values.dtype), values.size, name=name)
@@ -27,7 +31,15 @@ class Copies(Unit):
         return tensor
 
     def data_copy(self, dst: Any, src: Any, count: int | None = None) -> None:
-        """Copy whole 32-byte blocks. One of `dst` and `src` may be an array in global memory."""
+        """Copy `count` elements, by default all, from `src` to `dst`, in whole 32-byte blocks.
+
+        One of the two may be an array in global memory.
+
+        >>> core, array = ascend.Core(), np.zeros(8, "int32")
+        >>> core.data_copy(array, core.copy_in(range(8), "int32"))
+        >>> array.tolist()
+        [0, 1, 2, 3, 4, 5, 6, 7]
+        """
         call = Call(self, "data_copy")
         values = src if isinstance(src, Tensor) else _source_array(call, dst, src).ravel()
         count = _count(call, count, len(values))
@@ -50,10 +62,15 @@ class Copies(Unit):
         call.finish()
 
     def data_copy_pad(self, dst: Any, src: Any, count: int | None = None, padding: Any = 0) -> None:
-        """Copy any number of elements between global memory and the buffer.
+        """Copy any `count` of elements from `src` to `dst`, of which one is in global memory.
 
         On the way in, `padding` fills the last 32-byte block. If `src` has two axes, each of its
         first `count` rows is padded like that.
+
+        >>> core = ascend.Core()
+        >>> core.data_copy_pad(x := core.alloc("int32", 8), [1, 2, 3], padding=-1)
+        >>> x.numpy().tolist()
+        [1, 2, 3, -1, -1, -1, -1, -1]
         """
         call = Call(self, "data_copy_pad")
         if isinstance(src, Tensor):
@@ -74,7 +91,13 @@ class Copies(Unit):
         call.finish()
 
     def atomic_add(self, dst: Any, src: Tensor, count: int | None = None) -> None:
-        """Add `src` to the array `dst` in global memory: a copy under the vendor's SetAtomicAdd."""
+        """Add `count` elements of `src` to the array `dst` in global memory, as SetAtomicAdd does.
+
+        >>> core, total = ascend.Core(), np.int32([10])
+        >>> core.atomic_add(total, core.copy_in([5], "int32"))
+        >>> total.tolist()
+        [15]
+        """
         call = Call(self, "atomic_add")
         count = _count(call, count, len(call.tensor("src", src)))
         array, values = _outward(call, dst, src, count)

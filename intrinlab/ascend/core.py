@@ -17,16 +17,24 @@ MOST_CORES = 1024
 
 
 class Core(Composites):
-    """An Ascend vector core, emulated byte for byte on its unified buffer.
+    """An Ascend vector core of `arch`, emulated byte for byte on its unified buffer.
 
     A call that breaks a rule raises before it writes. With `check`, so do two mistakes that a
     device would let pass: sorting a score that was never written, and merging an unsorted queue.
+
+    >>> ascend.Core(2002)
+    <core of arch 2002 (Ascend 310P), using 0 of 262,144 bytes>
     """
 
     _place: tuple[int, int] | None = None  # its number and the number of cores, during a launch
 
     def queue(self, dtype: Any, count: int, depth: int = 1, *, name: str | None = None) -> Queue:
-        """Reserve `depth` tensors of `count` elements, for as long as the core lives."""
+        """Reserve `depth` tensors called `name`, of `count` elements of `dtype`, for the core's
+        life.
+
+        >>> len(ascend.Core().queue("float32", 8, depth=2).alloc_tensor())
+        8
+        """
         return Queue(self, dtype, count, depth, name)
 
     def get_block_idx(self) -> int:
@@ -50,9 +58,13 @@ class Core(Composites):
 def launch(
     kernel: Callable[..., Any], cores: int, *args: Any, arch: int = 2201, check: bool = True
 ) -> list[Core]:
-    """Run `kernel(core, *args)` on each of `cores` new cores, and return them.
+    """Run `kernel(core, *args)` on each of `cores` new `Core(arch, check)`, and return them.
 
     They take turns, lowest number first, each running until it yields at a barrier or ends.
+
+    >>> cores = ascend.launch(lambda core: print(core.get_block_idx(), core.get_block_num()), 2)
+    0 2
+    1 2
     """
     check_type("kernel", kernel, Callable, "a function")
     team = [Core(arch, check) for _ in range(check_integer("cores", cores, 1, MOST_CORES))]

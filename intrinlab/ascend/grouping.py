@@ -19,9 +19,13 @@ _CHIP = CHIPS[2201]  # the one that the vendor's operator is written for
 
 
 def tile_pixels(pixels: int, cores: int, tile: int) -> list[tuple[range, ...]]:
-    """Return the tiles of each core that has any, as ranges of row-major pixel numbers.
+    """Share `pixels` among `cores`, and return the tiles of each core that has any, as ranges.
 
-    The shares differ by at most one pixel, with the larger first. Only a core's last tile is short.
+    The shares differ by at most one pixel, with the larger first. Each range has `tile` pixels, but
+    for a core's last.
+
+    >>> ascend.tile_pixels(5, cores=2, tile=2)
+    [(range(0, 2), range(2, 3)), (range(3, 5),)]
     """
     pixels = check_integer("pixels", pixels, 0, 2**62)
     cores = check_integer("cores", cores, 1, MOST_CORES)
@@ -56,8 +60,14 @@ def pixel_group(
 ) -> PixelGroups:
     """Give each unlabelled pixel in `mask` the lowest label whose mean embedding is near enough.
 
-    `tile` is the number of pixels that a core handles at once, by default as many as fit. Each
-    core runs `kernel(core, worker)`. `kernel_contour` is checked and, as on the device, not used.
+    `score`, `embedding`, `kernel_label`, `kernel_region_num`, `distance_threshold` and the result
+    are as for `kernels.pixel_group`. `kernel_contour` is checked and, as on the device, not used.
+    Each of the `cores` runs `kernel(core, worker)`, and handles `tile` pixels at once, by default
+    as many as fit.
+
+    >>> ones, embedding = np.ones((1, 3)), [[[1.0], [5.0], [1.2]]]
+    >>> ascend.pixel_group(ones, ones, embedding, [[1, 0, 0]], ones, 2, 0.5, cores=2).labels
+    array([[1, 0, 1]], dtype=int32)
     """
     inputs = check_pixel_inputs(
         score, mask, embedding, kernel_label, kernel_contour, kernel_region_num, distance_threshold

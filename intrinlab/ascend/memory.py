@@ -111,7 +111,16 @@ class UnifiedBuffer:
 
 
 class Tensor:
-    """A row of elements in a core's unified buffer. `core.alloc` and `core.copy_in` make one."""
+    """A row of elements in a core's unified buffer. `core.alloc` and `core.copy_in` make one.
+
+    It is `count` elements of `dtype` from the byte `address`, within an `allocation` that its
+    slices and views share.
+
+    >>> x = ascend.Core().copy_in([1, 2, 3], "int32")
+    >>> x[1:].set_value(0, -1)
+    >>> x.numpy().tolist(), int(x.view("uint8").get_value(4))
+    ([1, -1, 3], 255)
+    """
 
     __slots__ = ("_address", "_allocation", "_count", "_dtype")
 
@@ -162,7 +171,7 @@ class Tensor:
         )
 
     def view(self, dtype: Any) -> Tensor:
-        """The same bytes as another dtype: the vendor's ReinterpretCast."""
+        """The same bytes as another `dtype`: the vendor's ReinterpretCast."""
         dtype = as_dtype("dtype", dtype)
         if self._address % dtype.itemsize or self.nbytes % dtype.itemsize:
             raise il.ArgumentValueError(
@@ -177,9 +186,11 @@ class Tensor:
         return self._values().copy()
 
     def get_value(self, index: int) -> Any:
+        """Read the element at `index`."""
         return self._element(index)._values()[0]
 
     def set_value(self, index: int, value: Any) -> None:
+        """Write `value` to the element at `index`."""
         self._element(index)._store(as_scalar("value", value, self._dtype))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

@@ -31,11 +31,18 @@ class Merges(Unit):
         repeat: int = 1,
         suspend: bool = False,
     ) -> tuple[int, ...]:
-        """Merge sorted queues on any chip, and return how many records each of the four gave.
+        """Merge sorted `queues` of `lengths` records into `dst`, and return how many each gave.
 
-        `valid_bit` is 3, 7 or 15, for 2, 3 or 4 queues, and a tie goes to the earlier queue.
-        `suspend` stops after the last record of whichever queue runs out first. Each `repeat`
-        merges the next four equal queues, which must lie back to back.
+        It runs on any chip. `valid_bit` is 3, 7 or 15, for 2, 3 or 4 queues, and a tie goes to the
+        earlier queue. `suspend` stops after the last record of whichever queue runs out first. Each
+        `repeat` merges the next four equal queues, which must lie back to back.
+
+        >>> core = ascend.Core()
+        >>> queues = core.copy_in([9, 0, 1, 0], "float32"), core.copy_in([5, 0], "float32")
+        >>> core.merge(dst := core.alloc("float32", 6), queues, [2, 1], valid_bit=3)
+        (2, 1, 0, 0)
+        >>> dst.numpy()[::2].tolist()
+        [9.0, 5.0, 1.0]
         """
         name = "mrg_sort" if self.chip.family == "packed" else "mrg_sort4"
         with self._within("merge"):
@@ -50,7 +57,10 @@ class Merges(Unit):
         repeat: int = 1,
         suspend: bool = False,
     ) -> None:
-        """`merge` for packed records. It leaves its counts for `get_mrg_sort_result`."""
+        """`merge(dst, queues, lengths, valid_bit, repeat, suspend)`, for packed records.
+
+        It leaves its counts for `get_mrg_sort_result`.
+        """
         call = Call(self, "mrg_sort")
         call.needs_family("packed", "mrg_sort4 or merge")
         _merge(call, dst, queues, lengths, valid_bit, repeat, suspend)
@@ -64,7 +74,10 @@ class Merges(Unit):
         repeat: int = 1,
         suspend: bool = False,
     ) -> None:
-        """`merge` for proposals. It leaves its counts for `get_mrg_sort_result`."""
+        """`merge(dst, queues, lengths, valid_bit, repeat, suspend)`, for proposals.
+
+        It leaves its counts for `get_mrg_sort_result`.
+        """
         call = Call(self, "mrg_sort4")
         call.needs_family("proposal", "mrg_sort or merge")
         _merge(call, dst, queues, lengths, valid_bit, repeat, suspend)

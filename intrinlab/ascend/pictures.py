@@ -26,7 +26,11 @@ _MOST_RECORDS, _MOST_TENSORS, _MOST_BOXES = 64, 64, 128
 
 
 def draw_layouts() -> Drawing:
-    """Draw the four kinds of record, to the scale of their bytes."""
+    """Draw the four kinds of record, to the scale of their bytes.
+
+    >>> print(ascend.draw_layouts())
+    packed float16, 8 bytes: score 0-1, reserved 2-3, index 4-7...
+    """
     sheet = svg.Sheet()
     lines = []
     scale = svg.LANES_WIDTH / 32
@@ -48,7 +52,14 @@ def draw_layouts() -> Drawing:
 
 
 def draw_records(core: Core, tensor: Tensor, count: int = 8) -> Drawing:
-    """Draw the first `count` records of `tensor`. A field that was never written shows as ?."""
+    """Draw the first `count` records of `tensor` on `core`. An unwritten field shows as ?.
+
+    >>> core = ascend.Core()
+    >>> print(ascend.draw_records(core, core.copy_in([0.5, 0], "float32", name="x")))
+    x: packed float32 records
+    record  score  index
+    0         0.5      0
+    """
     check_type("core", core, Core, "an ascend.Core")
     call = Call(core, "draw_records")
     layout = call.layout("tensor", tensor)
@@ -82,7 +93,11 @@ def draw_records(core: Core, tensor: Tensor, count: int = 8) -> Drawing:
 
 
 def draw_buffer(core: Core) -> Drawing:
-    """Draw where each tensor lies in the unified buffer, and which of its bytes are written."""
+    """Draw where each tensor lies in the buffer of `core`, and which of its bytes are written.
+
+    >>> print(ascend.draw_buffer(ascend.Core()))
+    arch 2201 (Ascend 910B): 0 of 196,608 bytes in use
+    """
     check_type("core", core, Core, "an ascend.Core")
     buffer = core._buffer
     sheet = svg.Sheet()
@@ -109,7 +124,14 @@ def draw_buffer(core: Core) -> Drawing:
 
 
 def draw_merges(trace: Trace) -> Drawing:
-    """Draw the sorted runs in `trace`, each below those that were merged to make it."""
+    """Draw the sorted runs in `trace`, each below those that were merged to make it.
+
+    >>> core = ascend.Core()
+    >>> values, indices = ascend.sort(np.zeros(64, "float32"), core)
+    >>> print(ascend.draw_merges(core.trace))
+    level 0, sort32: 2 × 32 records
+    level 1, mrg_sort: 1 × 64 records
+    """
     check_type("trace", trace, Trace, "a core's trace")
     runs = find_runs(trace)
     if not runs:

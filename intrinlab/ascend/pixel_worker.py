@@ -39,9 +39,19 @@ def largest_tile(channels: int, buffer_bytes: int) -> int:
 
 
 class PixelWorker:
-    """One core's share of `pixel_group`: its `tiles`, and the two things to do with each.
+    """One `core`'s share of `pixel_group`: its `tiles`, and the two things to do with each.
 
-    A kernel decides the order of those steps, and where the barriers go.
+    `pixel_group` makes it, from the global `memory` and the `squared_threshold`. A kernel decides
+    the order of the steps, and where the barriers go.
+
+    >>> def one_pass(core, worker):
+    ...     for tile in worker.tiles:
+    ...         worker.add_to_means(tile)
+    ...         worker.assign(tile)
+    >>> ones = np.ones((1, 2))
+    >>> arguments = ones, ones, ones[..., None], [[0, 1]], ones, 2, 0.5
+    >>> ascend.pixel_group(*arguments, cores=1, tile=1, kernel=one_pass).labels
+    array([[0, 1]], dtype=int32)
     """
 
     def __init__(
@@ -71,7 +81,7 @@ class PixelWorker:
         self._highest = core.alloc("int32", 1, name="highest")
 
     def add_to_means(self, tile: range) -> None:
-        """Add the embeddings and the number of each label's kernel pixels to the global totals."""
+        """Add the embeddings and count of each label's pixels in `tile` to the totals."""
         self._check_tile(tile)
         core, memory, width, totals = self._core, self._memory, self._width, self._totals
         shape, size = (len(tile), width), len(tile) * width
@@ -88,7 +98,7 @@ class PixelWorker:
         self._kernel_labels.free_tensor(labels)
 
     def assign(self, tile: range) -> None:
-        """Label the tile's pixels by the totals as they stand now, and add up their scores."""
+        """Label the pixels of `tile` by the totals as they stand now, and add up their scores."""
         self._check_tile(tile)
         core, memory, bits = self._core, self._memory, self._bits
         count = len(tile)

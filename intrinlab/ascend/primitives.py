@@ -19,21 +19,35 @@ class Primitives(Unit):
     """The part of `Core` that works on one block of records at a time."""
 
     def proposal_concat(self, dst: Tensor, src: Tensor, repeat: int, mode: int) -> None:
-        """Put 16 values a repeat into field `mode` of as many proposals. Field 4 is the score."""
+        """Put `16 * repeat` values of `src` into field `mode` of as many proposals in `dst`.
+
+        A proposal has eight elements, and field 4 is the score.
+
+        >>> core = ascend.Core(2002)
+        >>> proposals, scores = core.alloc("float32", 128), core.copy_in(range(16), "float32")
+        >>> core.proposal_concat(proposals, scores, 1, 4)
+        >>> core.rp_sort16(proposals, proposals, 1)
+        >>> core.proposal_extract(scores, proposals, 1, 4)
+        >>> scores.numpy()[:3].tolist()
+        [15.0, 14.0, 13.0]
+        """
         call = Call(self, "proposal_concat")
         field, values = _field_and_values(call, {"dst": dst, "src": src}, "dst", repeat, mode)
         field[:] = values
         call.finish()
 
     def proposal_extract(self, dst: Tensor, src: Tensor, repeat: int, mode: int) -> None:
-        """Take field `mode` out of 16 proposals a repeat."""
+        """Take field `mode` of `16 * repeat` proposals from `src` to `dst`."""
         call = Call(self, "proposal_extract")
         field, values = _field_and_values(call, {"dst": dst, "src": src}, "src", repeat, mode)
         values[:] = field
         call.finish()
 
     def rp_sort16(self, dst: Tensor, src: Tensor, repeat: int) -> None:
-        """Sort each block of 16 proposals, best score first. `dst` may be `src`."""
+        """Sort each of `repeat` blocks of 16 proposals from `src` to `dst`, best score first.
+
+        `dst` may be `src`. `proposal_concat` has an example.
+        """
         call = Call(self, "rp_sort16")
         call.needs_family("proposal", "sort32")
         layout = call.layout("dst", dst)
@@ -46,7 +60,16 @@ class Primitives(Unit):
         call.finish()
 
     def sort32(self, dst: Tensor, scores: Tensor, indices: Tensor, repeat: int) -> None:
-        """Pack each block of 32 scores and uint32 indices into records, best score first."""
+        """Pack `repeat` blocks of 32 `scores` and uint32 `indices` into 8-byte records in `dst`.
+
+        Each block is sorted, best score first.
+
+        >>> core = ascend.Core()
+        >>> scores, indices = core.copy_in(range(32), "float32"), core.copy_in(range(32), "uint32")
+        >>> core.sort32(dst := core.alloc("float32", 64), scores, indices, 1)
+        >>> dst.view("uint32").numpy()[1:6:2].tolist()
+        [31, 30, 29]
+        """
         call = Call(self, "sort32")
         call.needs_family("packed", "proposal_concat and rp_sort16")
         layout = call.layout("dst", dst)
@@ -74,11 +97,16 @@ class Primitives(Unit):
         repeat_stride: int = 8,
         count: int | None = None,
     ) -> int:
-        """Keep the elements that `pattern` picks, side by side, and return how many there are.
+        """Put the elements of `src` that `pattern` picks side by side in `dst`, and count them.
 
-        Patterns 1 and 2 keep the first or second of every two, 3 to 6 one of every four, and 7
-        all. A repeat reads eight 32-byte blocks, and the strides are in blocks. With `count` it
-        reads that many elements instead; on arch 2002 that is the total, and `repeat` is unused.
+        Patterns 1 and 2 keep the first or second of every two, 3 to 6 one of every four, and 7 all.
+        Each `repeat` reads eight 32-byte blocks, and `block_stride` and `repeat_stride` are in
+        blocks. With `count` it reads that many elements instead; on arch 2002 that is the total,
+        and `repeat` is unused.
+
+        >>> core = ascend.Core()
+        >>> core.gather_mask(x := core.copy_in(range(6), "int32"), x, 2, count=6), x.numpy()[:3]
+        (3, array([1, 3, 5], dtype=int32))
         """
         call = Call(self, "gather_mask")
         chip = self.chip

@@ -17,7 +17,12 @@ _WAITING = "is waiting in its queue: take it out with deque"
 class Queue:
     """The vendor's TQue. A tensor goes round alloc_tensor, enque, deque and free_tensor.
 
-    Where a device would wait for ever, or use a tensor out of turn, this raises.
+    `core.queue` makes one, with `depth` tensors called `name`, of `count` elements of `dtype`, on
+    the core `unit`. Where a device would wait for ever, or use a tensor out of turn, it raises.
+
+    >>> queue = ascend.Core().queue("float32", 8)
+    >>> queue.enque(queue.alloc_tensor())
+    >>> queue.free_tensor(queue.deque())
     """
 
     def __init__(self, unit: Unit, dtype: Any, count: int, depth: int, name: str | None) -> None:
@@ -47,7 +52,7 @@ class Queue:
         return _lend(self._idle.popleft())
 
     def enque(self, tensor: Tensor) -> None:
-        """Pass a filled tensor on."""
+        """Pass a filled `tensor` on."""
         self._waiting.append(self._take_back("enque", tensor, _WAITING))
 
     def deque(self) -> Tensor:
@@ -57,7 +62,7 @@ class Queue:
         return _lend(self._waiting.popleft())
 
     def free_tensor(self, tensor: Tensor) -> None:
-        """Hand back a tensor whose contents are no longer needed."""
+        """Hand back a `tensor` whose contents are no longer needed."""
         self._idle.append(self._take_back("free_tensor", tensor, _IDLE))
 
     def _take_back(self, name: str, tensor: Tensor, reason: str) -> Allocation:

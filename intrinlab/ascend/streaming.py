@@ -24,17 +24,26 @@ from intrinlab.errors import check_integer, check_type
 
 
 def sort(scores: Any, core: Core | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Return float16 or float32 scores in descending order, and their int64 indices.
+    """Return float16 or float32 `scores` of any shape in descending order, and their int64 indices.
 
     The order along the last axis is that of `np.argsort(-scores, kind="stable")`, with NaN last.
     Pass a `core` to choose the chip, or to read its trace afterwards.
+
+    >>> ascend.sort([1, 3, 2])
+    (array([3., 2., 1.], dtype=float32), array([1, 2, 0]))
     """
     array = _as_scores(scores)
     return top_k(array, array.shape[-1], core)
 
 
 def top_k(scores: Any, k: int, core: Core | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Return the first `k` of what `sort` would. No run is kept or merged beyond its `k`-th."""
+    """Return the first `k` of what `sort(scores, core)` would, on the last axis.
+
+    No run is kept or merged beyond its `k`-th.
+
+    >>> ascend.top_k([1, 3, 2], 1)
+    (array([3.], dtype=float32), array([1]))
+    """
     array = _as_scores(scores)
     k = check_integer("k", k, 0, array.shape[-1])
     core = Core() if core is None else core

@@ -28,18 +28,34 @@ class Span(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One instruction that ran."""
+    """One instruction that ran: its `name`, and the composite that it ran `within`, if any.
+
+    `operands` gives the bytes that each covered, and `settings` its other arguments. `words` are by
+    the kind that `decode_word` takes. `counts` are what a merge took from each queue, or what
+    gather_mask kept.
+
+    >>> core = ascend.Core()
+    >>> x = core.copy_in([1.0, 2.0])
+    >>> core.trace[0].name, core.trace[0].settings
+    ('copy_in', {'count': 2})
+    """
 
     name: str
-    within: str  # the composite call that issued it, if any
+    within: str
     operands: dict[str, Span]
     settings: dict[str, Any]
-    words: dict[str, int]  # by the kind that `decode_word` takes
-    counts: tuple[int, ...]  # what a merge took from each queue, or what gather_mask kept
+    words: dict[str, int]
+    counts: tuple[int, ...]
 
 
 class Trace(Sequence[Step]):
-    """Steps, oldest first. It prints as a table, and a slice of it is a trace too."""
+    """Some `steps`, oldest first. It prints as a table, and a slice of it is a trace too.
+
+    >>> core = ascend.Core()
+    >>> values, indices = ascend.sort([1, 3, 2], core)
+    >>> [step.name for step in core.trace.only("sort32")]
+    ['sort32']
+    """
 
     def __init__(self, steps: Iterable[Step] = ()) -> None:
         self._steps = list(steps)
@@ -55,7 +71,7 @@ class Trace(Sequence[Step]):
         return Trace(self._steps[index]) if isinstance(index, slice) else self._steps[index]
 
     def only(self, *names: str) -> Trace:
-        """The steps of these instructions, and those that ran within these composites."""
+        """The steps of the instructions with these `names`, or within composites of these names."""
         for name in names:
             check_type("each of names", name, str, "a string, such as 'sort32'")
         return Trace(step for step in self._steps if step.name in names or step.within in names)

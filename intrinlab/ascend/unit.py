@@ -39,11 +39,21 @@ class Unit:
         return max(map(len, self._buffer.gaps()))
 
     def alloc(self, dtype: Any, count: int, *, name: str | None = None) -> Tensor:
-        """Reserve `count` elements on a 32-byte boundary. They hold whatever was there before."""
+        """Reserve `count` elements of `dtype`, called `name`, on a 32-byte boundary.
+
+        They hold whatever was there before.
+
+        >>> ascend.Core().alloc("int32", 2, name="x")
+        <x: int32[2] at byte 0 [0 0]>
+        """
         return self._buffer.allocate(dtype, count, name).whole()
 
     def free(self, tensor: Tensor) -> None:
-        """Give back a whole tensor. Its slices and views go with it."""
+        """Give back a whole `tensor`. Its slices and views go with it.
+
+        >>> core = ascend.Core()
+        >>> core.free(core.alloc("float32", 1024))
+        """
         allocation = Call(self, "free").tensor("tensor", tensor, alignment=1)._allocation
         if allocation.in_queue or tensor.nbytes != allocation.nbytes:
             raise il.ArgumentValueError(

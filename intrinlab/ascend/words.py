@@ -27,7 +27,11 @@ _FORMATS = {
 
 
 def encode_word(kind: str, **fields: int) -> int:
-    """Pack `fields` into a word of this `kind`. Fields that are left out hold zero."""
+    """Pack `fields` into a word of this `kind`. Fields that are left out hold zero.
+
+    >>> hex(ascend.encode_word("mrg_sort_config", repeat=1, valid_bit=15))
+    '0xf01'
+    """
     check_choice("kind", kind, _FORMATS)
     word = 0
     for name, value in fields.items():
@@ -38,7 +42,11 @@ def encode_word(kind: str, **fields: int) -> int:
 
 
 def decode_word(kind: str, word: int) -> dict[str, int]:
-    """Unpack a word of this `kind` into its fields."""
+    """Unpack a `word` of this `kind` into a dict of its fields.
+
+    >>> ascend.decode_word("mrg_sort_config", 0xF01)
+    {'repeat': 1, 'valid_bit': 15, 'suspend': 0}
+    """
     check_choice("kind", kind, _FORMATS)
     word = check_integer("word", word, 0, 2**64 - 1)
     fields = {name: (word >> lowest) % 2**width for name, (lowest, width) in _FORMATS[kind].items()}

@@ -36,12 +36,26 @@ _apply = il.prepared(lambda x, *_: {"x": il.as_array("x", x, np.float32)}, _prep
 def exp(
     x: Any, *, out: Any = None, target: str | il.Target = "native", engine: str = "auto"
 ) -> np.ndarray:
-    """e to the power of each float32 element, within 2 units in the last place."""
+    """e to the power of each element of `x`, within 2 units in the last place.
+
+    `x` and the result are float32, of any shape. The result goes to `out` if that is given.
+    `target` and `engine` are as for `il.build`.
+
+    >>> kernels.exp([0, 1]).round(3)
+    array([1.   , 2.718], dtype=float32)
+    """
     return _apply((out, x), "exp", target, engine)
 
 
 def log(
     x: Any, *, out: Any = None, target: str | il.Target = "native", engine: str = "auto"
 ) -> np.ndarray:
-    """The natural logarithm of each float32 element, within 2 units in the last place."""
+    """The natural logarithm of each element of `x`, within 2 units in the last place.
+
+    `x` and the result are float32, of any shape. The result goes to `out` if that is given.
+    `target` and `engine` are as for `il.build`.
+
+    >>> kernels.log([1, 2, 0]).round(3)
+    array([0.   , 0.693,  -inf], dtype=float32)
+    """
     return _apply((out, x), "log", target, engine)

@@ -29,10 +29,15 @@ def bitserial_matmul(
     target: str | il.Target = "native",
     engine: str = "auto",
 ) -> np.ndarray:
-    """Return `a @ w` exactly, as int32, for unsigned values of 1 to 8 bits.
+    """Return `a @ w` exactly, as int32 of shape `(..., N)`, for unsigned values of few bits.
 
-    `a` is `(..., K)` and `w` is `(K, N)`; either may come from `bitpack`. With `plus_minus` each
-    bit of a weight means -1 or +1, so the weight is `2 * w - (2**w_bits - 1)`.
+    `a` is `(..., K)` with `a_bits` bits, and `w` is `(K, N)` with `w_bits`, each from 1 to 8;
+    either may come from `bitpack`. With `plus_minus` each bit of a weight means -1 or +1, so the
+    weight is `2 * w - (2**w_bits - 1)`. The result goes to `out` if that is given. `target` and
+    `engine` are as for `il.build`.
+
+    >>> kernels.bitserial_matmul([[3, 1, 2]], [[1], [0], [1]], a_bits=2, w_bits=1)
+    array([[5]], dtype=int32)
     """
     return _matmul((out, a, w), a_bits, w_bits, target, engine, plus_minus, il.get_num_threads())
 
@@ -50,7 +55,16 @@ def bitserial_conv2d(
     target: str | il.Target = "native",
     engine: str = "auto",
 ) -> np.ndarray:
-    """Slide `w` (HWIO) over `x` (NHWC, padded with zeros), with `bitserial_matmul`'s values."""
+    """Slide `w` (HWIO) over `x` (NHWC) exactly, giving int32 in NHWC order.
+
+    The values, `a_bits`, `w_bits` and `plus_minus` are as for `bitserial_matmul`. `stride` and
+    `padding`, which is zeros, are each one integer, or a pair for height and width. The result goes
+    to `out` if that is given. `target` and `engine` are as for `il.build`.
+
+    >>> x, w = np.ones((1, 3, 3, 8), int), np.ones((2, 2, 8, 1), int)
+    >>> kernels.bitserial_conv2d(x, w, a_bits=1, w_bits=1)[0, :, :, 0].tolist()
+    [[32, 32], [32, 32]]
+    """
     steps = *as_pair("stride", stride), *as_pair("padding", padding), 1, 1
     options = a_bits, w_bits, target, engine, plus_minus, il.get_num_threads(), *steps
     return _conv2d((out, x, w), *options)

@@ -56,7 +56,13 @@ class BitsForm(NamedTuple):
 
 
 class PackedBits:
-    """An array of `shape` as `bits` planes, each packed along `axis`."""
+    """The array `value` as `bits` planes, each packed along `axis`. `bitpack` makes one.
+
+    It is packed on `target` by `engine`, and errors call it `name`.
+
+    >>> kernels.bitpack([[0, 1, 1]], 1, axis=-1).shape
+    (1, 3)
+    """
 
     def __init__(
         self, name: str, value: Any, bits: int, axis: Any, target: il.Target, engine: str
@@ -96,10 +102,14 @@ class PackedBits:
 def bitpack(
     x: Any, bits: int, *, axis: int, target: str | il.Target = "native", engine: str = "auto"
 ) -> PackedBits:
-    """Pack integers from 0 to `2**bits - 1` once, for `bitserial_matmul` or `bitserial_conv2d`.
+    """Pack integers `x` from 0 to `2**bits - 1` once, for the bit-serial products.
 
-    `axis` is the one that is summed over: the last for activations, and the last but one (K of
-    KN, I of HWIO) for weights. The result works on every target.
+    `axis` is the one that is summed over: the last for activations, and the last but one (K of KN,
+    I of HWIO) for weights. `target` and `engine` do the packing, and the result, a `PackedBits`,
+    works on every target.
+
+    >>> kernels.bitpack([[3, 1, 2]], 2, axis=-1)
+    <2-bit values of shape (1, 3), packed along axis 1>
     """
     target = checked_target(target, engine)
     return PackedBits("x", x, check_integer("bits", bits, 1, 8), axis, target, engine)

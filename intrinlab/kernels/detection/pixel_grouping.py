@@ -172,10 +172,18 @@ def pixel_group(
     target: str | il.Target = "native",
     engine: str = "auto",
 ) -> PixelGroups:
-    """Extend the labelled regions of an image over `mask`, by the distance between embeddings.
+    """Extend the labelled regions of an image over `mask`, and return a `PixelGroups`.
 
-    "grow" is mmcv's method: regions grow from their contours through neighbouring pixels. "mean"
-    is that of the Ascend operator's reference: any pixel takes the lowest label that is near.
+    `embedding` is `(H, W, D)`, and `score`, `mask`, `kernel_label` and `kernel_contour` are `(H,
+    W)`. Labels are below `kernel_region_num`, and 0 is none. A pixel is near a label if its
+    embedding is within `distance_threshold` of the label's mean. With `method="grow"`, mmcv's,
+    regions grow from their contours through near neighbours. With "mean", that of the Ascend
+    operator's reference, a pixel anywhere takes the lowest near label. `target` and `engine` are as
+    for `il.build`.
+
+    >>> ones, embedding = np.ones((1, 3)), [[[1.0], [1.2], [5.0]]]
+    >>> kernels.pixel_group(ones, ones, embedding, [[1, 0, 0]], ones, 2, 0.5, method="grow").labels
+    array([[1, 1, 0]], dtype=int32)
     """
     check_choice("method", method, ("grow", "mean"))
     target = checked_target(target, engine)

@@ -29,8 +29,12 @@ class PixelInputs(NamedTuple):
 class PixelGroups:
     """The label of each pixel, and the mean score and pixel count of each label.
 
-    `labels` is int32, `mean_scores` float32 and `counts` int64. Label 0 is the background: like
-    a label without pixels, it has a mean score and a count of 0.
+    `labels` is int32 of shape `(H, W)`. `mean_scores` is float32 and `counts` int64, each with one
+    element for each label. Label 0 is the background: like a label without pixels, it has a mean
+    score and a count of 0.
+
+    >>> kernels.PixelGroups(np.int32([[0, 1]]), np.float32([0, 0.5]), np.int64([0, 1])).tolist()
+    [[0.0, 0.0], [0.5, 1.0, 1.0, 0.0]]
     """
 
     labels: np.ndarray

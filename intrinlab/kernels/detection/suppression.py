@@ -126,9 +126,15 @@ def nms(
 ) -> np.ndarray:
     """Return the int64 indices of the boxes that no better box overlaps too much, best first.
 
-    A box goes if its IoU with a kept box of its class is above `iou_threshold`, or if its score is
-    NaN or not above `score_threshold`. Of equal scores, the first is better. `boxes` is `(n, 4)`:
-    two opposite corners, or with "center" the centre's x and y, the width and the height.
+    `boxes` is `(n, 4)`: two opposite corners, or with `box_format="center"` the centre's x and y,
+    the width and the height. `scores` and any `classes` are `(n,)`. A box goes if its IoU with a
+    kept box of its class is above `iou_threshold`, or if its score is NaN or not above
+    `score_threshold`. Of equal scores, the first is better. `max_output` limits the total over all
+    classes, unlike ONNX's limit. `target` and `engine` are as for `il.build`.
+
+    >>> boxes = np.float32([[0, 0, 10, 10], [1, 1, 10, 10], [20, 20, 30, 30]])
+    >>> kernels.nms(boxes, np.float32([0.8, 0.9, 0.3]), 0.5)
+    array([1, 2])
     """
     corners, values = _as_boxes(boxes), as_scores(scores)
     n = len(corners)

@@ -153,9 +153,15 @@ def get_valid_counts(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return `(count, boxes, indices)` for float `data` of shape `(batch, boxes, fields)`.
 
-    A row is valid if its score is above the threshold and its class id is not negative; a negative
-    `id_index` means that there are no ids. The valid rows and their indices come first, in their
-    old order, and all the rest is -1. `method` is "fused" on a CPU, and "scan" on a GPU.
+    A row is valid if its field `score_index` is above `score_threshold` and its field `id_index` is
+    not negative; a negative `id_index` means that there are no ids. `count` is `(batch,)`, `boxes`
+    is like `data`, and `indices` is `(batch, boxes)`. The valid rows and their indices come first,
+    in their old order, and all the rest is -1. `method` is "fused" on a CPU, and "scan" on a GPU.
+    `target` and `engine` are as for `il.build`.
+
+    >>> count, boxes, indices = kernels.get_valid_counts([[[0, 0.1], [0, 0.9], [-1, 0.8]]], 0.5)
+    >>> count.tolist(), indices.tolist()
+    ([1], [[1, -1, -1]])
     """
     rows = as_floats("data", data)
     target = checked_target(target, engine)

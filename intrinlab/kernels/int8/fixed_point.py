@@ -145,9 +145,15 @@ def _in_registers(mnemonic: str, *operands: Expr) -> Expr:
 def q_multiply_shift_neon(call: Call) -> Expr | None:
     """A rule for "tir.q_multiply_shift" on "llvm.aarch64": `sqrdmulh` and then `srshl`.
 
-    It rounds twice, so it is not the default: after a right shift by n, one result in 2**(n + 1)
-    is too high by one, and a left shift wraps. It takes scalars and vectors alike, so that the
-    schedule does not change the answer, and declines any `q` but 31.
+    It rounds twice, so it is not the default: after a right shift by n, one result in 2**(n + 1) is
+    too high by one, and a left shift wraps. It takes scalars and vectors alike, so that the
+    schedule does not change the answer, and declines any `q` but 31. It returns what replaces
+    `call`, or None.
+
+    >>> rule = kernels.q_multiply_shift_neon
+    >>> x = te.var("x", "int32")
+    >>> "sqrdmulh" in str(rule(tir.q_multiply_shift(x, 2**30, 31, -1)))
+    True
     """
     x, y, q, s = call.args
     if not (isinstance(q[0], tir.IntImm) and int(q[0]) == 31) or call.dtype.scalar != "int32":

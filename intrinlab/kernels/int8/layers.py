@@ -38,11 +38,17 @@ def matmul_int8(
     target: str | il.Target = "native",
     engine: str = "auto",
 ) -> np.ndarray:
-    """Return `(a - input_zero_point) @ b + bias` exactly, as int32 or else requantized.
+    """Return `(a - input_zero_point) @ b + bias` exactly, as int32 of shape `(..., N)`.
 
-    `a` is `(..., K)`, and `b` is `(K, N)` or from `pack_weights`; each is int8 or uint8. `bias`
-    is int32 of shape `(N,)`. `saturating=True`, for uint8 times int8 on x86 targets, gives what
-    `pmaddubsw` does instead: each pair of products along K saturates at 16 bits.
+    `a` is `(..., K)`, and `b` is `(K, N)` or from `pack_weights`; each is int8 or uint8. `bias` is
+    int32 of shape `(N,)`. `requantize`, a `Requantize`, is applied to the sums. `saturating=True`,
+    for uint8 times int8 on x86 targets, gives what `pmaddubsw` does instead: each pair of products
+    along K saturates at 16 bits. The result goes to `out` if that is given. `target` and `engine`
+    are as for `il.build`.
+
+    >>> b = np.int8([[1, 0], [1, 0], [1, 0], [0, -128]])
+    >>> kernels.matmul_int8(np.uint8([[1, 2, 3, 255]]), b)
+    array([[     6, -32640]], dtype=int32)
     """
     if type(input_zero_point) is not int:  # such as an array of rank 0, which could change
         input_zero_point = check_integer("input_zero_point", input_zero_point, -128, 255)
@@ -64,10 +70,17 @@ def conv2d_int8(
     target: str | il.Target = "native",
     engine: str = "auto",
 ) -> np.ndarray:
-    """Slide `w` over `x - input_zero_point` and add `bias`, exactly: as int32 or requantized.
+    """Slide `w` over `x - input_zero_point` and add `bias`, exactly, giving int32 in NHWC order.
 
-    `x` and the result are NHWC, and `w` is HWIO or from `pack_weights`; each is int8 or uint8. A
-    pair is for height and width. The padding holds `input_zero_point`, so it adds nothing.
+    `x` is `(N, H, W, I)`, and `w` is `(height, width, I, O)` or from `pack_weights`; each is int8
+    or uint8. `bias` is int32 of shape `(O,)`. `stride`, `padding` and `dilation` are each one
+    integer, or a pair for height and width. The padding holds the zero point, so it adds nothing.
+    `requantize`, a `Requantize`, is applied to the sums. The result goes to `out` if that is given.
+    `target` and `engine` are as for `il.build`.
+
+    >>> x, w = np.ones((1, 2, 3, 1), "uint8"), np.ones((3, 3, 1, 1), "int8")
+    >>> kernels.conv2d_int8(x, w, padding=1)[0, :, :, 0].tolist()
+    [[4, 6, 4], [4, 6, 4]]
     """
     if type(input_zero_point) is not int:
         input_zero_point = check_integer("input_zero_point", input_zero_point, -128, 255)

@@ -37,7 +37,14 @@ def runs_by_pixel(channels: int) -> bool:
 
 
 class PackedWeights:
-    """A private copy of some weights, ready for any target. `shape` is in KN or HWIO order."""
+    """A private copy of some weights, ready for any target. `pack_weights` makes one.
+
+    It holds the array `value`, whose axes are in the order `layout`, and which errors call `name`.
+    `.shape` is in KN or HWIO order.
+
+    >>> kernels.pack_weights(np.ones((8, 3, 5, 5), "int8"), layout="OIHW").shape
+    (5, 5, 3, 8)
+    """
 
     def __init__(self, name: str, value: Any, layout: str | None) -> None:
         weights = as_bytes(name, value, prefer="int8")
@@ -93,11 +100,14 @@ def _pairs_fit(weights: np.ndarray, every: int) -> bool:
 def pack_weights(
     w: Any, *, layout: str | None = None, target: str | il.Target = "native", engine: str = "auto"
 ) -> PackedWeights:
-    """Lay int8 or uint8 weights out once, to pass to `matmul_int8` or `conv2d_int8` many times.
+    """Lay int8 or uint8 weights `w` out once, for many calls of `matmul_int8` or `conv2d_int8`.
 
-    `layout` is "KN" or "HWIO" by default, or "NK" or "OIHW" as PyTorch stores them. The result
-    works on every target; on another than `target`, or with dilation, its first use may lay it
-    out again.
+    `layout` is "KN" or "HWIO" by default, or "NK" or "OIHW" as PyTorch stores them. The result, a
+    `PackedWeights`, works on every target and `engine`; on another than `target`, or with dilation,
+    its first use may lay it out again.
+
+    >>> kernels.pack_weights(np.ones((10, 64), "int8"), layout="NK")
+    <packed int8 weights of shape (64, 10)>
     """
     if layout is not None:
         check_choice("layout", layout, _AXES)

@@ -22,8 +22,11 @@ _ROWS_PER_BLOCK = 16  # they share the work that depends only on the channel
 def quantize_multiplier(scale: Any) -> tuple[Any, Any]:
     """Return `(multiplier, shift)` such that `scale` is nearest `multiplier * 2**(shift - 31)`.
 
-    A number gives two ints, and an array two int32 arrays. A scale below 2**-32 rounds every
-    int32 to zero, and gives (0, 0).
+    A number gives two ints, and an array two int32 arrays. A scale below 2**-32 rounds every int32
+    to zero, and gives (0, 0).
+
+    >>> kernels.quantize_multiplier(0.25)
+    (1073741824, -1)
     """
     scales = il.as_array("scale", scale).astype(np.float64)
     wrong = scales[~(np.abs(scales) < 2**30 - 0.25)]
@@ -61,7 +64,13 @@ def scalar_parameters() -> list[tir.Var]:
 
 
 class Requantize:
-    """The settings of `requantize`, checked once, to fuse into a matmul or a convolution."""
+    """The settings of `requantize`, checked once, to call or to fuse into a product.
+
+    `multiplier`, `shift`, `output_zero_point`, `dtype`, `clip` and `rounding` are as there.
+
+    >>> kernels.Requantize(*kernels.quantize_multiplier([0.1, 0.2]), dtype="uint8")
+    <requantization to uint8, per channel, with single rounding>
+    """
 
     def __init__(
         self,
@@ -107,7 +116,13 @@ class Requantize:
     def __call__(
         self, x: Any, *, out: Any = None, target: str | il.Target = "native", engine: str = "auto"
     ) -> np.ndarray:
-        """Requantize `x` with these settings."""
+        """Requantize the int32 array `x`, of any shape, with these settings.
+
+        The result goes to `out` if that is given. `target` and `engine` are as for `il.build`.
+
+        >>> kernels.Requantize(2**30, -2, dtype="int8")([20, 4000])
+        array([  3, 127], dtype=int8)
+        """
         return _apply((out, x, self), self._is_per_channel, target, engine)
 
     def __repr__(self) -> str:
@@ -207,9 +222,14 @@ def requantize(
 ) -> np.ndarray:
     """Return `round(x * multiplier * 2**(shift - 31)) + output_zero_point`, saturated.
 
-    `x` is int32. `multiplier` and `shift` are numbers, or have one for each channel on the last
-    axis. The result is held within `clip`, a pair `(low, high)`, and within `dtype`. `rounding` is
-    "single" (once, halves up), or "neon" or "tflite", which round twice as those systems do.
+    `x` is int32 of any shape, which the result has too. `multiplier` and `shift` are numbers, or
+    have one for each channel on the last axis. The result is held within `clip`, a pair `(low,
+    high)`, and within its `dtype`. `rounding` is "single" (once, halves up), or "neon" or "tflite",
+    which round twice as those systems do. The result goes to `out` if that is given. `target` and
+    `engine` are as for `il.build`.
+
+    >>> kernels.requantize([26, -2000], *kernels.quantize_multiplier(0.1), dtype="int8")
+    array([   3, -128], dtype=int8)
     """
     is_hashable = type(multiplier) is type(shift) is type(output_zero_point) is int
     is_hashable &= clip is None and type(rounding) is str and isinstance(dtype, str | type)

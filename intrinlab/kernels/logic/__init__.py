@@ -141,7 +141,14 @@ def _between_arrays(name: str) -> Callable[..., np.ndarray]:
         return _apply((out, a, b), name, target, engine)
 
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"What `np.{name}(a, b)` gives, for any real dtypes, with broadcasting."
+    function.__doc__ = f"""What `np.{name}(a, b)` gives: bools, in the shape that both broadcast to.
+
+    `a` and `b` are arrays of any real dtypes, or numbers. The result goes to `out` if that is
+    given. `target` and `engine` are as for `il.build`.
+
+    >>> kernels.logic.{name}([0.0, 1.0, 2.0], 1.0).tolist()
+    {getattr(np, name)([0.0, 1.0, 2.0], 1.0).tolist()}
+    """
     return function
 
 
@@ -159,7 +166,14 @@ def _with_scalar(name: str) -> Callable[..., np.ndarray]:
         return _apply((out, a, number), name, target, engine)
 
     function.__name__ = function.__qualname__ = f"{name}_scalar"
-    function.__doc__ = f"What `np.{name}(a.astype(np.float64), value)` gives."
+    function.__doc__ = f"""What `np.{name}(a.astype(np.float64), value)` gives, as bools.
+
+    `a` is an array of any real dtype, and `value` one number. The result has the shape of `a`, and
+    goes to `out` if that is given. `target` and `engine` are as for `il.build`.
+
+    >>> kernels.logic.{name}_scalar([0.0, 1.0, 2.0], 1).tolist()
+    {getattr(np, name)([0.0, 1.0, 2.0], 1).tolist()}
+    """
     return function
 
 

@@ -1,6 +1,7 @@
 """The classic tensor intrinsics.
 
-Each is named for its shape (outputs × values of k) and its types (data, weights, out).
+Each function returns a `te.TensorIntrin` for `tensorize`, which prints its operands and its code.
+It is named for its shape (outputs × values of k) and its types (data, weights, out).
 """
 
 from intrinlab.kernels.microkernels.arm import (

@@ -24,17 +24,31 @@ def _dot(mnemonic: str, bits: int) -> isa.Instruction:
 
 
 def dot_4x4_i8_i8_i32_sdot(bits: int = 128) -> te.TensorIntrin:
-    """`sdot`: exact, in one instruction, or with 64-bit registers in two."""
+    """`sdot`: exact, in one instruction, or with `bits=64` in two.
+
+    >>> kernels.microkernels.dot_4x4_i8_i8_i32_sdot()
+    dot_4x4_i8_i8_i32_sdot(data: int8[4], weights: int8[4, 4], out: int32[4])...
+    """
     return dot_from("dot_4x4_i8_i8_i32_sdot", 4, "int8", _dot("sdot", bits))
 
 
 def dot_4x4_u8_u8_i32_udot(bits: int = 128) -> te.TensorIntrin:
-    """`udot`, the same for unsigned bytes."""
+    """`udot`, for unsigned bytes: exact, in one instruction, or with `bits=64` in two.
+
+    >>> kernels.microkernels.dot_4x4_u8_u8_i32_udot()
+    dot_4x4_u8_u8_i32_udot(data: uint8[4], weights: uint8[4, 4], out: int32[4])...
+    """
     return dot_from("dot_4x4_u8_u8_i32_udot", 4, "uint8", _dot("udot", bits))
 
 
 def dot_4x2_i8_i8_i32_neon(arch: str = "aarch64", *, unsigned: bool = False) -> te.TensorIntrin:
-    """A widening multiply and a pairwise accumulate: exact on every CPU with NEON."""
+    """A widening multiply and a pairwise accumulate: exact on every CPU with NEON.
+
+    `arch` is "aarch64" or "arm". With `unsigned`, both operands are uint8.
+
+    >>> kernels.microkernels.dot_4x2_i8_i8_i32_neon("arm")
+    dot_4x2_i8_i8_i32_neon(data: int8[2], weights: int8[4, 2], out: int32[4])...
+    """
     sign, dtype = ("u", "uint8") if unsigned else ("s", "int8")
     multiply = _instruction(arch, f"{sign}mull_{sign}8_128", f"vmull_{sign}8_128")
     accumulate = _instruction(arch, f"{sign}adalp_{sign}16_128", f"vpadal_{sign}16_128")
@@ -69,8 +83,12 @@ def popcount_8xk_u8_u8_i32_neon(
     """The dot products of `8 * k` bit-packed values with eight rows of weights. `k` is 8 or 16.
 
     `data` is `[a_bits, k]` and `weights` is `[w_bits, 8, k]`, and each output is the sum of
-    `popcount(weights[i] & data[j]) << (i + j)`. With `plus_minus` a weight's bit means -1 or +1,
-    so `popcount(~weights[i] & data[j])` is taken off. The planes may lie any distance apart.
+    `popcount(weights[i] & data[j]) << (i + j)`. With `plus_minus` a weight's bit means -1 or +1, so
+    `popcount(~weights[i] & data[j])` is taken off. The planes may lie any distance apart. `arch` is
+    "aarch64" or "arm".
+
+    >>> kernels.microkernels.popcount_8xk_u8_u8_i32_neon(8, a_bits=2)
+    popcount_8xk_u8_u8_i32_neon(weights: uint8[1, 8, 8]..., data: uint8[2, 8]..., out: int32[8])...
     """
     if not isinstance(k, int) or k not in (8, 16):
         raise il.ArgumentValueError(f"k must be 8 or 16, not {k!r}")

@@ -19,9 +19,14 @@ _LEAST_CAPACITY = 2048 - 32  # with one more scan, the records still fill a powe
 def sort_scores(
     scores: Any, *, target: str | il.Target = "native", engine: str = "auto"
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return `(values, indices)` along the last axis, best first.
+    """Sort the floats `scores` along the last axis, best first, and return `(values, indices)`.
 
-    The order is that of `np.argsort(-scores, kind="stable")`: ties keep their order; NaN is last.
+    Both have the shape of `scores`, and the indices are int64. The order is that of
+    `np.argsort(-scores, kind="stable")`: ties keep their order, and NaN is last. `target` and
+    `engine` are as for `il.build`.
+
+    >>> kernels.sort_scores(np.float32([0.5, 2, 0.5]))
+    (array([2. , 0.5, 0.5], dtype=float32), array([1, 0, 2]))
     """
     values = as_scores(scores)
     return best_scores(values, values.shape[-1], target, engine)
@@ -30,7 +35,14 @@ def sort_scores(
 def top_k(
     scores: Any, k: int, *, target: str | il.Target = "native", engine: str = "auto"
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the first `k` of what `sort_scores` gives, without sorting the rest."""
+    """Return the first `k` of what `sort_scores` gives, without sorting the rest.
+
+    `scores` is `(..., n)`, and the values and indices are `(..., k)`. `target` and `engine` are as
+    for `il.build`.
+
+    >>> kernels.top_k(np.float32([3, 9, 1, 7]), 2)
+    (array([9., 7.], dtype=float32), array([1, 3]))
+    """
     values = as_scores(scores)
     return best_scores(values, check_integer("k", k, 0, values.shape[-1]), target, engine)
 
