@@ -19,9 +19,6 @@ MACHINE_PATH = re.compile(
 LINK = re.compile(r"\]\((?!\w+:)([^)\s]+)\)")
 
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
-each_converted_lesson = pytest.mark.parametrize(
-    "path", [path for path in LESSONS if knob_functions(read(path))], ids=lambda path: path.stem
-)
 
 
 def outputs(notebook):
@@ -88,14 +85,14 @@ def test_solutions_are_folded_and_checked(path):
         assert "assert " in cell.source
 
 
-@each_converted_lesson
+@each_lesson
 def test_has_knobs_and_saves_no_widget_state(path):
     notebook = read(path)
     assert knob_functions(notebook)
     assert "widgets" not in notebook.metadata, "saved widgets come back as knobs that do nothing"
 
 
-@each_converted_lesson
+@each_lesson
 def test_each_assert_has_a_message(path):
     notebook = read(path)
     solutions = tagged(notebook, "solution")
@@ -109,7 +106,7 @@ def test_each_assert_has_a_message(path):
     assert not bare
 
 
-@each_converted_lesson
+@each_lesson
 def test_a_name_that_cells_share_has_one_meaning(path):
     assert not rebound_names(code_cells(read(path)))
 
@@ -125,7 +122,7 @@ def test_rebound_names_are_found():
     assert not rebound("x = 1", "def f(x): return x", "print(x)")
 
 
-@each_converted_lesson
+@each_lesson
 def test_each_exercise_has_a_wrong_answer(path):
     count = len(tagged(read(path), "solution"))
     assert {answer.number for answer in wrong_answers(path)} == set(range(1, count + 1))
@@ -151,6 +148,6 @@ def test_links_resolve(path):
             assert anchor in anchors(page), link
 
 
-@each_converted_lesson
+@each_lesson
 def test_links_to_the_manual(path):
     assert any("docs/" in link for link in links(path))

@@ -49,7 +49,7 @@ def play(path, notebook):
 def run(path, kernel_name, folder, is_played_with):
     notebook = read(path)
     sources = list(first_run(notebook))
-    if is_played_with and knob_functions(notebook):
+    if is_played_with:
         sources += play(path, notebook)
     notebook.cells = [new_code_cell(source) for source in sources]
     client = NotebookClient(notebook, kernel_name=kernel_name, timeout=600)
