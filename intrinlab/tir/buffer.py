@@ -46,6 +46,9 @@ class Buffer(Indexable):
 
     A vector dtype adds a last axis: `(n,)` of "uint8x4" is stored as `(n, 4)` of uint8, which is
     its `array_shape`, and indexing gives whole vectors.
+
+    >>> tir.decl_buffer((10,), "uint8x4").array_shape
+    (10, 4)
     """
 
     def __init__(
@@ -127,7 +130,13 @@ class Buffer(Indexable):
         return (*indices[:-1], Ramp(indices[-1], one, lanes)), False
 
     def vload(self, begin: Any, dtype: Any = None, predicate: Expr | None = None) -> Expr:
-        """Load adjacent elements from `begin` on. A vector longer than a row spans rows."""
+        """Load a vector of `dtype` from the index `begin` on. One longer than a row spans rows.
+
+        Lanes where the mask `predicate` is false touch no memory, and give zero.
+
+        >>> tir.decl_buffer((2, 16), "int8", "A").vload([1, 8], "int8x4")
+        A[1, ramp(8, 1, 4)]
+        """
         wanted = self.dtype if dtype is None else as_dtype(dtype)
         if wanted.scalar != self.dtype.scalar:
             raise ArgumentTypeError(
@@ -138,13 +147,25 @@ class Buffer(Indexable):
         return Load(self, indices, predicate, flat)
 
     def vstore(self, begin: Any, value: Any, predicate: Expr | None = None) -> Store:
-        """Return the statement that stores `value`'s lanes from `begin` on."""
+        """Return the statement that stores `value`'s lanes from the index `begin` on.
+
+        It does nothing until it is emitted. Lanes where the mask `predicate` is false are skipped.
+
+        >>> tir.decl_buffer((16,), "int8", "A").vstore(8, tir.const(0, "int8x4"))
+        A[ramp(8, 1, 4)] = broadcast(0, 4)
+        """
         value = tir.operators.adapt(value, self.dtype.scalar)
         indices, flat = self._span(begin, value.dtype.lanes)
         return effects.note("vstore", tir.stmt.Store(self, value, indices, predicate, flat))
 
     def access_ptr(self, access_mask: str, *, offset: Any = 0) -> Expr:
-        """The address of element `offset`, for a function that reads ("r") or writes ("w")."""
+        """The address of element `offset`, for a function that reads or writes through it.
+
+        `access_mask` says which: "r", "w" or "rw".
+
+        >>> tir.decl_buffer((16,), name="A").access_ptr("r", offset=4)
+        address_of(A[4])
+        """
         check_choice("access_mask", access_mask, ("r", "w", "rw"))
         return AddressOf(self, (as_index("offset", offset),), True, "w" in access_mask)
 
@@ -169,10 +190,14 @@ def decl_buffer(
     offset_factor: int = 0,
     data_alignment: int = -1,
 ) -> Buffer:
-    """Declare a buffer: an argument of a builder program, or an operand of a tensor intrinsic.
+    """Declare the buffer `name`: a builder program's argument, or a tensor intrinsic's operand.
 
-    In a tensor intrinsic, a stride that is a variable matches any stride. `offset_factor` and
-    `data_alignment` change nothing, because any offset and alignment is accepted.
+    It has `shape` and `dtype`, and its `scope` is "global", "local" or "shared". `strides` are in
+    elements, and only for a tensor intrinsic, where a variable matches any stride. `offset_factor`
+    and `data_alignment` change nothing, because any offset and alignment is accepted.
+
+    >>> tir.decl_buffer((te.size_var("n"), 4), "int32", "boxes")
+    boxes: int32[n, 4]
     """
     check_type("offset_factor", offset_factor, numbers.Integral, "an integer")
     check_type("data_alignment", data_alignment, numbers.Integral, "an integer")
@@ -219,7 +244,13 @@ class Access:
 
 
 class Load(Expr, Access):
-    """Reads a buffer. Lanes where `predicate` is false touch no memory and give zero."""
+    """Reads `buffer` at `indices`, one for each axis, or if `flat` one offset from its start.
+
+    Lanes where `predicate` is false touch no memory and give zero.
+
+    >>> tir.Load(tir.decl_buffer((4, 8), name="A"), [1, 2]).offset
+    10
+    """
 
     buffer: Buffer
     indices: tuple[Expr, ...]

@@ -39,7 +39,12 @@ FORMATS = {
 
 
 class DType(str):
-    """A dtype. It is a string, so `x.dtype == "float32"` works; `as_dtype` makes one."""
+    """A dtype. It is a string, so `x.dtype == "float32"` works; `as_dtype` makes one.
+
+    >>> dtype = tir.as_dtype("uint8x64")
+    >>> dtype.kind, dtype.bits, dtype.lanes, dtype.scalar
+    ('uint', 8, 64, 'uint8')
+    """
 
     kind: str
     bits: int
@@ -88,6 +93,11 @@ class DType(str):
         return (0, 1) if self.kind == "bool" else (0, (1 << self.bits) - 1)
 
     def with_lanes(self, lanes: int) -> DType:
+        """The dtype of as many `lanes` of this one's element.
+
+        >>> tir.as_dtype("int8").with_lanes(16)
+        'int8x16'
+        """
         return _parse(self.element_name if lanes == 1 else f"{self.element_name}x{lanes}")
 
 
@@ -113,7 +123,11 @@ def _parse(text: str) -> DType:
 
 
 def as_dtype(value: Any) -> DType:
-    """Return the dtype named by a string or by anything that `np.dtype` accepts."""
+    """Return the `DType` that `value` names: a string, or a NumPy dtype or scalar type.
+
+    >>> tir.as_dtype(np.int16).limits
+    (-32768, 32767)
+    """
     if isinstance(value, str):
         return _parse(value)
     if isinstance(value, np.dtype | type):

@@ -50,7 +50,11 @@ def as_index(name: str, value: Any) -> Expr:
 
 
 class Var(Expr):
-    """A named value: a size, a scalar argument, a loop variable, or one defined by `Let`."""
+    """A value called `name`, of `dtype`: a size, a scalar argument, a loop's variable or a `Let`'s.
+
+    >>> tir.Var("i") is tir.Var("i")  # a name is only a label
+    False
+    """
 
     name: str
     dtype: DType = INDEX
@@ -82,7 +86,11 @@ class IndependentVar(Var):
 
 
 class IntImm(Expr):
-    """An integer or bool constant."""
+    """The integer or bool constant `value`, of the scalar `dtype`.
+
+    >>> tir.IntImm("int8", 5) is tir.const(5, "int8")
+    True
+    """
 
     dtype: DType
     value: int
@@ -105,7 +113,11 @@ class IntImm(Expr):
 
 
 class FloatImm(Expr):
-    """A floating-point constant, rounded to its dtype."""
+    """The floating-point constant `value`, rounded to the scalar `dtype`.
+
+    >>> tir.FloatImm("float16", 0.1).value
+    0.0999755859375
+    """
 
     dtype: DType
     value: float
@@ -162,7 +174,12 @@ class Reinterpret(Expr):
 
 
 class Binary(Expr):
-    """Two operands of one dtype, combined lane by lane."""
+    """Two operands `a` and `b` of one dtype, combined lane by lane. Operators build these.
+
+    >>> node = te.var("i") * 2
+    >>> isinstance(node, tir.Mul), node.a, node.b
+    (True, i, 2)
+    """
 
     a: Expr
     b: Expr
@@ -348,7 +365,12 @@ class Require(Expr):
 
 
 class Call(Expr):
-    """An intrinsic, an instruction or an external function applied to `args`."""
+    """`op`, an intrinsic, instruction or external function, applied to `args`, giving `dtype`.
+
+    >>> call = tir.exp(te.var("x", "float32"))
+    >>> call.op.name, call.args
+    ('tir.exp', (x,))
+    """
 
     dtype: DType
     op: Op

@@ -21,7 +21,12 @@ from intrinlab.tir.stmt import Allocate, Break, For, ForKind, While
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Function:
-    """`params` are what a caller passes: buffers, and variables for scalars."""
+    """A kernel's IR: its `name`, the buffers and scalar variables `params`, and its `body`.
+
+    >>> C = te.compute((4,), lambda i: i, "C")
+    >>> il.lower(te.create_schedule(C.op), [C]).function.params
+    (C: int64[4],)
+    """
 
     name: str
     params: tuple[Buffer | Var, ...]

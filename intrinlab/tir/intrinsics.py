@@ -29,7 +29,14 @@ def _lanewise(name: str, doc: str) -> Callable[[Any], Expr]:
         return built_in(name, x)
 
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
+    takes = BUILT_INS[f"tir.{name}"].usage.removeprefix("1 ").removesuffix(" value")
+    function.__doc__ = f"""{doc}
+
+    `x` is a scalar or a vector of {takes}, and the result has its dtype.
+
+    >>> tir.{name}(te.var("x", "{takes.split()[0]}32"))
+    {name}(x)
+    """
     return function
 
 
@@ -56,12 +63,20 @@ count_trailing_zeros = _lanewise("count_trailing_zeros", "The zero bits below th
 
 
 def power(x: Any, y: Any) -> Expr:
-    """`x` to the power `y`, for floats."""
+    """`x` to the power `y`, for floats.
+
+    >>> tir.power(te.var("x", "float32"), 1.5)
+    pow(x, 1.5)
+    """
     return built_in("pow", *unify(x, y))
 
 
 def fma(a: Any, b: Any, c: Any) -> Expr:
-    """`a * b + c` with one rounding."""
+    """`a * b + c` with one rounding.
+
+    >>> tir.fma(te.var("x", "float32"), 2, 1)
+    fma(x, 2.0, 1.0)
+    """
     return built_in("fma", *unify(a, b, c))
 
 
@@ -69,6 +84,8 @@ def q_multiply_shift(x: Any, y: Any, q: Any, s: Any) -> Expr:
     """`x * y * 2**(s - q)` for int32s, rounded once with halves up. A result too large wraps.
 
     `y` is a fraction with `q` bits after the point, and `s`, from -31 to 30, shifts left.
+
+    >>> three_quarters = tir.q_multiply_shift(te.var("x", "int32"), 3 << 29, 31, 0)
     """
     operands = {"x": x, "y": y, "q": q, "s": s}
     for name, (low, high) in {"q": (0, 31), "s": (-31, 30)}.items():
@@ -82,14 +99,22 @@ def q_multiply_shift(x: Any, y: Any, q: Any, s: Any) -> Expr:
 
 
 def reinterpret(dtype: Any, x: Any) -> Expr:
-    """The bits of `x` as `dtype`, which may have other lanes but must have the same total width."""
+    """The bits of `x` as `dtype`, which may have other lanes but must have the same total width.
+
+    >>> tir.reinterpret("uint8x4", te.var("word", "int32"))
+    reinterpret(uint8x4, word)
+    """
     node = Reinterpret(as_dtype(dtype), as_expr(x))
     source = node.value.value if isinstance(node.value, Reinterpret) else node.value
     return source if source.dtype == node.dtype else Reinterpret(node.dtype, source)
 
 
 def let(value: Any, body: Callable[[Expr], Any], name: str = "t") -> Expr:
-    """Evaluate `value` once and pass it, named, to `body`."""
+    """Evaluate `value` once, and return what `body` makes of a variable `name` that holds it.
+
+    >>> tir.let(te.var("i") + 1, lambda t: t * t)
+    let(t := i + 1, t * t)
+    """
     value = as_expr(value)
     if isinstance(value, Var):
         return as_expr(body(value))
@@ -105,37 +130,64 @@ def _across_lanes(name: str, x: Any) -> Expr:
 
 
 def reduce_sum(x: Any) -> Expr:
-    """The sum of a vector's lanes, in its own dtype and in no promised order."""
+    """The sum of the vector `x`'s lanes, in its own dtype and in no promised order.
+
+    >>> tir.reduce_sum(te.var("v", "int8x16")).dtype
+    'int8'
+    """
     return _across_lanes("reduce_sum", x)
 
 
 def reduce_min(x: Any) -> Expr:
-    """The smallest of a vector's lanes."""
+    """The smallest of the vector `x`'s lanes.
+
+    >>> tir.reduce_min(te.var("v", "float32x8")).dtype
+    'float32'
+    """
     return _across_lanes("reduce_min", x)
 
 
 def reduce_max(x: Any) -> Expr:
-    """The largest of a vector's lanes."""
+    """The largest of the vector `x`'s lanes.
+
+    >>> tir.reduce_max(te.var("v", "float32x8")).dtype
+    'float32'
+    """
     return _across_lanes("reduce_max", x)
 
 
 def any_lane(mask: Any) -> Expr:
-    """Whether some lane is true."""
+    """Whether some lane of `mask` is true.
+
+    >>> tir.any_lane(te.var("v", "int32x8") > 0).dtype
+    'bool'
+    """
     return _across_lanes("any_lane", operators.as_condition(mask))
 
 
 def all_lanes(mask: Any) -> Expr:
-    """Whether every lane is true."""
+    """Whether every lane of `mask` is true.
+
+    >>> tir.all_lanes(te.var("v", "int32x8") > 0).dtype
+    'bool'
+    """
     return _across_lanes("all_lanes", operators.as_condition(mask))
 
 
 def mask_to_bits(mask: Expr) -> Expr:
-    """A uint64 whose bit `i` is lane `i` of `mask`."""
+    """A uint64 whose bit `i` is lane `i` of `mask`.
+
+    >>> positives = tir.popcount(tir.mask_to_bits(te.var("v", "int32x8") > 0))
+    """
     return built_in("mask_to_bits", mask)
 
 
 def bits_to_mask(bits: Any, lanes: int) -> Expr:
-    """A vector of bools whose lane `i` is bit `i` of the integer `bits`."""
+    """A vector of `lanes` bools, whose lane `i` is bit `i` of the integer `bits`.
+
+    >>> tir.bits_to_mask(te.var("bits", "uint8"), 4).dtype
+    'boolx4'
+    """
     bits = as_expr(bits)
     expect("bits", bits, ("int", "uint"), 1)
     lanes = check_integer("lanes", lanes, 2, bits.dtype.bits)
@@ -146,7 +198,11 @@ def bits_to_mask(bits: Any, lanes: int) -> Expr:
 
 
 def compress(values: Expr, mask: Expr) -> Expr:
-    """The lanes of `values` where `mask` is true, moved to the front, and then zeros."""
+    """The lanes of `values` where `mask` is true, moved to the front, and then zeros.
+
+    >>> v = te.var("v", "int32x8")
+    >>> positives_first = tir.compress(v, v > 0)
+    """
     return built_in("compress", values, mask)
 
 
@@ -165,24 +221,40 @@ def _as_stated(dtype: Any, result: Expr) -> Expr:
 
 
 def vectorlow(dtype: Any, vector: Expr) -> Expr:
-    """The first half of a vector's lanes."""
+    """The first half of `vector`'s lanes. `dtype` is the result's.
+
+    >>> tir.vectorlow("int32x2", tir.const([10, 11, 12, 13]))[0]
+    10
+    """
     return _half(dtype, vector, 0)
 
 
 def vectorhigh(dtype: Any, vector: Expr) -> Expr:
-    """The second half of a vector's lanes."""
+    """The second half of `vector`'s lanes. `dtype` is the result's.
+
+    >>> tir.vectorhigh("int32x2", tir.const([10, 11, 12, 13]))[0]
+    12
+    """
     return _half(dtype, vector, 1)
 
 
 def vectorcombine(dtype: Any, *vectors: Expr) -> Expr:
-    """The lanes of `vectors`, end to end."""
+    """The lanes of `vectors`, end to end. `dtype` is the result's.
+
+    >>> tir.vectorcombine("int32x4", tir.const([10, 11]), tir.const([20, 21]))[2]
+    20
+    """
     parts = list(map(as_expr, vectors))
     lanes = sum(part.dtype.lanes for part in parts)
     return _as_stated(dtype, operators.shuffle(parts, list(range(lanes))))
 
 
 def address_of(element: Expr) -> Expr:
-    """The address of an element such as `A[i]`, which is not read."""
+    """The address of an `element` such as `A[i]`, which is not read.
+
+    >>> tir.address_of(tir.decl_buffer((8,), name="A")[2])
+    address_of(A[2])
+    """
     check_type("element", element, Load, "an element of a buffer, such as A[i]")
     assert isinstance(element, Load)
     first = tuple(index[0] for index in element.indices)
@@ -190,7 +262,11 @@ def address_of(element: Expr) -> Expr:
 
 
 def atomic_add(address: Expr, value: Any) -> Expr:
-    """Add `value` to the element at `address` in one indivisible step, and give its old value."""
+    """Add `value` to the element at `address` in one indivisible step, and give its old value.
+
+    >>> Count = tir.decl_buffer((1,), "int32", "Count")
+    >>> ticket = tir.atomic_add(tir.address_of(Count[0]), 1)
+    """
     check_type("address", address, AddressOf, "tir.address_of(an element)")
     assert isinstance(address, AddressOf)
     address = dataclasses.replace(address, writes=True)
@@ -202,17 +278,27 @@ def prefetch(address: Expr, rw: int = 0, locality: int = 3, cache: int = 1) -> E
 
     `rw` is 1 if it will be written, `locality` runs from 0 (used once) to 3 (keep it nearest),
     and `cache` is 1 for data and 0 for instructions.
+
+    >>> A, ib = tir.decl_buffer((1000,)), tir.ir_builder.create()
+    >>> ib.emit(tir.prefetch(tir.address_of(A[64])))
     """
     return built_in("prefetch", _read_only(address), rw, locality, cache)
 
 
 def barrier() -> Expr:
-    """Wait until every thread of the block is here, and then see all that they wrote."""
+    """Wait until every thread of the block is here, and then see all that they wrote.
+
+    >>> tir.ir_builder.create().emit(tir.barrier())
+    """
     return built_in("barrier")
 
 
 def context_id() -> Expr:
-    """The number of the innermost "cthread" virtual thread, and 0 outside any."""
+    """The number of the innermost "cthread" virtual thread, and 0 outside any.
+
+    >>> tir.context_id().dtype
+    'int64'
+    """
     return built_in("context_id")
 
 
@@ -226,7 +312,11 @@ def _call(dtype: Any, op: Op, args: tuple[Any, ...]) -> Expr:
 
 
 def call_intrin(dtype: Any, name: str, *args: Any) -> Expr:
-    """Call an intrinsic by name: a built-in such as "tir.exp", or your own with its own rule."""
+    """Call the intrinsic `name` on `args`, giving `dtype`: a built-in, or yours with its own rule.
+
+    >>> tir.call_intrin("float32", "tir.exp", te.var("x", "float32"))
+    exp(x)
+    """
     op = as_op(name)
     if op.name == "tir.prefetch":
         return built_in("prefetch", *map(_read_only, args))
@@ -236,15 +326,33 @@ def call_intrin(dtype: Any, name: str, *args: Any) -> Expr:
 
 
 def call_extern(dtype: Any, name: str, *args: Any) -> Expr:
-    """Call a C function. Nothing checks its signature or what it does with an address."""
+    """Call the C function `name` on the scalars or addresses `args`, giving `dtype`.
+
+    Nothing checks its signature or what it does with an address.
+
+    >>> tir.call_extern("int32", "putchar", 65)
+    putchar(65)
+    """
     return effects.note("tir.call_extern", _call(dtype, ExternFunction(name, pure=False), args))
 
 
 def call_pure_extern(dtype: Any, name: str, *args: Any) -> Expr:
-    """Call a C function that changes nothing, so that equal calls may be merged or dropped."""
+    """Call the C function `name` on `args`, giving `dtype`.
+
+    It must change nothing, since equal calls may be merged or dropped.
+
+    >>> tir.call_pure_extern("float32", "cbrtf", te.var("x", "float32"))
+    cbrtf(x)
+    """
     return _call(dtype, ExternFunction(name), tuple(map(_read_only, args)))
 
 
 def call_llvm_intrin(dtype: Any, name: str, *args: Any) -> Expr:
-    """Call any LLVM intrinsic. Its name, types and CPU features are checked when it is built."""
+    """Call LLVM's intrinsic `name` on `args`, giving `dtype`.
+
+    Its name, types and CPU features are checked when it is built.
+
+    >>> tir.call_llvm_intrin("uint32", "llvm.bswap", te.var("x", "uint32"))
+    llvm.bswap(x)
+    """
     return _call(dtype, LLVMIntrinsic(name), args)

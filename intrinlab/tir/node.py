@@ -129,7 +129,12 @@ def _operator(name: str, reflected: bool = False) -> Any:
 
 
 class Expr(Node, _Typed):
-    """A typed scalar or vector value. Python's operators, `==` included, build more of them."""
+    """A typed scalar or vector value. Python's operators, `==` included, build more of them.
+
+    >>> x = te.var("x", "int32") + 1
+    >>> type(x).__name__, x.dtype, x.children
+    ('Add', 'int32', (x, 1))
+    """
 
     __iter__ = None
 
@@ -164,11 +169,19 @@ class Expr(Node, _Typed):
     __getitem__ = _operator("select_lanes")
 
     def equal(self, other: Any) -> Expr:
-        """The same as `self == other`."""
+        """The same as `self == other`.
+
+        >>> te.var("i").equal(0)
+        i == 0
+        """
         return tir.operators.equal(self, other)
 
     def astype(self, dtype: Any) -> Expr:
-        """Convert each lane. A scalar converted to a vector dtype is broadcast."""
+        """Convert each lane to `dtype`. A scalar converted to a vector dtype is broadcast.
+
+        >>> te.var("x", "int8x16").astype("int32").dtype
+        'int32x16'
+        """
         return tir.operators.cast(self, dtype)
 
     def __pos__(self) -> Expr:

@@ -22,9 +22,12 @@ from intrinlab.tir.vector import Broadcast, Permute, Ramp, Shuffle
 
 
 def const(value: Any, dtype: Any = None) -> Expr:
-    """Return a constant. Without a dtype, Python's numbers are bool, int32 or float32.
+    """Return the constant `value`. Without a `dtype`, Python's numbers are bool, int32 or float32.
 
     A list gives one constant for each lane.
+
+    >>> tir.const(1.5).dtype, tir.const([1, 2, 3], "int8").dtype
+    ('float32', 'int8x3')
     """
     if type(value) is int and isinstance(dtype, str):
         return _whole_constant(value, dtype)
@@ -234,12 +237,20 @@ greater, greater_equal = _builder(nodes.GT), _builder(nodes.GE)
 
 
 def minimum(a: Any, b: Any) -> Expr:
-    """The smaller of two values, or NaN if either is."""
+    """The smaller of `a` and `b` in each lane, or NaN if either is.
+
+    >>> tir.min(te.var("n"), 8)
+    min(n, 8)
+    """
     return binary(nodes.Min, a, b)
 
 
 def maximum(a: Any, b: Any) -> Expr:
-    """The larger of two values, or NaN if either is."""
+    """The larger of `a` and `b` in each lane, or NaN if either is.
+
+    >>> tir.max(te.var("n"), 0)
+    max(n, 0)
+    """
     return binary(nodes.Max, a, b)
 
 
@@ -260,12 +271,20 @@ def _flooring(kind: type[Binary], float_op: str, a: Any, b: Any) -> Expr:
 
 
 def floordiv(a: Any, b: Any) -> Expr:
-    """`a // b`, rounded down. An integer divided by zero gives zero, as in NumPy."""
+    """`a // b`, rounded down. An integer divided by zero gives zero, as in NumPy.
+
+    >>> tir.floordiv(-7, 2).value
+    -4
+    """
     return _flooring(nodes.FloorDiv, "tir.floordiv", a, b)
 
 
 def floormod(a: Any, b: Any) -> Expr:
-    """`a % b`, which has the sign of `b`."""
+    """`a % b`, which has the sign of `b`.
+
+    >>> tir.floormod(-7, 2).value
+    1
+    """
     return _flooring(nodes.FloorMod, "tir.floormod", a, b)
 
 
@@ -305,7 +324,14 @@ def as_condition(value: Any) -> Expr:
 
 
 def if_then_else(condition: Any, true_value: Any, false_value: Any) -> Expr:
-    """Choose a value. Only the chosen one is evaluated, so the condition can guard a load."""
+    """`true_value` if `condition` holds, else `false_value`.
+
+    Only the chosen one is evaluated, so the condition can guard a load.
+
+    >>> A, i = te.placeholder((8,), "int32", "A"), te.var("i")
+    >>> tir.if_then_else(i < 8, A[i], 0)
+    A[i] if i < 8 else 0
+    """
     condition = as_condition(condition)
     true_value, false_value = unify(true_value, false_value)
     if isinstance(condition, IntImm):
@@ -322,7 +348,12 @@ def if_then_else(condition: Any, true_value: Any, false_value: Any) -> Expr:
 
 
 def select(condition: Any, true_value: Any, false_value: Any) -> Expr:
-    """Evaluate both values and choose lane by lane."""
+    """Evaluate both `true_value` and `false_value`, and let `condition` choose lane by lane.
+
+    >>> v = te.var("v", "int32x8")
+    >>> tir.select(v > 0, v, 0).dtype
+    'int32x8'
+    """
     condition = as_condition(condition)
     true_value, false_value = unify(true_value, false_value)
     lanes = max(condition.dtype.lanes, true_value.dtype.lanes)
@@ -334,12 +365,20 @@ def select(condition: Any, true_value: Any, false_value: Any) -> Expr:
 
 
 def all_of(*conditions: Any) -> Expr:
-    """Whether every condition holds. As with `and`, earlier scalars guard later loads."""
+    """Whether all `conditions` hold. As with `and`, earlier scalars guard later loads.
+
+    >>> tir.all((i := te.var("i")) >= 0, i < 8)
+    (i >= 0) & (i < 8)
+    """
     return _short_circuit(conditions, stop_at=False)
 
 
 def any_of(*conditions: Any) -> Expr:
-    """Whether some condition holds. As with `or`, earlier scalars guard later loads."""
+    """Whether one of `conditions` holds. As with `or`, earlier scalars guard later loads.
+
+    >>> tir.any((i := te.var("i")) < 0, i >= 8)
+    (i < 0) | (i >= 8)
+    """
     return _short_circuit(conditions, stop_at=True)
 
 

@@ -173,7 +173,12 @@ def replace_variables(root: Any, values: Mapping[nodes.Var, Expr]) -> Any:
 
 @deep_recursion()
 def substitute(node: N, values: Mapping[nodes.Var, Any]) -> N:
-    """Return `node` with variables replaced by expressions or numbers."""
+    """Return `node` with variables replaced as the dict `values` says, by expressions or numbers.
+
+    >>> i, j = te.var("i"), te.var("j")
+    >>> tir.substitute(i * 8 + j, {i: 2})
+    16 + j
+    """
     check_type("node", node, Node, "an expression or a statement")
     check_type("values", values, Mapping, "a dict from variables to values")
     for var in values:
@@ -186,7 +191,13 @@ def substitute(node: N, values: Mapping[nodes.Var, Any]) -> N:
 
 
 def post_order_visit(node: Node, visit: Callable[[Any], object]) -> None:
-    """Call `visit` on each distinct node, children before their parents."""
+    """Call `visit` on each distinct node of the tree `node`, children before their parents.
+
+    >>> tir.post_order_visit(te.var("i") + 1, print)
+    i
+    1
+    i + 1
+    """
     check_type("node", node, Node, "an expression or a statement")
     for each in walk(node):
         visit(each)
@@ -203,6 +214,9 @@ def ir_transform(
 
     `preorder` sees a node before its children, and what it returns is not entered. `postorder`
     sees it after them. `only_enable` limits both to some classes, such as `tir.For` or "tir.For".
+
+    >>> tir.ir_transform(te.var("i") * 3 + 1, None, lambda x: x.a - x.b, [tir.Add])
+    i * 3 - 1
     """
     check_type("node", node, Node, "an expression or a statement")
     names = None

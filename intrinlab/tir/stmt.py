@@ -18,7 +18,13 @@ def _expect_stmt(name: str, value: Any) -> None:
 
 
 class Store(Stmt, Access):
-    """Writes a buffer, in lane order. Lanes where `predicate` is false touch no memory."""
+    """Writes `value` to `buffer`, in lane order. `indices` and `flat` are as for `Load`.
+
+    Lanes where `predicate` is false touch no memory.
+
+    >>> tir.Store(tir.decl_buffer((4,), "int32", "A"), tir.const(7), [2])
+    A[2] = 7
+    """
 
     buffer: Buffer
     value: Expr
@@ -48,7 +54,15 @@ class ForKind(enum.Enum):
 
 
 class For(Stmt):
-    """Runs `body` for `loop_var` from `min` up to `min + extent`. `thread` is a binding's tag."""
+    """Runs `body` for `loop_var` from `min` up to `min + extent`, in the way of `kind`.
+
+    `thread` is the tag of a thread binding.
+
+    >>> A, i = tir.decl_buffer((8,), "int64", "A"), te.var("i")
+    >>> tir.For(i, 2, 3, tir.ForKind.SERIAL, tir.Store(A, i, [i]))
+    for i in range(2, 5):
+        A[i] = i
+    """
 
     loop_var: Var
     min: Expr
@@ -70,6 +84,11 @@ class For(Stmt):
 
 
 class While(Stmt):
+    """Runs `body` for as long as the scalar `condition` holds.
+
+    >>> loop = tir.While(tir.const(True), tir.Break())
+    """
+
     condition: Expr
     body: Stmt
 
@@ -79,13 +98,21 @@ class While(Stmt):
 
 
 class Break(Stmt):
-    """Leaves the innermost loop, which must be a serial `For` or a `While`."""
+    """Leaves the innermost loop, which must be a serial `For` or a `While`.
+
+    >>> leave_early = tir.IfThenElse(te.var("i") > 3, tir.Break())
+    """
 
 
 class IfThenElse(Stmt):
-    """A branch. A `tail` marks a guard that fails only at the ragged edge of a tiling.
+    """Runs `then_case` if the scalar `condition` holds, and otherwise any `else_case`.
 
-    Its value is what the schedule asked to be done with that edge: "auto", "guard" or "peel".
+    A `tail` marks a guard that fails only at the ragged edge of a tiling. Its value is what the
+    schedule asked to be done with that edge: "auto", "guard" or "peel".
+
+    >>> tir.IfThenElse(te.var("i") > 3, tir.Break())
+    if i > 3:
+        break
     """
 
     condition: Expr
@@ -101,7 +128,13 @@ class IfThenElse(Stmt):
 
 
 class LetStmt(Stmt):
-    """Evaluates `value` once, and then runs `body` with `var` standing for it."""
+    """Evaluates `value` once, and then runs `body` with `var` standing for it.
+
+    >>> A, t = tir.decl_buffer((2,), name="A"), tir.Var("t", "float32")
+    >>> tir.LetStmt(t, A[0], tir.Store(A, t * t, [1]))
+    t = A[0]
+    A[1] = t * t
+    """
 
     var: Var
     value: Expr
@@ -116,7 +149,13 @@ class LetStmt(Stmt):
 
 
 class Allocate(Stmt):
-    """Makes `buffer` exist, unwritten, while `body` runs."""
+    """Makes `buffer` exist, unwritten, while `body` runs.
+
+    >>> A = tir.decl_buffer((2,), "int32", "A")
+    >>> tir.Allocate(A, tir.Store(A, tir.const(7), [0]))
+    A: int32[2] = allocate()
+    A[0] = 7
+    """
 
     buffer: Buffer
     body: Stmt
@@ -131,6 +170,13 @@ class Allocate(Stmt):
 
 
 class SeqStmt(Stmt):
+    """Runs the statements of `seq` in order.
+
+    >>> tir.SeqStmt([tir.Evaluate(tir.barrier()), tir.Break()])
+    barrier()
+    break
+    """
+
     seq: tuple[Stmt, ...]
 
     def _check(self) -> None:
@@ -141,7 +187,10 @@ class SeqStmt(Stmt):
 
 
 class Evaluate(Stmt):
-    """Evaluates a call for its effect."""
+    """Evaluates the call `value` for its effect.
+
+    >>> wait = tir.Evaluate(tir.barrier())
+    """
 
     value: Expr
 
@@ -150,7 +199,11 @@ class Evaluate(Stmt):
 
 
 class Assert(Stmt):
-    """Stops the kernel with `message` unless `condition` holds."""
+    """Stops the kernel with `message` unless `condition` holds.
+
+    >>> tir.Assert(te.var("n") > 0, "n must be positive")
+    assert n > 0, 'n must be positive'
+    """
 
     condition: Expr
     message: str
@@ -161,7 +214,10 @@ class Assert(Stmt):
 
 
 class AttrStmt(Stmt):
-    """A note on `body` for a later pass. Back ends ignore it."""
+    """A note on `body` for a later pass: `node`'s `attr_key` is `value`. Back ends ignore it.
+
+    >>> noted = tir.AttrStmt(None, "my_pass", 4, tir.Evaluate(tir.barrier()))
+    """
 
     node: Any
     attr_key: str

@@ -13,7 +13,11 @@ _INTEGERS = ("int", "uint")
 
 
 class Ramp(Expr):
-    """The vector `base, base + stride, base + 2 * stride, ...`."""
+    """The vector `base, base + stride, base + 2 * stride, ...`, of `lanes` integers.
+
+    >>> tir.Ramp(10, 2, 4)[3]
+    16
+    """
 
     base: Expr
     stride: Expr
@@ -31,7 +35,11 @@ class Ramp(Expr):
 
 
 class Broadcast(Expr):
-    """One scalar in every lane."""
+    """The scalar `value` in each of `lanes` lanes.
+
+    >>> tir.Broadcast(te.var("x", "float32"), 8).dtype
+    'float32x8'
+    """
 
     value: Expr
     lanes: int
@@ -43,7 +51,11 @@ class Broadcast(Expr):
 
 
 class Shuffle(Expr):
-    """Lanes at constant positions of `vectors` laid end to end. Scalars count as one lane."""
+    """The lanes at the constant `indices` of `vectors` laid end to end. A scalar is one lane.
+
+    >>> tir.Shuffle([tir.const([10, 11]), tir.const([20, 21])], [0, 2, 1, 3])[1]
+    20
+    """
 
     vectors: tuple[Expr, ...]
     indices: tuple[int, ...]
@@ -65,7 +77,11 @@ class Shuffle(Expr):
 
 
 class Permute(Expr):
-    """Lanes of `vector` at positions known only at run time, taken modulo its lane count."""
+    """Lanes of `vector` at `index`, known only at run time, and taken modulo its lane count.
+
+    >>> tir.Permute(te.var("table", "uint8x16"), te.var("index", "int32x4")).dtype
+    'uint8x4'
+    """
 
     vector: Expr
     index: Expr
