@@ -89,9 +89,15 @@ def auto_tensorize(
 ) -> TensorizeReport:
     """Schedule `T`, a `te.sum` or an elementwise formula, onto the best instruction of `target`.
 
-    Every declared instruction that is exact is a candidate, or else just `instructions`, which is
-    also how to ask for one that saturates. `tile` fixes the rows and vectors of the register
-    tile. If nothing fits, the error gives every reason and the schedule is left as it was.
+    It changes the schedule `s`, and returns a `TensorizeReport`. Every declared instruction that is
+    exact is a candidate, or else just `instructions`, which is also how to ask for one that
+    saturates. `tile` fixes the rows and vectors of the register tile. If nothing fits, the error
+    gives every reason and the schedule is left as it was.
+
+    >>> A, k = te.placeholder((8, 32), "int16", "A"), te.reduce_axis((0, 32))
+    >>> C = te.compute((8,), lambda i: te.sum(A[i, k].astype("int32") * A[0, k], k), "C")
+    >>> te.auto_tensorize(te.create_schedule(C.op), C, "x86-avx2").instruction.mnemonic
+    'pmaddwd'
     """
     check_type("s", s, Schedule, "a schedule")
     check_type("T", T, Tensor, "a tensor")

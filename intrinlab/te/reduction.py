@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import numbers
 from collections.abc import Callable, Sequence
@@ -28,7 +27,12 @@ class Domain(NamedTuple):
 
 
 class Axis(Var):
-    """An index of a computation, or a loop that a schedule made of some. It is a variable."""
+    """An index of a computation, or a loop that a schedule made of some. It is a variable.
+
+    >>> (i,) = te.compute((8,), lambda i: i).op.axis
+    >>> i.name, i.extent
+    ('i', 8)
+    """
 
     min: Any = None
     extent: Any = None  # known only for a computation's own axes
@@ -44,7 +48,11 @@ class Axis(Var):
 
 
 def reduce_axis(dom: Sequence[Any], name: str = "k") -> Axis:
-    """An axis to reduce over, from `dom[0]` up to but not including `dom[1]`."""
+    """An axis called `name` to reduce over, from `dom[0]` up to but not including `dom[1]`.
+
+    >>> te.reduce_axis((2, 10), "k").extent
+    8
+    """
     if not isinstance(dom, tuple | list) or len(dom) != 2:
         raise ArgumentTypeError(f"dom must be a pair (start, stop), not {dom!r}")
     start, stop = (as_index("each end of dom", end) for end in dom)
@@ -54,10 +62,14 @@ def reduce_axis(dom: Sequence[Any], name: str = "k") -> Axis:
 
 
 def thread_axis(dom: Any = None, tag: str = "", name: str = "") -> ThreadAxis:
-    """A thread index to `bind` a loop to, as in `thread_axis("threadIdx.x")`.
+    """A thread index to `bind` a loop to. The `tag` may come first, if it is all that is given.
 
     "blockIdx" and "threadIdx" each have an x, a y and a z. Virtual threads ("vthread") share what
-    does not depend on the thread; "cthread" ones copy everything.
+    does not depend on the thread; "cthread" ones copy everything. `dom`, a pair `(0, count)`, fixes
+    their number, and `name` is a label.
+
+    >>> te.thread_axis("threadIdx.x").tag
+    'threadIdx.x'
     """
     if isinstance(dom, str):
         dom, tag = None, dom
@@ -131,8 +143,14 @@ def comm_reducer(
 ) -> Callable[..., Any]:
     """Make a reduction like `te.sum`, called as `reducer(value, axis=k, where=None)`.
 
-    `fcombine(total, value)` must be commutative and associative, and `fidentity(dtype)` gives
-    its starting value. With tuples in place of single values it can compute, say, an argmax.
+    `fcombine(total, value)` must be commutative and associative, and `fidentity(dtype)` gives its
+    starting value. With tuples in place of single values it can compute, say, an argmax. `name`
+    labels it.
+
+    >>> product = te.comm_reducer(lambda total, value: total * value, lambda dtype: 1, "product")
+    >>> k = te.reduce_axis((1, 6), "k")
+    >>> te.compute((1,), lambda i: product(k, axis=k), "factorial")
+    factorial: int64[1]
     """
     check_type("fcombine", fcombine, Callable, "a function of (total, value)")
     check_type("fidentity", fidentity, Callable, "a function of the dtype")
@@ -183,20 +201,34 @@ def comm_reducer(
         return values if packed else values[0]
 
     reducer.__name__ = reducer.__qualname__ = name
-    reducer.__doc__ = inspect.cleandoc(
-        f"The {name} of `expr` over `axis`, taking only the terms for which `where` holds."
-    )
+    reducer.__doc__ = f"""The {name} of `expr` over `axis`, a `te.reduce_axis` or a list of them.
+
+    It must be the whole of a `te.compute`'s formula. Only terms for which `where` holds count, and
+    `dtype` converts them first. `te.min(a, b)` and `te.max(a, b)` compare two values instead.
+
+    >>> A, k = te.placeholder((4, 100), "uint8"), te.reduce_axis((0, 100))
+    >>> te.compute((4,), lambda i: te.sum(A[i, k], axis=k, dtype="int32"), "totals")
+    totals: int32[4]
+    """
     return reducer
 
 
 def min_value(dtype: Any) -> Expr:
-    """The lowest value of a dtype, which for floats is minus infinity."""
+    """The lowest value of `dtype`, as a constant. For floats it is minus infinity.
+
+    >>> te.min_value("int8").value
+    -128
+    """
     dtype = as_dtype(dtype)
     return tir.const(-math.inf if dtype.is_float else dtype.limits[0], dtype)
 
 
 def max_value(dtype: Any) -> Expr:
-    """The highest value of a dtype, which for floats is infinity."""
+    """The highest value of `dtype`, as a constant. For floats it is infinity.
+
+    >>> te.max_value("uint8").value
+    255
+    """
     dtype = as_dtype(dtype)
     return tir.const(math.inf if dtype.is_float else dtype.limits[1], dtype)
 

@@ -15,7 +15,13 @@ from intrinlab.tir.rewrite import replace_buffer, replace_variables, rewrite
 
 
 class Schedule:
-    """Says how to compute some tensors. It never changes the tensors, so they can have several."""
+    """Says how to compute some tensors. It never changes the tensors, so they can have several.
+
+    >>> A = te.placeholder((8,), name="A")
+    >>> B = te.compute((8,), lambda i: A[i] + 1, "B")
+    >>> te.create_schedule(B.op).stages
+    [Stage('A', loops=[]), Stage('B', loops=[i])]
+    """
 
     def __init__(self, outputs: Sequence[Operation]) -> None:
         self.outputs = tuple(outputs)
@@ -40,7 +46,15 @@ class Schedule:
 
     @deep_recursion()
     def cache_read(self, tensor: Tensor, scope: str, readers: Any) -> Tensor:
-        """Make `readers` read a copy of `tensor`, and return the copy, to place with compute_at."""
+        """Make the tensors `readers` read a copy of `tensor`; return it, to place with compute_at.
+
+        `scope` is "local", "global", or "shared" by the threads of a block.
+
+        >>> A = te.placeholder((8,), name="A")
+        >>> B = te.compute((8,), lambda i: A[i] + 1, "B")
+        >>> te.create_schedule(B.op).cache_read(A, "local", [B])
+        A_local: float32[8]
+        """
         check_type("tensor", tensor, Tensor, "a tensor")
         stages = [self[r] for r in (readers if isinstance(readers, list | tuple) else [readers])]
         if not stages:
@@ -65,7 +79,11 @@ class Schedule:
         """Compute `tensor` into a new buffer and copy it over; return that buffer's tensor.
 
         Placed in a tile with compute_at, the buffer is small enough to live in registers. The
-        reduction axes move to the new stage.
+        reduction axes move to the new stage. `scope` is as for `cache_read`.
+
+        >>> C = te.compute((8,), lambda i: i, "C")
+        >>> te.create_schedule(C.op).cache_write(C, "local")
+        C_local: int64[8]
         """
         stage = self[tensor]
         op = stage.op
@@ -110,7 +128,13 @@ def _cache_of(tensor: Tensor, scope: str) -> Tensor:
 
 
 def create_schedule(ops: Any) -> Schedule:
-    """Return the default schedule of one output or a list: plain loops, stage after stage."""
+    """Return the default `Schedule` of `ops`: plain loops, stage after stage.
+
+    `ops` is an output tensor or its `.op`, or a list of them.
+
+    >>> te.create_schedule(te.compute((8,), lambda i: i, "C").op)
+    Schedule(C)
+    """
     items = list(ops) if isinstance(ops, list | tuple) else [ops]
     if not items:
         raise ArgumentValueError("ops must hold at least one operation")

@@ -45,7 +45,12 @@ class Prefetch:
 
 
 class Stage:
-    """The loops that compute one operation, outermost first. `s[T]` gives the stage of `T`."""
+    """The loops that compute one operation, outermost first. `s[T]` gives the stage of `T`.
+
+    >>> C = te.compute((8, 8), lambda i, j: i + j, "C")
+    >>> te.create_schedule(C.op)[C]
+    Stage('C', loops=[i, j])
+    """
 
     def __init__(self, op: Operation, schedule: Schedule) -> None:
         self.op = op
@@ -112,7 +117,9 @@ class Stage:
         *,
         names: tuple[str, str] | None = None,
     ) -> tuple[Axis, Axis]:
-        """Make two loops of one: `factor` is the inner extent, or `nparts` the outer.
+        """Make two loops of `parent`, and return their axes, `(outer, inner)`.
+
+        `factor` is the inner extent, or `nparts` the outer.
 
             for i in range(n):  ->  for i_outer in range(ceil(n / factor)):
                                         for i_inner in range(factor):
@@ -120,6 +127,10 @@ class Stage:
         Where the extent does not divide, `tail` decides about the last, partial tile. "auto" gives
         it code of its own, masked if it is vectorized; "peel" does too, but with a scalar loop;
         "guard" keeps one copy of the code, which tests every index. `names` names the two loops.
+
+        >>> C = te.compute((8,), lambda i: i, "C")
+        >>> te.create_schedule(C.op)[C].split(C.op.axis[0], 4)
+        (i_outer, i_inner)
         """
         position = self._unmarked("split", parent)
         check_choice("tail", tail, ("auto", "guard", "peel"))
@@ -136,10 +147,14 @@ class Stage:
         return outer, inner
 
     def fuse(self, *axes: Axis, name: str | None = None) -> Axis:
-        """Make one loop of adjacent ones.
+        """Make one loop of the adjacent `axes`, and return its axis, which `name` can name.
 
-        for i in range(m):      ->  for i_j_fused in range(m * n):
-            for j in range(n):          i, j = divmod(i_j_fused, n)
+            for i in range(m):      ->  for i_j_fused in range(m * n):
+                for j in range(n):          i, j = divmod(i_j_fused, n)
+
+        >>> C = te.compute((8, 8), lambda i, j: i + j, "C")
+        >>> te.create_schedule(C.op)[C].fuse(*C.op.axis)
+        i_j_fused
         """
         positions = [self._unmarked("fuse", axis) for axis in axes]
         names = ", ".join(axis.name for axis in axes)
@@ -168,7 +183,14 @@ class Stage:
         ]
 
     def reorder(self, *axes: Axis) -> None:
-        """Put these loops in this order, in the places that they hold now. Others stay."""
+        """Put the loops `axes` in this order, in the places that they hold now. Others stay.
+
+        >>> C = te.compute((8, 8), lambda i, j: i + j, "C")
+        >>> stage = te.create_schedule(C.op)[C]
+        >>> stage.reorder(*C.op.axis[::-1])
+        >>> stage
+        Stage('C', loops=[j, i])
+        """
         positions = [self.position("reorder", axis) for axis in axes]
         if len(set(positions)) != len(positions):
             raise self._refuse("reorder", "an axis is listed twice")
@@ -178,7 +200,14 @@ class Stage:
     def tile(
         self, x_parent: Axis, y_parent: Axis, x_factor: Any, y_factor: Any
     ) -> tuple[Axis, Axis, Axis, Axis]:
-        """Split two loops and order them as `x_outer, y_outer, x_inner, y_inner`."""
+        """Split `x_parent` by `x_factor` and `y_parent` by `y_factor`, and put the tiles inside.
+
+        It returns the four axes in their new order.
+
+        >>> C = te.compute((8, 8), lambda x, y: x + y, "C")
+        >>> te.create_schedule(C.op)[C].tile(*C.op.axis, 2, 4)
+        (x_outer, y_outer, x_inner, y_inner)
+        """
         if self._unmarked("tile", x_parent) == self._unmarked("tile", y_parent):
             raise self._refuse("tile", "it needs two different axes")
         x_factor, y_factor = _positive("x_factor", x_factor), _positive("y_factor", y_factor)
@@ -199,23 +228,40 @@ class Stage:
         self.kinds[axis] = kind
 
     def vectorize(self, axis: Axis) -> None:
-        """Run the loop's turns as the lanes of a vector. A long loop takes several vectors.
+        """Run the turns of `axis` as the lanes of a vector. A long loop takes several vectors.
 
-        for i in range(4):  ->  B[ramp(0, 1, 4)] = A[ramp(0, 1, 4)]
-            B[i] = A[i]
+        >>> s = te.create_schedule(C := te.compute((4,), lambda i: i, "C"))
+        >>> s[C].vectorize(C.op.axis[0])
+        >>> il.lower(s, [C]).function.body
+        C[ramp(0, 1, 4)] = ramp(0, 1, 4)
         """
         self._mark("vectorize", axis, ForKind.VECTORIZED)
 
     def unroll(self, axis: Axis) -> None:
-        """Write the body out once for each turn. The extent must be a constant."""
+        """Write the body out once for each turn of `axis`. The extent must be a constant.
+
+        >>> s = te.create_schedule(C := te.compute((2,), lambda i: i, "C"))
+        >>> s[C].unroll(C.op.axis[0])
+        >>> il.lower(s, [C]).function.body
+        C[0] = 0
+        C[1] = 1
+        """
         self._mark("unroll", axis, ForKind.UNROLLED)
 
     def parallel(self, axis: Axis) -> None:
-        """Share the loop's turns among threads."""
+        """Share the turns of `axis` among threads.
+
+        >>> C = te.compute((1000,), lambda i: i, "C")
+        >>> te.create_schedule(C.op)[C].parallel(C.op.axis[0])
+        """
         self._mark("parallel", axis, ForKind.PARALLEL)
 
     def bind(self, axis: Axis, thread: ThreadAxis) -> None:
-        """Run the loop's turns as a GPU's blocks or threads, or as virtual threads."""
+        """Run the turns of `axis` as `thread`: a GPU's blocks or threads, or virtual threads.
+
+        >>> C = te.compute((64,), lambda i: i, "C")
+        >>> te.create_schedule(C.op)[C].bind(C.op.axis[0], te.thread_axis("threadIdx.x"))
+        """
         check_type("thread", thread, ThreadAxis, "a te.thread_axis")
         self._mark("bind", axis, ForKind.THREAD_BINDING)
         if (earlier := self.threads.get(axis, thread)).tag != thread.tag:
@@ -223,7 +269,12 @@ class Stage:
         self.threads[axis] = thread
 
     def prefetch(self, tensor: Tensor, axis: Axis, offset: Any) -> None:
-        """In each turn of `axis`, ask for the part of `tensor` read `offset` turns later."""
+        """In each turn of `axis`, ask for the part of `tensor` read `offset` turns later.
+
+        >>> A = te.placeholder((64, 16), name="A")
+        >>> B = te.compute(A.shape, lambda i, j: A[i, j] + 1, "B")
+        >>> te.create_schedule(B.op)[B].prefetch(A, B.op.axis[0], 4)
+        """
         check_type("tensor", tensor, Tensor, "a tensor")
         self.position("prefetch", axis)
         distance = as_index("offset", offset)
@@ -231,10 +282,17 @@ class Stage:
         self.prefetches.append(Prefetch(tensor, axis, distance))
 
     def tensorize(self, axis: Axis, intrin: TensorIntrin | Instruction) -> None:
-        """Replace the loops from `axis` inward by a tensor intrinsic or an instruction.
+        """Replace the loops from `axis` inward by `intrin`, a tensor intrinsic or an instruction.
 
-        An instruction stands for one output loop over its lanes and one reduction loop over the
+        An instruction stands for the output loops over its lanes and one reduction loop over the
         terms that a lane adds up. Its operands are gathered from any layout.
+
+        >>> A, k = te.placeholder((4, 2), "int16", "A"), te.reduce_axis((0, 2))
+        >>> C = te.compute((4,), lambda i: te.sum(A[i, k].astype("int32") * A[i, k], k), "C")
+        >>> s = te.create_schedule(C.op)
+        >>> s[C].tensorize(C.op.axis[0], isa.lookup("pmaddwd_128"))
+        >>> "pmaddwd" in str(il.lower(s, [A, C], target="x86-avx2"))
+        True
         """
         self._unmarked("tensorize", axis)
         wanted = "an instruction, or the result of te.decl_tensor_intrin"
@@ -246,7 +304,24 @@ class Stage:
         self.tensorized = (axis, intrin)
 
     def compute_at(self, parent: Stage, axis: Axis) -> None:
-        """Compute, inside `parent`'s loop `axis`, just the box that one turn of it reads."""
+        """Compute, inside the stage `parent`'s loop `axis`, just the box that one turn reads.
+
+        The tensor shrinks to that box, so it stays in the cache or in registers, and what two turns
+        both read is computed twice. It cannot be one of the kernel's `args`, nor be read outside
+        that loop. Here each row of `B` is made just before `C` needs it:
+
+        >>> B = te.compute((100, 4), lambda y, x: y * x, "B")
+        >>> C = te.compute((100, 4), lambda i, j: B[i, j] + 1, "C")
+        >>> s = te.create_schedule(C.op)
+        >>> s[B].compute_at(s[C], C.op.axis[0])
+        >>> il.lower(s, [C]).function.body
+        for i in range(100):
+            B: int64[1, 4] = allocate()
+            for x in range(4):
+                B[0, x] = i * x
+            for j in range(4):
+                C[i, j] = B[0, j] + 1
+        """
         self._require_compute("compute_at")
         check_type("parent", parent, Stage, "a stage, such as s[C]")
         if parent is self or parent.schedule is not self.schedule:
@@ -256,7 +331,14 @@ class Stage:
         self.inlined = False
 
     def compute_inline(self) -> None:
-        """Store nothing: put the formula in the place of each read."""
+        """Store nothing: put the formula in the place of each read.
+
+        >>> B = te.compute((8,), lambda i: i * i, "B")
+        >>> s = te.create_schedule(C := te.compute((8,), lambda i: B[i] + 1, "C"))
+        >>> s[B].compute_inline()
+        >>> il.lower(s, [C]).function.body.body
+        C[i] = i * i + 1
+        """
         self._require_compute("compute_inline")
         if self.op.reduce_axis:
             raise self._refuse("compute_inline", "a reduction needs loops: use compute_at")
@@ -264,7 +346,11 @@ class Stage:
         self.inlined = True
 
     def compute_root(self) -> None:
-        """Compute the whole tensor before its readers start. This is the default."""
+        """Compute the whole tensor before its readers start. This is the default.
+
+        >>> C = te.compute((8,), lambda i: i, "C")
+        >>> te.create_schedule(C.op)[C].compute_root()
+        """
         self.attachment = None
         self.inlined = False
 

@@ -22,7 +22,14 @@ from intrinlab.tir.stmt import as_stmt
 
 
 class Tensor(Buffer):
-    """A buffer that knows the operation that fills it. `T[i, j]` and `T(i, j)` read it."""
+    """What `placeholder` and `compute` return: a buffer, and the `op` that fills it.
+
+    `T[i, j]` and `T(i, j)` read it. `T.op.axis` and `T.op.reduce_axis` are its loops' axes.
+
+    >>> T = te.compute((2, 3), lambda i, j: i + j, "T")
+    >>> T.shape, T.dtype, T.op.axis, T[0, 1]
+    ((2, 3), 'int64', (i, j), T[0, 1])
+    """
 
     op: Operation
 
@@ -103,17 +110,31 @@ def _tensors_in(roots: Sequence[Node]) -> tuple[Tensor, ...]:
 
 
 def var(name: str = "n", dtype: Any = "int64") -> tir.Var:
-    """A value that is known only when the kernel is called: a size, or a scalar argument."""
+    """A variable `name` of `dtype`, known only when the kernel is called: a size, or a scalar.
+
+    >>> te.var("scale", "float32") * 2
+    scale * 2.0
+    """
     return tir.Var(name, dtype)
 
 
 def size_var(name: str = "n", dtype: Any = "int64") -> tir.Var:
-    """A `var` that is never negative, which lets more of its arithmetic be simplified."""
+    """A `var` called `name` that is never negative, so more is proved. `dtype` must be int64.
+
+    >>> arith.can_prove(te.size_var("n") >= 0)
+    True
+    """
     return tir.SizeVar(name, dtype)
 
 
 def placeholder(shape: Any, dtype: Any = None, name: str = "placeholder") -> Tensor:
-    """An input, of float32 unless `dtype` says otherwise."""
+    """An input tensor called `name`, of float32 unless `dtype` says otherwise.
+
+    Each size in `shape` is an integer, or an expression of variables.
+
+    >>> te.placeholder((te.size_var("n"), 3), "uint8", "pixels")
+    pixels: uint8[n, 3]
+    """
     tensor = Tensor(shape, "float32" if dtype is None else dtype, name)
     return Operation(name, [tensor])._adopt_outputs()
 
@@ -130,9 +151,14 @@ def _axis_names(fcompute: Callable[..., Any], rank: int) -> list[str]:
 
 @deep_recursion()
 def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute") -> Any:
-    """The tensor whose element `(i, j, ...)` is `fcompute(i, j, ...)`.
+    """The tensor `name`, of `shape`, whose element `(i, j, ...)` is `fcompute(i, j, ...)`.
 
-    If `fcompute` returns several values, the result is as many tensors, computed in one loop.
+    `fcompute` is called once, on variables, and its formula gives the dtype. If it returns several
+    values, the result is as many tensors, computed in one loop.
+
+    >>> A = te.placeholder((2, 3), "int8", "A")
+    >>> te.compute((3, 2), lambda i, j: A[j, i], "transposed")
+    transposed: int8[3, 2]
     """
     check_type("fcompute", fcompute, Callable, "a function of the indices")
     sizes = as_shape("shape", shape)
@@ -175,9 +201,14 @@ def extern(
     name: str = "extern",
     dtype: Any = None,
 ) -> Any:
-    """A tensor filled by the statement or call that `fcompute(ins, outs)` returns.
+    """The tensor `name`, of `shape`, filled by the statement or call `fcompute(ins, outs)`.
 
-    A list of shapes gives several tensors. `dtype` may be left out if all inputs share one.
+    `ins` and `outs` list the buffers of `inputs` and of the result. A list of shapes gives several
+    tensors. `dtype` may be left out if all inputs share one.
+
+    >>> A = te.placeholder((4,), "int32", "A")
+    >>> te.extern((4,), [A], lambda ins, outs: outs[0].vstore(0, ins[0].vload(0, "int32x4")), "B")
+    B: int32[4]
     """
     check_type("inputs", inputs, list | tuple, "a list of tensors")
     for tensor in inputs:

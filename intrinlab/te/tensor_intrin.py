@@ -20,7 +20,10 @@ from intrinlab.tir.stmt import as_stmt
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TensorIntrin:
-    """`body` writes the result of `op`, `reset` the reduction's start, and `update` adds to it."""
+    """What `decl_tensor_intrin` returns, for `tensorize`.
+
+    `body` writes the result of `op`, `reset` the reduction's start, and `update` adds to it.
+    """
 
     name: str
     op: ComputeOp
@@ -63,11 +66,18 @@ def decl_tensor_intrin(
     name: str = "tensor_intrin",
     binds: Mapping[Tensor, Buffer] | None = None,
 ) -> TensorIntrin:
-    """Declare that the code from `fcompute(ins, outs)` computes `op`.
+    """Declare that the code from `fcompute(ins, outs)` computes `op`, as the intrinsic `name`.
 
     `fcompute` returns one statement, or `(body, reset, update)` of which some may be None. `ins`
     follow `op.input_tensors`. Each operand is contiguous unless `binds` gives it a buffer with
     other strides. Nothing here tests the claim: `il.check` does.
+
+    >>> A = te.placeholder((4,), "int32", "A")
+    >>> B = te.compute((4,), lambda i: A[i] + 1, "B")
+    >>> def code(ins, outs):
+    ...     return outs[0].vstore(0, ins[0].vload(0, "int32x4") + 1)
+    >>> te.decl_tensor_intrin(B.op, code, "add_one").body
+    B[ramp(0, 1, 4)] = A[ramp(0, 1, 4)] + broadcast(1, 4)
     """
     op = op.op if isinstance(op, Tensor) else op
     check_type("op", op, ComputeOp, "the op of a te.compute")
