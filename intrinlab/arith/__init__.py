@@ -37,10 +37,14 @@ def _scope(value: Expr, bounds: Mapping[Var, tuple[Any, Any]] | None) -> Simplif
 
 @deep_recursion()
 def simplify(expr: Any, bounds: Mapping[Var, tuple[Any, Any]] | None = None) -> Expr:
-    """Return a simpler expression with the same value.
+    """Return a simpler expression with the same value as `expr`.
 
-    `bounds` gives variables' ranges as `(start, stop)`, with `stop` excluded. Every int64
-    variable counts as an index, whose arithmetic does not overflow.
+    `bounds` gives variables' ranges as `(start, stop)`, with `stop` excluded. Every int64 variable
+    counts as an index, whose arithmetic does not overflow.
+
+    >>> i, j = te.var("i"), te.var("j")
+    >>> arith.simplify((i * 8 + j) // 8, {j: (0, 8)})
+    i
     """
     value = as_expr(expr)
     return _scope(value, bounds).simplify(value)
@@ -48,7 +52,12 @@ def simplify(expr: Any, bounds: Mapping[Var, tuple[Any, Any]] | None = None) -> 
 
 @deep_recursion()
 def can_prove(condition: Any, bounds: Mapping[Var, tuple[Any, Any]] | None = None) -> bool:
-    """Whether `condition` certainly holds within `bounds`. False means "not shown"."""
+    """Whether `condition` certainly holds within `bounds`. False means "not shown".
+
+    >>> i = te.var("i")
+    >>> arith.can_prove(i * 2 < 16, {i: (0, 8)}), arith.can_prove(i * 2 < 16)
+    (True, False)
+    """
     value = as_expr(condition)
     expect("condition", value, ("bool",), 1)
     scope = _scope(value, bounds)
@@ -60,6 +69,10 @@ def detect_linear_equation(expr: Any, variables: Sequence[Var]) -> list[Expr]:
     """Return `[c0, c1, ..., base]` where `expr == c0 * v0 + c1 * v1 + ... + base`.
 
     The list is empty if `expr` is not linear in `variables`.
+
+    >>> i, j = te.var("i"), te.var("j")
+    >>> arith.detect_linear_equation((i + 1) * 8 + j, [i, j])
+    [8, 1, 8]
     """
     check_type("variables", variables, list | tuple, "a list of variables")
     for var in variables:

@@ -98,9 +98,16 @@ def lower(
     checked: bool = True,
     simple_mode: bool = False,
 ) -> Lowered:
-    """Return the loop IR that `build` would compile, with the step that each pass took.
+    """Return the `Lowered` loop IR that `build` would compile, with the step that each pass took.
 
-    `simple_mode` changes nothing; it lets lessons that were written for TVM run as they are.
+    `program`, `args`, `name`, `target`, `passes` and `checked` are as for `build`. `simple_mode`
+    changes nothing; it lets lessons that were written for TVM run as they are.
+
+    >>> C = te.compute((4,), lambda i: i * i, "C")
+    >>> il.lower(te.create_schedule(C.op), [C], "squares")
+    def squares(C: int64[4]):
+        for i in range(4):
+            C[i] = i * i
     """
     return make_pipeline(program, args, Target(target), name, passes, checked, Tables()).lowered(
         None
@@ -122,17 +129,28 @@ def build(
     checked: bool = True,
     auto_vectorize: bool = False,
 ) -> Kernel:
-    """Compile a schedule, or a builder's statement, into a kernel that takes `args`.
+    """Compile `program`, a schedule or a builder's statement, into a `Kernel` called `name`.
 
-    `engine` says how it runs: "native" on this CPU; "portable" with the instructions that this
-    CPU lacks replaced by their meaning; "emulator" as real Arm machine code, under Unicorn;
-    "interpreter" slowly, checking everything; or "auto": native if it can be, else portable
-    or, for a GPU, the interpreter.
+    `args` lists its parameters: tensors or buffers, inputs and outputs alike, and variables for
+    scalars. A size that is a whole axis of one of them is read off the array, and is not listed.
+    `target` is an `il.Target`, or the name of one.
+
+    `engine` says how it runs: "native" on this CPU; "portable" with the instructions that this CPU
+    lacks replaced by their meaning; "emulator" as real Arm machine code, under Unicorn;
+    "interpreter" slowly, checking everything; or "auto": native if it can be, else portable or, for
+    a GPU, the interpreter.
 
     `passes` are functions from a statement to a statement, run before tensorize and vectorize.
-    `externs` supplies ctypes functions for `call_extern`. `fast_math` allows fused multiply-add
-    and reassociation. `checked=False` leaves out bounds checks, so a wrong index can crash
-    Python. `auto_vectorize` lets LLVM vectorize and unroll the loops that the schedule did not.
+    `externs` supplies ctypes functions for `call_extern`. `fast_math` allows fused multiply-add and
+    reassociation. `checked=False` leaves out bounds checks, so a wrong index can crash Python.
+    `auto_vectorize` lets LLVM vectorize and unroll the loops that the schedule did not.
+
+    >>> A = te.placeholder((te.size_var("n"),), "int32", "A")
+    >>> B = te.compute(A.shape, lambda i: A[i] * 2, "B")
+    >>> double = il.build(te.create_schedule(B.op), [A, B])
+    >>> double([1, 2, 3], out := np.empty(3, "int32"))
+    >>> out
+    array([2, 4, 6], dtype=int32)
     """
     target = Target(target)
     engine = _engine_for(target, engine)

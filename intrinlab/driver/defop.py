@@ -42,12 +42,21 @@ def defop(
     mixed_dtypes: bool = False,
     checked: bool = True,
 ) -> Callable[[Callable[..., Any]], Operator]:
-    """Make an operator of `define(dtype, ndim, target)`, which returns `(s, [*inputs, output])`.
+    """Make an `Operator` of `define(dtype, ndim, target)`, which returns `(s, [*inputs, output])`.
 
-    It takes arrays of `dtypes`, of any rank and on any target unless those are listed. With
-    `auto_broadcast` it must be elementwise: the inputs broadcast as in NumPy, the output has their
-    common shape, and rank 0 is run as rank 1. With `mixed_dtypes` the inputs may differ in dtype,
-    and `dtype` is a tuple with one for each. `checked` is as for `build`.
+    It is called `name`, and takes arrays of `dtypes`, of any rank and on any target unless `ranks`
+    and `targets` list them. With `auto_broadcast` it must be elementwise: the inputs broadcast as
+    in NumPy, the output has their common shape, and rank 0 is run as rank 1. With `mixed_dtypes`
+    the inputs may differ in dtype, and `dtype` is a tuple with one for each. `checked` is as for
+    `build`.
+
+    >>> @il.defop("double", dtypes=["int8", "float32"])
+    ... def double(dtype, ndim, target):
+    ...     A = te.placeholder([te.size_var() for _ in range(ndim)], dtype)
+    ...     B = te.compute(A.shape, lambda *i: A[i] * 2)
+    ...     return te.create_schedule(B.op), [A, B]
+    >>> double(np.int8([1, 2, 3]))
+    array([2, 4, 6], dtype=int8)
     """
     check_type("name", name, str, "a string")
     check_type("dtypes", dtypes, list | tuple, "a list of dtypes")
@@ -72,7 +81,10 @@ def defop(
 
 
 class Operator:
-    """What `defop` makes. Call it on arrays: it returns a new array, or fills `out`."""
+    """What `defop` makes. `op(*arrays, out=None, target="native", engine="auto")` runs it.
+
+    It returns a new array, or fills `out`, and compiles once for each dtype, rank and target.
+    """
 
     def __init__(
         self,

@@ -37,7 +37,10 @@ from intrinlab.tir.widen import NotVectorizableError, Widener
 
 @dataclass(frozen=True)
 class Immediate:
-    """An operand that is part of the instruction's encoding: a constant from `low` to `high`."""
+    """An operand that is part of the encoding: a constant of `dtype`, from `low` to `high`.
+
+    >>> operands = ["uint8x16", isa.Immediate("int32", 0, 7)]
+    """
 
     dtype: Any
     low: int
@@ -57,6 +60,10 @@ class Instruction(Op):
 
     `meaning` gives lane `lane` of the result from the variables `operands`, or the whole result
     if `lane` is None. A CPU has it if it has all features of one of the alternatives in `needs`.
+
+    >>> pmaddwd = isa.lookup("pmaddwd_128")
+    >>> pmaddwd(te.var("a", "int16x8"), te.var("b", "int16x8")).dtype
+    'int32x4'
     """
 
     elementwise: bool = False
@@ -135,7 +142,12 @@ class Instruction(Op):
             raise ArgumentTypeError(f"{self!r} gives {self.result_dtype}, not {dtype}")
 
     def expand(self, *args: Expr) -> Expr:
-        """Return the meaning of a call as plain vector arithmetic, which any CPU can run."""
+        """Return the meaning of a call on `args` as plain vector arithmetic, which any CPU can run.
+
+        >>> a = te.var("a", "int16x8")
+        >>> isa.lookup("pmaddwd_128").expand(a, a).dtype
+        'int32x4'
+        """
         names = [
             arg if position in self.immediates else Var(operand.name, operand.dtype)
             for position, (operand, arg) in enumerate(zip(self.operands, args, strict=True))
@@ -152,14 +164,22 @@ class Instruction(Op):
         return result
 
     def evaluate(self, *arrays: Any, engine: str = "auto") -> Any:
-        """Run the instruction on arrays with one element for each lane, or on rows of such.
+        """Run the instruction on `arrays` of shape `(lanes,)` or `(rows, lanes)`, and return one.
 
-        An immediate is one integer. "auto" uses the real instruction if this CPU has it.
+        An immediate is one integer. The `engine` "auto" uses the real instruction if this CPU has
+        it; the others are as for `il.build`.
+
+        >>> isa.lookup("pmaddwd_128").evaluate(range(8), [10] * 8).tolist()
+        [10, 50, 90, 130]
         """
         return ask_above("evaluate an instruction", self, arrays, engine)
 
     def remove(self) -> None:
-        """Take a user's instruction out of the table, which restores any that it replaced."""
+        """Take a user's instruction out of the table, which restores any that it replaced.
+
+        >>> negate = isa.instruction(operands=["int8x16"], result="int8x16")(lambda a: -a)
+        >>> negate.remove()
+        """
         if self.built_in:
             raise ArgumentValueError(f"{self.name} is built in, and cannot be removed")
         if _user_table.get(self.name) is self:
@@ -179,12 +199,20 @@ _user_table: dict[str, Instruction] = {}
 
 
 def instructions() -> list[Instruction]:
-    """Every declared instruction."""
+    """A list of every declared instruction.
+
+    >>> sorted({each.arch for each in isa.instructions() if each.built_in})
+    ['aarch64', 'arm', 'x86']
+    """
     return list((_built_in_table | _user_table).values())
 
 
 def lookup(name: str) -> Instruction | None:
-    """The instruction with this name or LLVM name, or None. Users' declarations come first."""
+    """The instruction with this `name` or LLVM name, or None. Users' declarations come first.
+
+    >>> isa.lookup("vpdpbusd_128")
+    vpdpbusd_128(acc: int32x4, a: uint8x16, b: int8x16) -> int32x4
+    """
     check_type("name", name, str, "a string")
     candidates = [*reversed(_user_table.values()), *_built_in_table.values()]
     return next((found for found in candidates if name in (found.name, found.llvm_name)), None)
@@ -201,18 +229,22 @@ def instruction(
     arch: str | None = None,
     _llvm_form: Callable[..., Expr] | None = None,
 ) -> Callable[[Callable[..., Any]], Instruction]:
-    """Declare an instruction, by decorating a function that says what it means.
-
-        @isa.instruction("llvm.x86.avx2.pavg.b", operands=["uint8x32"] * 2, result="uint8x32",
-                         needs="avx2", mnemonic="vpavgb")
-        def pavgb_256(a, b, lane):
-            return ((a[lane].astype("int32") + b[lane].astype("int32") + 1) >> 1).astype("uint8")
+    """Declare an `Instruction`, by decorating a function that says what it means.
 
     The function takes the operands and `lane`, and returns that lane of the result; without a
-    `lane` parameter it returns the whole result. `operands` holds dtypes and `Immediate`s.
-    `needs` names CPU features, joined by "+"; a list gives alternatives. With no `llvm_name`,
-    LLVM is left to find the instruction in the meaning. `arch` is "x86", "aarch64" or "arm",
-    and is needed only if `llvm_name` does not show it.
+    `lane` parameter it returns the whole result. `operands` holds dtypes and `Immediate`s, and
+    `result` is a dtype. `needs` names CPU features, joined by "+"; a list gives alternatives. With
+    no `llvm_name`, LLVM is left to find the instruction in the meaning. `arch` is "x86", "aarch64"
+    or "arm", and is needed only if `llvm_name` does not show it. `name` is by default the
+    function's, and so is `mnemonic`, its spelling in assembly.
+
+    >>> @isa.instruction("llvm.x86.avx2.pavg.b", operands=["uint8x32"] * 2, result="uint8x32",
+    ...                  needs="avx2", mnemonic="vpavgb")
+    ... def average(a, b, lane):
+    ...     return ((a[lane].astype("int32") + b[lane].astype("int32") + 1) >> 1).astype("uint8")
+    >>> average
+    average(a: uint8x32, b: uint8x32) -> uint8x32
+    >>> average.remove()
     """
     if llvm_name is not None:
         check_llvm_name(llvm_name)

@@ -128,7 +128,15 @@ class PassResult(_NamedFunction):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Lowered:
-    """A kernel's loop IR. It prints as `function`; `lowered["vectorize"]` gives another step."""
+    """A kernel's loop IR. It prints as `function`; `lowered["vectorize"]` gives another step.
+
+    Each of `steps` has a `name`, the `function` that a pass returned, and that pass, `run`. `rules`
+    records the lowering rules that were tried for `target`.
+
+    >>> C = te.compute((4,), lambda i: i * i, "C")
+    >>> il.lower(te.create_schedule(C.op), [C])["loops"].body.extent
+    4
+    """
 
     steps: tuple[PassResult, ...]
     rules: tuple[RuleChoice, ...]

@@ -26,7 +26,12 @@ RuleFunction = Callable[[Call], Any]
 
 @dataclass(eq=False, repr=False)
 class Rule:
-    """A registered rule. As a context manager, it is in force only inside the `with` block."""
+    """A registered rule. As a context manager, it is in force only inside the `with` block.
+
+    >>> with il.register_intrin_lowering("tir.exp", "cuda", f=lambda call: None) as rule:
+    ...     rule
+    <rule <lambda> for tir.exp on cuda, level 10>
+    """
 
     intrinsic: str
     target: str
@@ -48,7 +53,10 @@ class Rule:
         return self.function(call)
 
     def remove(self) -> None:
-        """Take the rule out, so that the next best one applies. Doing so twice is harmless."""
+        """Take the rule out, so that the next best one applies. Doing so twice is harmless.
+
+        >>> il.register_intrin_lowering("tir.exp", f=lambda call: None).remove()
+        """
         if self.built_in:
             raise ArgumentValueError(f"{self!r} cannot be removed: register one that outranks it")
         self._removed = True  # if another has replaced it, that one must not bring it back
@@ -85,12 +93,17 @@ _user_rules: dict[tuple[str, str, int], Rule] = {}
 def register_intrin_lowering(
     op_name: str, target: str = "default", *, f: RuleFunction | None = None, level: int = 10
 ) -> Any:
-    """Say how `target` carries out an intrinsic, and return the `Rule`. Without `f`, a decorator.
+    """Say how `target` carries out `op_name`, and return the `Rule`. Without `f`, a decorator.
 
     `f` gets the call, and returns an expression of the same dtype, which is lowered in turn; it
-    declines by returning the call or None. The most specific target key wins, and then the
-    highest level; built-in rules have level 0. A rule for a new name defines that intrinsic, and
-    one with the same name, target and level as an earlier one replaces it.
+    declines by returning the call or None. The most specific target key wins, and then the highest
+    `level`; built-in rules have level 0. A rule for a new name defines that intrinsic, and one with
+    the same name, target and level as an earlier one replaces it.
+
+    >>> C = te.compute((4,), lambda i: tir.call_intrin("int64", "twice", i), "C")
+    >>> with il.register_intrin_lowering("twice", f=lambda call: call.args[0] * 2):
+    ...     il.lower(te.create_schedule(C.op), [C]).function.body.body
+    C[i] = i * 2
     """
     check_type("op_name", op_name, str, "a string such as 'tir.exp'")
     if op_name.startswith("llvm."):

@@ -39,6 +39,9 @@ def as_array(name: str, value: Any, dtype: Any = None) -> np.ndarray:
 
     It is copied only if it has to be. An array must already have `dtype`, if one is given; a list
     is converted if its values fit. Errors call it `name`.
+
+    >>> il.as_array("x", [1, 2], "int8")
+    array([1, 2], dtype=int8)
     """
     array = value if type(value) is np.ndarray else _view(name, value)
     found = array.dtype
@@ -76,9 +79,12 @@ def _convert_numbers(name: str, value: Any, array: np.ndarray, wanted: np.dtype[
 def as_output(
     name: str, value: Any, dtype: Any, shape: tuple[int, ...] | None = None, /, **inputs: Any
 ) -> np.ndarray:
-    """Return a view of `value`'s own memory, to write a result into.
+    """Return a view of `value`'s own memory, to write a result into. Errors call it `name`.
 
     It must be writable, have `dtype` and `shape`, and share no memory with any of `inputs`.
+
+    >>> il.as_output("out", np.zeros(2, "int8"), "int8", (2,), x=np.ones(2))
+    array([0, 0], dtype=int8)
     """
     array = _view(name, value)
     wanted = np.dtype(dtype)
@@ -122,7 +128,11 @@ def check_no_overlap(output_name: str, output: np.ndarray, name: str, other: Any
 
 
 def aligned_empty(shape: Any, dtype: Any) -> np.ndarray:
-    """Like `np.empty`, starting on a cache line, so that no vector load straddles two."""
+    """`np.empty(shape, dtype)`, starting on a cache line, so that no vector load straddles two.
+
+    >>> il.aligned_empty((3, 5), "float32").ctypes.data % 64
+    0
+    """
     shape = tuple(shape) if np.ndim(shape) else (shape,)
     dtype = np.dtype(dtype)
     size = math.prod(shape) * dtype.itemsize

@@ -65,7 +65,15 @@ class NativeRunner(Runner):
 
 
 class Kernel:
-    """What `il.build` returns. Call it with one argument for each of `args`, outputs included."""
+    """What `il.build` returns. Call it with one argument for each of `args`, outputs included.
+
+    Arrays must have the declared dtypes and shapes. It writes the outputs, and returns None.
+
+    >>> C = te.compute((4,), lambda i: i * i, "C")
+    >>> il.build(te.create_schedule(C.op), [C])(out := np.empty(4, "int64"))
+    >>> out.tolist()
+    [0, 1, 4, 9]
+    """
 
     def __init__(
         self, signature: Signature, target: Target, engine: str, program: Program, runner: Runner
@@ -116,11 +124,21 @@ class Kernel:
         return count
 
     def get_source(self, language: str | None = None) -> str:
-        """The target's code: optimized LLVM IR, C, OpenCL or CUDA, or with "asm" its assembly."""
+        """The target's code as text: optimized LLVM IR, C, OpenCL or CUDA.
+
+        With the `language` "asm", it is the assembly.
+
+        >>> C = te.compute((4,), lambda i: i * i, "C")
+        >>> "ret" in il.build(te.create_schedule(C.op), [C], "x86-avx2").get_source("asm")
+        True
+        """
         return self.program.source(language)
 
     def export_library(self, path: str | os.PathLike[str]) -> None:
-        """Write a shared library, and a C header beside it. This needs a C compiler."""
+        """Write a shared library to `path`, and a C header beside it. This needs a C compiler.
+
+        >>> kernel.export_library("kernel.so")  # doctest: +SKIP
+        """
         self.program.export(path)
 
     def __repr__(self) -> str:
@@ -129,7 +147,14 @@ class Kernel:
 
 @contextlib.contextmanager
 def record() -> Iterator[list[Kernel]]:
-    """Collect the kernels that this thread runs inside the block, in the order of first use."""
+    """Collect the kernels that this thread runs inside the block, in the order of first use.
+
+    >>> C = te.compute((4,), lambda i: i * i, "C")
+    >>> with il.record() as ran:
+    ...     il.build(te.create_schedule(C.op), [C], name="squares")(np.empty(4, "int64"))
+    >>> [kernel.name for kernel in ran]
+    ['squares']
+    """
     recording: tuple[int, list[Kernel]] = (threading.get_ident(), [])
     _recordings.append(recording)
     try:

@@ -31,12 +31,19 @@ _lock = module_lock()
 
 
 def get_num_threads() -> int:
-    """How many threads a parallel loop uses. At first it is one for each core."""
+    """How many threads a parallel loop uses. At first it is one for each core.
+
+    >>> il.get_num_threads() >= 1
+    True
+    """
     return _thread_count
 
 
 def set_num_threads(n: int) -> None:
-    """Set how many threads a parallel loop uses, the calling one included."""
+    """Make parallel loops use `n` threads, the calling one included.
+
+    >>> il.set_num_threads(il.get_num_threads())
+    """
     global _thread_count
     with _lock:
         _thread_count = check_integer("n", n, 1, MAX_THREADS)

@@ -18,6 +18,10 @@ def cached(make_kernel: Callable[..., T]) -> Callable[..., T]:
 
     Arguments of different types, such as 1 and 1.0, are different. Registering or removing a
     lowering rule or an instruction empties every such cache.
+
+    >>> make = il.cached(lambda n: [n])
+    >>> make(1) is make(1)
+    True
     """
     cache = functools.lru_cache(_MOST_ENTRIES, typed=True)(make_kernel)
     _caches.add(cache)

@@ -46,7 +46,16 @@ def compiling_for(target: Target) -> Iterator[None]:
 
 
 class Target:
-    """A processor or a source language, made from a name such as "native" or "x86-avx2"."""
+    """What a kernel is compiled for. Wherever a target is wanted, its `name` will do.
+
+    That is "native" for this CPU, "generic" for its architecture's baseline, a CPU from
+    `Target.NAMES`, "llvm -mtriple=... -mcpu=... -mattr=..." for any that LLVM knows, or a source
+    language: "c", "opencl" or "cuda". Code for another machine can still be built and read.
+
+    >>> cpu = il.Target("x86-avx2")
+    >>> cpu.arch, cpu.vector_bits, cpu.vector_registers
+    ('x86', 256, 16)
+    """
 
     NAMES = tuple(NAMED_TARGETS)
 
@@ -70,7 +79,13 @@ class Target:
 
     @staticmethod
     def current() -> Target:
-        """The target being compiled for. A lowering rule or a pass may ask."""
+        """The target being compiled for. A lowering rule or a pass may ask.
+
+        >>> C = te.compute((4,), lambda i: i, "C")
+        >>> passes = [lambda loops: print(il.Target.current()) or loops]
+        >>> _ = il.lower(te.create_schedule(C.op), [C], target="c", passes=passes)
+        c
+        """
         if (target := _current.get(None)) is None:
             raise Error("Target.current() has an answer only while a kernel is being lowered")
         return target
@@ -115,7 +130,11 @@ class Target:
         return feature == "" or (feature is not None and self.has(feature))
 
     def has(self, feature: str) -> bool:
-        """Whether the processor has a feature, by LLVM's name for it, such as "avx512vnni"."""
+        """Whether the processor has `feature`, by LLVM's name for it.
+
+        >>> il.Target("x86-vnni").has("avx512vnni")
+        True
+        """
         check_type("feature", feature, str, "a string")
         if self.is_gpu:
             return False
@@ -125,7 +144,11 @@ class Target:
         return self._features[feature]
 
     def supports(self, instruction: Any) -> bool:
-        """Whether the processor has an instruction."""
+        """Whether the processor has `instruction`, such as one from `isa.lookup`.
+
+        >>> il.Target("arm64-dot").supports(isa.lookup("vpdpbusd_128"))
+        False
+        """
         if not hasattr(instruction, "needs"):
             found = type(instruction).__name__
             raise ArgumentTypeError(f"instruction must be one as from isa.lookup, not {found}")

@@ -38,17 +38,24 @@ def check(
     trials: int = 1000,
     seed: int = 0,
 ) -> Report:
-    """Hold an instruction, a tensor intrinsic, a rule or a scheduled kernel against its meaning.
+    """Hold `thing`, an instruction, tensor intrinsic, rule or kernel, against its meaning.
 
-    The report is true if they agree on `trials` edge and random inputs for each variant, and
-    otherwise shows a small input on which they do not. Floats may differ by `ulps` units in the
-    last place. `target` is this CPU by default, or else one that has what `thing` needs.
+    The `Report` is true if they agree on `trials` edge and random inputs for each variant, drawn
+    from `seed`, and otherwise shows a small input on which they do not. Floats may differ by `ulps`
+    units in the last place. `target` is this CPU by default, or else one that has what `thing`
+    needs.
 
-    A kernel is held against its unscheduled definition, at ragged values of its sizes, on each
-    engine that can run it in a few seconds; the report names those.
+    A kernel must come from a schedule. It is held against its unscheduled definition, at ragged
+    values of its sizes, on each engine that can run it in a few seconds; the report names those.
 
     A rule for your own intrinsic needs `meaning`, a NumPy function. A rule is tried on several
     dtypes, or on `dtype` alone.
+
+    >>> C = te.compute((10,), lambda i: i * i, "C")
+    >>> s = te.create_schedule(C.op)
+    >>> s[C].vectorize(s[C].split(C.op.axis[0], 4)[1])
+    >>> il.check(il.build(s, [C]), trials=2)
+    kernel agrees with its meaning on ... inputs: on the engine native, ...
     """
     wanted = "an instruction, a tensor intrinsic, a rule or a kernel"
     check_type("thing", thing, isa.Instruction | te.TensorIntrin | Rule | Kernel, wanted)

@@ -11,7 +11,13 @@ _MOST_LANES_SHOWN = 8
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Counterexample:
-    """Inputs on which the code `got` something else than `expected`, at the indices `lanes`."""
+    """Inputs on which the code `got` something else than `expected`, at the indices `lanes`.
+
+    >>> with il.register_intrin_lowering("tir.abs", "llvm", f=lambda call: call.args[0]) as rule:
+    ...     found = il.check(rule, dtype="int8").counterexample
+    >>> bool(found.got[found.lanes[0]] < 0)
+    True
+    """
 
     inputs: dict[str, np.ndarray]
     expected: np.ndarray
@@ -51,6 +57,10 @@ class Report:
 
     Otherwise `problem` says why not, and `counterexample` holds an input if there is one. With no
     trials, nothing could be run here: an x86 instruction needs a CPU that has it.
+
+    >>> with il.register_intrin_lowering("tir.abs", "llvm", f=lambda call: call.args[0]) as rule:
+    ...     bool(il.check(rule, dtype="int8"))
+    False
     """
 
     subject: str

@@ -89,7 +89,12 @@ class _Unsuitable(Exception):
 
 
 def load_module(path: str | os.PathLike[str]) -> Kernel:
-    """Open a library that `export_library` wrote. This runs its code, so trust the file."""
+    """Return the `Kernel` that `export_library` wrote to `path`. Its code runs, so trust the file.
+
+    >>> il.load_module("missing.so")
+    Traceback (most recent call last):
+    intrinlab.errors.ArgumentValueError: path 'missing.so' cannot be loaded: ...
+    """
     file = _as_path(path)
     try:
         return _load(file)
