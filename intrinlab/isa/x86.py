@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from intrinlab import tir
 from intrinlab.isa.declaration import Immediate, instruction
 from intrinlab.isa.meanings import dot, saturate
@@ -12,21 +14,30 @@ def _i32(x: Expr) -> Expr:
     return x.astype("int32")
 
 
-def _declare_width(bits: int, llvm: dict[str, str], needs: dict[str, str | list[str]]) -> None:
+def _declare_width(bits: int) -> None:
+    def by_width(for_128: Any, for_256: Any, for_512: Any) -> Any:
+        return {128: for_128, 256: for_256, 512: for_512}[bits]
+
+    for_bytes = by_width("ssse3", "avx2", "avx512bw")
+    for_words = by_width("sse2", "avx2", "avx512bw")
+    for_vnni = ["avx512vnni"] if bits == 512 else ["avxvnni", "avx512vnni+avx512vl"]
     u8, i8 = f"uint8x{bits // 8}", f"int8x{bits // 8}"
     i16, i32, f32 = f"int16x{bits // 16}", f"int32x{bits // 32}", f"float32x{bits // 32}"
 
     @instruction(
-        f"llvm.x86.{llvm['pmaddubsw']}", operands=[u8, i8], result=i16,
-        needs=needs["bytes"], mnemonic="pmaddubsw", name=f"pmaddubsw_{bits}",
+        "llvm.x86."
+        + by_width("ssse3.pmadd.ub.sw.128", "avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512"),
+        operands=[u8, i8], result=i16,
+        needs=for_bytes, mnemonic="pmaddubsw", name=f"pmaddubsw_{bits}",
     )  # fmt: skip
     def pmaddubsw(a: Expr, b: Expr, lane: Expr) -> Expr:
         """Multiply unsigned by signed bytes, and add pairs, saturating at 16 bits."""
         return saturate(dot(a, b, lane, 2), "int16")
 
     @instruction(
-        f"llvm.x86.{llvm['pmaddwd']}", operands=[i16, i16], result=i32,
-        needs=needs["words"], mnemonic="pmaddwd", name=f"pmaddwd_{bits}",
+        "llvm.x86." + by_width("sse2.pmadd.wd", "avx2.pmadd.wd", "avx512.pmaddw.d.512"),
+        operands=[i16, i16], result=i32,
+        needs=for_words, mnemonic="pmaddwd", name=f"pmaddwd_{bits}",
     )  # fmt: skip
     def pmaddwd(a: Expr, b: Expr, lane: Expr) -> Expr:
         """Multiply signed 16-bit words, and add pairs into 32 bits."""
@@ -34,7 +45,7 @@ def _declare_width(bits: int, llvm: dict[str, str], needs: dict[str, str | list[
 
     @instruction(
         f"llvm.x86.avx512.vpdpbusd.{bits}", operands=[i32, u8, i8], result=i32,
-        needs=needs["vnni"], mnemonic="vpdpbusd", name=f"vpdpbusd_{bits}",
+        needs=for_vnni, mnemonic="vpdpbusd", name=f"vpdpbusd_{bits}",
     )  # fmt: skip
     def vpdpbusd(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
         """Multiply unsigned by signed bytes, and add each four to a 32-bit total."""
@@ -42,15 +53,16 @@ def _declare_width(bits: int, llvm: dict[str, str], needs: dict[str, str | list[
 
     @instruction(
         f"llvm.x86.avx512.vpdpwssd.{bits}", operands=[i32, i16, i16], result=i32,
-        needs=needs["vnni"], mnemonic="vpdpwssd", name=f"vpdpwssd_{bits}",
+        needs=for_vnni, mnemonic="vpdpwssd", name=f"vpdpwssd_{bits}",
     )  # fmt: skip
     def vpdpwssd(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
         """Multiply signed 16-bit words, and add each pair to a 32-bit total."""
         return acc[lane] + dot(a, b, lane, 2)
 
     @instruction(
-        f"llvm.x86.{llvm['pshufb']}", operands=[u8, u8], result=u8,
-        needs=needs["bytes"], mnemonic="pshufb", name=f"pshufb_{bits}",
+        "llvm.x86." + by_width("ssse3.pshuf.b.128", "avx2.pshuf.b", "avx512.pshuf.b.512"),
+        operands=[u8, u8], result=u8,
+        needs=for_bytes, mnemonic="pshufb", name=f"pshufb_{bits}",
     )  # fmt: skip
     def pshufb(table: Expr, index: Expr, lane: Expr) -> Expr:
         """Look bytes up within each 16-byte block. An index with its top bit set gives zero."""
@@ -59,11 +71,11 @@ def _declare_width(bits: int, llvm: dict[str, str], needs: dict[str, str | list[
 
     def declare_pack(name: str, wide: str, narrow: str) -> None:
         half = 64 // tir.as_dtype(narrow).bits
-        prefix, suffix = {128: ("sse2", ".128"), 256: ("avx2", ""), 512: ("avx512", ".512")}[bits]
 
         @instruction(
-            f"llvm.x86.{prefix}.{name}{suffix}", operands=[wide, wide], result=narrow,
-            needs=needs["words"], mnemonic=name, name=f"{name}_{bits}",
+            "llvm.x86." + by_width(f"sse2.{name}.128", f"avx2.{name}", f"avx512.{name}.512"),
+            operands=[wide, wide], result=narrow,
+            needs=for_words, mnemonic=name, name=f"{name}_{bits}",
         )  # fmt: skip
         def pack(a: Expr, b: Expr, lane: Expr) -> Expr:
             """Saturate to half the width. Each 16-byte block takes its part of `a`, then of `b`."""
@@ -78,7 +90,8 @@ def _declare_width(bits: int, llvm: dict[str, str], needs: dict[str, str | list[
     @instruction(
         f"llvm.x86.avx512.pternlog.d.{bits}", result=i32,
         operands=[i32, i32, i32, Immediate("int32", 0, 255)],
-        needs=needs["logic"], mnemonic="vpternlog", name=f"vpternlogd_{bits}",
+        needs="avx512f" if bits == 512 else "avx512vl",
+        mnemonic="vpternlog", name=f"vpternlogd_{bits}",
     )  # fmt: skip
     def vpternlogd(a: Expr, b: Expr, c: Expr, truth_table: Expr, lane: Expr) -> Expr:
         """Any bitwise function of three inputs: bit `4a + 2b + c` of the immediate is its value."""
@@ -90,43 +103,15 @@ def _declare_width(bits: int, llvm: dict[str, str], needs: dict[str, str | list[
 
     @instruction(
         operands=[f32, f32, f32], result=f32, arch="x86",
-        needs=needs["fma"], mnemonic="vfmadd", name=f"vfmaddps_{bits}",
+        needs="avx512f" if bits == 512 else "fma", mnemonic="vfmadd", name=f"vfmaddps_{bits}",
     )  # fmt: skip
     def vfmaddps(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
         """Multiply floats and add to a total, rounding once."""
         return tir.fma(a[lane], b[lane], acc[lane])
 
 
-_NARROW: dict[str, str | list[str]] = {
-    "vnni": ["avxvnni", "avx512vnni+avx512vl"], "logic": "avx512vl", "fma": "fma",
-}  # fmt: skip
-
-_declare_width(
-    128,
-    {
-        "pmaddubsw": "ssse3.pmadd.ub.sw.128",
-        "pmaddwd": "sse2.pmadd.wd",
-        "pshufb": "ssse3.pshuf.b.128",
-    },
-    {"bytes": "ssse3", "words": "sse2", **_NARROW},
-)
-_declare_width(
-    256,
-    {"pmaddubsw": "avx2.pmadd.ub.sw", "pmaddwd": "avx2.pmadd.wd", "pshufb": "avx2.pshuf.b"},
-    {"bytes": "avx2", "words": "avx2", **_NARROW},
-)
-_declare_width(
-    512,
-    {
-        "pmaddubsw": "avx512.pmaddubs.w.512",
-        "pmaddwd": "avx512.pmaddw.d.512",
-        "pshufb": "avx512.pshuf.b.512",
-    },
-    {
-        "bytes": "avx512bw", "words": "avx512bw", "vnni": "avx512vnni",
-        "logic": "avx512f", "fma": "avx512f",
-    },
-)  # fmt: skip
+for _bits in (128, 256, 512):
+    _declare_width(_bits)
 
 
 @instruction(
