@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -21,3 +23,10 @@ def load(module: machine.Module, exports: Iterable[str], imports: Mapping[str, i
         raise CompileError(
             f"the kernel needs a helper function that this process does not have: {error}"
         ) from None
+
+
+def load_with_python(source: str, exports: Iterable[str]) -> Any:
+    """Load LLVM IR that calls the interpreter's own C functions, whose names start with Py."""
+    names = re.findall(r"^declare \w+ @(Py\w+)", source, re.MULTILINE)
+    imports = {x: ctypes.cast(ctypes.pythonapi[x], ctypes.c_void_p).value or 0 for x in names}
+    return load(machine.Module(source, machine.host()), exports, imports)

@@ -10,7 +10,6 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-import re
 import string
 from collections.abc import Callable
 from importlib import resources
@@ -117,5 +116,4 @@ def _load_describe() -> Callable[..., tuple[Any, ...]]:
         ndarray=id(np.ndarray),
         none_type=id(type(None)),
     )
-    imports = tuple(re.findall(r"^declare \w+ @(\w+)", source, re.MULTILINE))
-    return shim.load_built_in(source, "describe", imports, "form")
+    return shim.load_built_in(source, "describe", "form")

@@ -20,7 +20,6 @@ from intrinlab.backends.llvm.writer import Value, c_parameter_type, type_of
 from intrinlab.runtime import jit
 from intrinlab.runtime.binding import Signature
 from intrinlab.support.limits import MAX_ALLOCATION_BYTES
-from intrinlab.targets import machine
 from intrinlab.tir import Buffer, Var
 
 NOT_BOUND = -1
@@ -31,20 +30,6 @@ HEADER_WORDS = object.__basicsize__ // 8
 _TYPE, _DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = (HEADER_WORDS + n for n in (-1, 0, 1, 2, 5, 6))
 _C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
 _METH_FASTCALL = 0x80
-
-_PYTHON_API = {
-    "PyLong_AsVoidPtr": ("ptr", "ptr"),
-    "PyLong_AsLongLongAndOverflow": ("i64", "ptr, ptr"),
-    "PyLong_FromLongLong": ("ptr", "i64"),
-    "PyFloat_AsDouble": ("double", "ptr"),
-    "PyEval_SaveThread": ("ptr", ""),
-    "PyEval_RestoreThread": ("void", "ptr"),
-}
-
-
-def python_api(names: Any) -> dict[str, int]:
-    """The addresses of some of the interpreter's C functions."""
-    return {name: ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0 for name in names}
 
 
 class _MethodDef(ctypes.Structure):
@@ -63,19 +48,19 @@ _new_built_in = ctypes.PYFUNCTYPE(
 
 def make_entry(signature: Signature, address: int) -> Callable[..., int]:
     """Return a built-in that calls the kernel at `address` and returns its status."""
-    return load_built_in(_ShimWriter(signature).source(), "shim", tuple(_PYTHON_API), address)
+    return load_built_in(_ShimWriter(signature).source(), "shim", address)
 
 
-def load_built_in(source: str, name: str, imports: tuple[str, ...], self: Any) -> Any:
+def load_built_in(source: str, name: str, self: Any) -> Any:
     """Make a Python built-in of the function `name(self, args, count)` in some LLVM IR."""
-    definition, library = _compile(source, name, imports)
+    definition, library = _compile(source, name)
     # Its `__module__` keeps what it runs on alive.
     return _new_built_in(definition, self, (definition, library))
 
 
 @functools.lru_cache(256)
-def _compile(source: str, name: str, imports: tuple[str, ...]) -> tuple[_MethodDef, Any]:
-    library = jit.load(machine.Module(source, machine.host()), [name], python_api(imports))
+def _compile(source: str, name: str) -> tuple[_MethodDef, Any]:
+    library = jit.load_with_python(source, [name])
     return _MethodDef(name.encode(), library[name], _METH_FASTCALL, None), library
 
 
@@ -104,22 +89,22 @@ class _ShimWriter(ExpressionWriter):
             for size, found in zip(buffer.array_shape, shape, strict=True):
                 self._expect("eq", found, self.value(size))
         self._check_overlaps(shapes)
-        kernel = self._api("PyLong_AsVoidPtr", "ptr %self")
+        kernel = self.call_outside("ptr", "PyLong_AsVoidPtr", Value("ptr", "%self"))
         args = [
             f"{'ptr' if isinstance(p, Buffer) else c_parameter_type(p.dtype)} {self.values[p].name}"
             for p in (*params, *self.signature.sizes)
         ]
-        thread = self._api("PyEval_SaveThread")  # releases the GIL
+        thread = self.call_outside("ptr", "PyEval_SaveThread")  # releases the GIL
         status = out.call("i32", kernel.name, *args)
-        self._api("PyEval_RestoreThread", thread)
-        out.do(f"ret {self._api('PyLong_FromLongLong', out.convert('sext', status, 'i64'))}")
+        self.call_outside("void", "PyEval_RestoreThread", thread)
+        self._return(out.convert("sext", status, "i64"))
         out.start(self.decline)
-        out.do(f"ret {self._api('PyLong_FromLongLong', f'i64 {NOT_BOUND}')}")
-        declarations = [f"declare {r} @{name}({a})" for name, (r, a) in _PYTHON_API.items()]
-        return "\n".join([out.finish("ptr @shim(ptr %self, ptr %args, i64 %count)"), *declarations])
+        self._return(Value("i64", str(NOT_BOUND)))
+        shim = out.finish("ptr @shim(ptr %self, ptr %args, i64 %count)")
+        return "\n".join([shim, *self.declarations.values()])
 
-    def _api(self, name: str, *args: object) -> Value:
-        return self.out.call(_PYTHON_API[name][0], f"@{name}", *args)
+    def _return(self, status: Value) -> None:
+        self.out.do(f"ret {self.call_outside('ptr', 'PyLong_FromLongLong', status)}")
 
     def _word(self, kind: str, base: Value, position: int) -> Value:
         return self.out.load(kind, self.out.field("ptr", base, position))
@@ -132,9 +117,10 @@ class _ShimWriter(ExpressionWriter):
         dtype = param.dtype
         self._expect("eq", self._word("i64", arg, _TYPE), id(float if dtype.is_float else int))
         if dtype.is_float:
-            return out.convert("fptrunc", self._api("PyFloat_AsDouble", arg), type_of(dtype))
+            number = self.call_outside("double", "PyFloat_AsDouble", arg)
+            return out.convert("fptrunc", number, type_of(dtype))
         overflowed = out.slot("i32", "overflowed")
-        number = self._api("PyLong_AsLongLongAndOverflow", arg, overflowed)
+        number = self.call_outside("i64", "PyLong_AsLongLongAndOverflow", arg, overflowed)
         self._expect("eq", out.load("i32", overflowed), 0)
         low, high = dtype.limits
         self._expect("sge", number, 0 if isinstance(param, tir.SizeVar) else low)

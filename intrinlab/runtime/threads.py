@@ -10,19 +10,10 @@ from typing import Any
 
 from intrinlab.errors import check_integer
 from intrinlab.runtime import jit
-from intrinlab.runtime.shim import python_api
 from intrinlab.support.limits import MAX_THREADS
 from intrinlab.support.locks import after_fork, module_lock
 from intrinlab.targets import machine
 from intrinlab.targets.architectures import architecture_of
-
-_PYTHON_API = (
-    "PyThread_allocate_lock",
-    "PyThread_acquire_lock",
-    "PyThread_acquire_lock_timed",
-    "PyThread_release_lock",
-    "PyThread_start_new_thread",
-)
 
 _cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 _thread_count = min(_cores or 1, MAX_THREADS)
@@ -52,9 +43,8 @@ def set_num_threads(n: int) -> None:
 
 
 def pool_source(target: machine.Machine) -> str:
-    pause, spins = architecture_of(
-        target.triple
-    ).pause  # a worker that has spun so long goes to sleep
+    # A worker that has spun so many times goes to sleep.
+    pause, spins = architecture_of(target.triple).pause
     template = string.Template(resources.files(__package__).joinpath("pool.ll").read_text("utf-8"))
     long = "i32" if target.is_windows else "i64"
     return template.safe_substitute(max_threads=MAX_THREADS, long=long, pause=pause, spins=spins)
@@ -71,8 +61,7 @@ def attach_pool(hook_address: int) -> None:
 
 
 def _load_pool() -> Any:
-    module = machine.Module(pool_source(machine.host()), machine.host())
-    pool = jit.load(module, ["parallel_for", "reset", "wanted"], python_api(_PYTHON_API))
+    pool = jit.load_with_python(pool_source(machine.host()), ["parallel_for", "reset", "wanted"])
     pool.detach()  # workers run this code until the process ends, so it is never freed
     reset = ctypes.PYFUNCTYPE(None)(pool["reset"])
     reset()

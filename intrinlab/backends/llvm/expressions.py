@@ -41,6 +41,12 @@ class ExpressionWriter:
         """Stop the function with `message` unless `condition` holds."""
         raise NotImplementedError
 
+    def call_outside(self, result: str, name: str, *args: Value, suffix: str = "") -> Value:
+        """Call a function that is not in this module, and declare it by the types of `args`."""
+        types = ", ".join(arg.type for arg in args)
+        self.declarations.setdefault(name, f"declare {result} @{name}({types})")
+        return self.out.call(result, f"@{name}", *args, suffix=suffix)
+
     def forget_values(self, changes_memory: bool = False) -> None:
         """Start a statement. Within one, an expression that occurs twice is written once."""
         self._known = {}
@@ -249,12 +255,9 @@ class ExpressionWriter:
         args = [self.value(arg) for arg in call.args]
         if isinstance(op, ExternFunction):
             types = [c_parameter_type(arg.dtype) for arg in call.args]
-            self.declarations.setdefault(
-                op.name, f"declare {result} @{op.name}({', '.join(types)})"
-            )
-            typed = [f"{kind} {arg.name}" for kind, arg in zip(types, args, strict=True)]
+            typed = [Value(kind, arg.name) for kind, arg in zip(types, args, strict=True)]
             # It may be a user's function that only shares its name with one that LLVM knows.
-            return self.out.call(result, f"@{op.name}", *typed, suffix=" nobuiltin")
+            return self.call_outside(result, op.name, *typed, suffix=" nobuiltin")
         if isinstance(op, Primitive) and op.name == "atomicrmw":
             opcode = "fadd" if call.dtype.is_float else "add"
             return self.out.value(result, f"atomicrmw {opcode} {args[0]}, {args[1]} seq_cst")

@@ -93,7 +93,7 @@ class _StatementWriter(ExpressionWriter):
         out.jump(self.exit)
         out.start(self.exit)
         for block, _ in self.heap.values():
-            out.call("void", "@free", out.load("ptr", block))
+            self.call_outside("void", "free", out.load("ptr", block))
         out.do(f"ret {out.load('i32', self.status)}")
         return out.finish(f"{header} #0")
 
@@ -200,8 +200,6 @@ class _StatementWriter(ExpressionWriter):
         out = self.out
         message = out_of_memory(buffer)
         word = f"i{self.module.target.architecture.pointer_bits}"
-        self.declarations.setdefault("malloc", f"declare ptr @malloc({word})")
-        self.declarations.setdefault("free", "declare void @free(ptr)")
         if buffer not in self.heap:
             self.heap[buffer] = out.slot("ptr", "block", "null"), out.slot("i64", "capacity", "-1")
         block, capacity = self.heap[buffer]
@@ -213,9 +211,9 @@ class _StatementWriter(ExpressionWriter):
         grow, ready = out.label("grow"), out.label("allocated")
         out.branch(out.compare("icmp sgt", size, out.load("i64", capacity)), grow, ready)
         out.start(grow)
-        out.call("void", "@free", out.load("ptr", block))
+        self.call_outside("void", "free", out.load("ptr", block))
         padded = out.convert("trunc", out.binary("add", size, _ALIGNMENT), word)
-        fresh = out.call("ptr", "@malloc", padded, suffix=" nobuiltin")
+        fresh = self.call_outside("ptr", "malloc", padded, suffix=" nobuiltin")
         out.do(f"store {fresh}, {block}")
         out.do(f"store {size}, {capacity}")
         self.require(out.compare("icmp ne", fresh, Value("ptr", "null")), message)
