@@ -6,7 +6,7 @@ They are a kernel's externs, the C library, and the arithmetic for which ARMv7 h
 from __future__ import annotations
 
 import ctypes
-import functools
+import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -76,24 +76,17 @@ def _divide(_: Memory, a: Any, b: Any) -> list[Any]:
     return [(a - remainder) // b, remainder]
 
 
-def _scale(_: Memory, x: Any, exponent: Any) -> list[Any]:
-    return [np.ldexp(x, exponent)]
+def _arithmetic(operands: str, result: str, compute: Callable[..., Any]) -> Helper:
+    return _helper(operands, result, lambda _, *values: [compute(*values)])
 
 
-def _power(_: Memory, x: Any, exponent: Any) -> list[Any]:
-    return [x**exponent]
+def _conversion(source: str, result: str) -> Helper:
+    return _arithmetic(source, result, lambda x: semantics.cast(x, tir.as_dtype(result)))
 
 
-def _convert(dtype: str, _: Memory, value: Any) -> list[Any]:
-    return [semantics.cast(value, tir.as_dtype(dtype))]
+def _half_bits(value: Any) -> Any:
+    return value.astype("float16").view("uint16")
 
-
-_CONVERSIONS = {
-    "f2lz": "float32 int64", "f2ulz": "float32 uint64", "d2lz": "float64 int64",
-    "d2ulz": "float64 uint64", "l2f": "int64 float32", "ul2f": "uint64 float32",
-    "l2d": "int64 float64", "ul2d": "uint64 float64",
-}  # fmt: skip
-_DIVISIONS = {"idiv": "int32", "uidiv": "uint32", "ldiv": "int64", "uldiv": "uint64"}
 
 # A size is as wide as an address, so it is a "handle" too. A float16 travels as its bits.
 _HELPERS = {
@@ -102,31 +95,31 @@ _HELPERS = {
     "memcpy": _helper("handle handle handle", "handle", _copy),
     "memmove": _helper("handle handle handle", "handle", _copy),
     "memset": _helper("handle int32 handle", "handle", _fill),
-    "ldexpf": _helper("float32 int32", "float32", _scale),
-    "ldexp": _helper("float64 int32", "float64", _scale),
-    "__powisf2": _helper("float32 int32", "float32", _power),
-    "__powidf2": _helper("float64 int32", "float64", _power),
-    **dict.fromkeys(
-        ["__gnu_h2f_ieee", "__aeabi_h2f"],
-        _helper("uint16", "float32", lambda _, bits: [bits.view("float16")]),
-    ),
-    **{
-        name: _helper(dtype, "uint16", lambda _, x: [x.astype("float16").view("uint16")])
-        for name, dtype in [
-            ("__gnu_f2h_ieee", "float32"), ("__aeabi_f2h", "float32"), ("__aeabi_d2h", "float64"),
-        ]
-    },
-    **{
-        f"__aeabi_{name}": _helper(source, result, functools.partial(_convert, result))
-        for name, types in _CONVERSIONS.items()
-        for source, result in [types.split()]
-    },
-    **{  # a caller that wants only the quotient ignores the remainder
-        f"__aeabi_{name}{suffix}": _helper(f"{dtype} {dtype}", f"{dtype} {dtype}", _divide)
-        for name, dtype in _DIVISIONS.items()
-        for suffix in ("", "mod")
-    },
-}  # fmt: skip
+    "ldexpf": _arithmetic("float32 int32", "float32", np.ldexp),
+    "ldexp": _arithmetic("float64 int32", "float64", np.ldexp),
+    "__powisf2": _arithmetic("float32 int32", "float32", operator.pow),
+    "__powidf2": _arithmetic("float64 int32", "float64", operator.pow),
+    "__gnu_h2f_ieee": _arithmetic("uint16", "float32", lambda bits: bits.view("float16")),
+    "__aeabi_h2f": _arithmetic("uint16", "float32", lambda bits: bits.view("float16")),
+    "__gnu_f2h_ieee": _arithmetic("float32", "uint16", _half_bits),
+    "__aeabi_f2h": _arithmetic("float32", "uint16", _half_bits),
+    "__aeabi_d2h": _arithmetic("float64", "uint16", _half_bits),
+    "__aeabi_f2lz": _conversion("float32", "int64"),
+    "__aeabi_f2ulz": _conversion("float32", "uint64"),
+    "__aeabi_d2lz": _conversion("float64", "int64"),
+    "__aeabi_d2ulz": _conversion("float64", "uint64"),
+    "__aeabi_l2f": _conversion("int64", "float32"),
+    "__aeabi_ul2f": _conversion("uint64", "float32"),
+    "__aeabi_l2d": _conversion("int64", "float64"),
+    "__aeabi_ul2d": _conversion("uint64", "float64"),
+    # A caller that wants only the quotient ignores the remainder.
+    "__aeabi_idiv": _helper("int32 int32", "int32 int32", _divide),
+    "__aeabi_idivmod": _helper("int32 int32", "int32 int32", _divide),
+    "__aeabi_uidiv": _helper("uint32 uint32", "uint32 uint32", _divide),
+    "__aeabi_uidivmod": _helper("uint32 uint32", "uint32 uint32", _divide),
+    "__aeabi_ldivmod": _helper("int64 int64", "int64 int64", _divide),
+    "__aeabi_uldivmod": _helper("uint64 uint64", "uint64 uint64", _divide),
+}
 
 # What LLVM turns its own maths intrinsics into, by their number of operands.
 _MATHS = {
