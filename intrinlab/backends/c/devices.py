@@ -156,8 +156,6 @@ class _DeviceWriter(StatementWriter):
                 int(np.array(number).view(f"u{number.itemsize}")), f"uint{expr.dtype.bits}"
             )
             return self._reinterpret(bits, expr.dtype.scalar)
-        if number is not None and expr.dtype.scalar == "int64" and number == -(2**63):
-            return f"({-(2**63) + 1} - 1)"
         return super()._write(expr)
 
     def _same_bits(self, old: DType, new: DType) -> str:

@@ -91,15 +91,12 @@ def signature_of(description: dict[str, Any]) -> Signature:
             return variables[value[1]].astype("int64")
         return _OPERATORS[value[0]](size(value[1]), size(value[2]))
 
-    by_role: list[tuple[str, Any]] = [
-        (
-            e["role"],
-            variables[i]
-            if i in variables
-            else Buffer(list(map(size, e["shape"])), e["dtype"], e["name"]),
-        )
-        for i, e in enumerate(entries)
-    ]
+    def parameter(position: int, entry: dict[str, Any]) -> Any:
+        if position in variables:
+            return variables[position]
+        return Buffer(list(map(size, entry["shape"])), entry["dtype"], entry["name"])
+
+    by_role = [(entry["role"], parameter(i, entry)) for i, entry in enumerate(entries)]
     params = tuple(param for role, param in by_role if role != "size")
     sizes = tuple(param for _, param in by_role[len(params) :])
     function = tir.Function(description["name"], params, NOTHING)
