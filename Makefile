@@ -5,7 +5,7 @@ LESSONS := $(sort $(wildcard notebooks/*.ipynb))
 # These pin OpenBLAS to slow kernels where they are set, which would flatter us beside NumPy.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: lab test test-lessons lint fuzz notebooks book bench
+.PHONY: lab test test-arm test-windows test-lessons lint fuzz notebooks book bench
 
 lab: $(VENV)/.lab  ## Open JupyterLab on a copy of the lessons, in intrinlab-lessons/
 	$(FAIR) $(BIN)/intrinlab lab $(LAB_FLAGS)
@@ -15,6 +15,13 @@ test: $(VENV)/.dev  ## Run the tests, lessons included
 
 test-lessons: $(VENV)/.dev  ## Play with the lessons at length: every menu's values, every cell again
 	INTRINLAB_REPEAT_CELLS=1 $(BIN)/pytest -n auto tests/lessons
+
+test-arm: build/arm/python  ## Run a part of the tests on AArch64 Python, under qemu-user
+	$< -m pytest @tests/systems/arm.txt
+
+# Unicorn gets its pages on Windows by faults that it handles, which faulthandler would report.
+test-windows: build/windows/python  ## Run a part of the tests on Windows Python, under Wine
+	$< -m pytest -p no:faulthandler @tests/systems/windows.txt
 
 lint: $(VENV)/.dev  ## Check style and types
 	$(BIN)/ruff check .
@@ -37,6 +44,10 @@ bench: $(VENV)/.bench  ## Compare with NumPy and the vendor libraries
 	$(FAIR) $(BIN)/python benchmarks/run.py $(BENCH_FLAGS)
 	$(FAIR) $(BIN)/python benchmarks/scaling.py
 	$(FAIR) $(BIN)/python benchmarks/overhead.py
+
+build/%/python: tests/systems/make-%-python.sh tests/systems/debian.sh
+	rm -rf $(@D)
+	$< $(@D)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

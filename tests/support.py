@@ -13,7 +13,7 @@ import pytest
 import intrinlab as il
 from intrinlab import te, tir
 
-HAS_C_COMPILER = shutil.which("cc") is not None
+HAS_C_COMPILER = bool(os.environ.get("CC") or shutil.which("cc"))
 needs_c_compiler = pytest.mark.skipif(not HAS_C_COMPILER, reason="there is no C compiler")
 
 # Every way in which any program can run here, as keywords for `build`.

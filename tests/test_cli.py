@@ -97,6 +97,7 @@ def test_a_new_version_renews_the_pages_that_the_reader_did_not_edit(tmp_path, m
     assert (manual / "edited.md").read_text() == "mine"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="there a link takes a privilege")
 def test_a_link_to_nowhere_is_the_users_too(tmp_path):
     (tmp_path / FIRST).symlink_to("elsewhere")
     main(["lab", ".", "--copy-only"])

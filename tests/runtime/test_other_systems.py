@@ -4,6 +4,7 @@ import io
 import shutil
 import struct
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -209,3 +210,11 @@ def test_a_kernel_loads_when_the_free_pages_are_gigabytes_apart():
     print(halve())
     """
     assert run_in_child(code) == "0.5\n"
+
+
+@pytest.mark.parametrize("name", ["arm.txt", "windows.txt"])
+def test_the_tests_that_are_listed_for_a_system_exist(name):
+    root = Path(__file__).parents[2]
+    for line in (root / "tests" / "systems" / name).read_text().splitlines():
+        file, _, test = line.partition("[")[0].partition("::")
+        assert f"def {test}" in (root / file).read_text("utf-8"), line
