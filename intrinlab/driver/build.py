@@ -97,10 +97,12 @@ def lower(
     passes: Sequence[UserPass] = (),
     checked: bool = True,
     simple_mode: bool = False,
+    until: str | None = None,
 ) -> Lowered:
     """Return the `Lowered` loop IR that `build` would compile, with the step that each pass took.
 
-    `program`, `args`, `name`, `target`, `passes` and `checked` are as for `build`. `simple_mode`
+    `program`, `args`, `name`, `target`, `passes`, `fast_math` and `checked` are as for `build`,
+    except that `args` may leave out an output. `until` names the last step to take. `simple_mode`
     changes nothing; it lets lessons that were written for TVM run as they are.
 
     >>> C = te.compute((4,), lambda i: i * i, "C")
@@ -109,9 +111,19 @@ def lower(
         for i in range(4):
             C[i] = i * i
     """
-    return make_pipeline(program, args, Target(target), name, passes, checked, Tables()).lowered(
-        None
-    )
+    if isinstance(program, te.Schedule) and isinstance(args, list | tuple):
+        args = _stored_arguments(program, args)
+    pipeline = make_pipeline(program, args, Target(target), name, passes, checked, Tables())
+    return pipeline.lowered(None, until)
+
+
+def _stored_arguments(schedule: te.Schedule, args: Sequence[Any]) -> list[Any]:
+    """Nobody will call this function, so its arguments can follow the schedule."""
+    moved = [stage for stage in schedule.stages if stage.inlined or stage.attachment]
+    outputs = dict.fromkeys(tensor for op in schedule.outputs for tensor in op.outputs)
+    unstored = {tensor for stage in moved for tensor in stage.op.outputs} - outputs.keys()
+    given = [arg for arg in args if not (isinstance(arg, te.Tensor) and arg in unstored)]
+    return given + [tensor for tensor in outputs if not any(tensor is arg for arg in given)]
 
 
 @with_short_traceback

@@ -59,7 +59,7 @@ def _meaning(call: Any) -> tir.Expr | None:
     """A device's maths functions, such as `__expf` and `native_exp`, mean what their names say."""
     if not (isinstance(call, tir.Call) and isinstance(call.op, ExternFunction)):
         return None
-    name = re.sub(r"^(__|native_|half_)|f$", "", call.op.name)
-    op = BUILT_INS.get(f"tir.{name}")
+    name = re.sub(r"^(__|native_|half_)", "", call.op.name)
+    op = BUILT_INS.get(f"tir.{name}") or BUILT_INS.get(f"tir.{name.removesuffix('f')}")
     fits = op and op.elementwise and len(call.args) == op.arity and op.result(*call.args)
     return tir.Call(call.dtype, op, call.args) if op and fits == call.dtype else None

@@ -20,7 +20,7 @@ from intrinlab.passes.pipeline import Lowered, Pipeline
 from intrinlab.runtime import c_compiler, jit
 from intrinlab.runtime.binding import Signature
 from intrinlab.runtime.export.library import write_library
-from intrinlab.runtime.externs import resolve_externs
+from intrinlab.runtime.externs import resolve_externs, with_declared_types
 from intrinlab.runtime.kernel import Kernel, NativeRunner, Runner
 from intrinlab.runtime.threads import attach_pool
 from intrinlab.support.extras import require
@@ -63,7 +63,7 @@ class BuiltProgram:
             "emulator": self.emulator_runner,
             "interpreter": self.interpreter_runner,
         }[self.engine]
-        runner = make_runner(self.lowered.steps[-1].function)
+        runner = make_runner(with_declared_types(self.lowered.steps[-1].function, self.externs))
         return Kernel(Signature.of(self.lowered.function), self.target, self.engine, self, runner)
 
     @deep_recursion()

@@ -42,24 +42,24 @@ def check_overflow(function: tir.Function, written: tir.Stmt) -> tir.Function:
     survey.visit(function.body)
     on_entry = []
     in_loops: dict[Var, list[tuple[Monomial, int]]] = {}
-    for monomial, coefficient in survey.terms.items():
+    for monomial, limit in survey.limits.items():
         loops = [var for var in survey.open_loops if var in set(monomial)]
         if loops:
-            in_loops.setdefault(loops[-1], []).append((monomial, coefficient))
-        elif not _fits_in_an_array(monomial, coefficient, function):
-            on_entry.append(tir.Assert(_is_small(monomial, coefficient), _message(monomial)))
+            in_loops.setdefault(loops[-1], []).append((monomial, limit))
+        elif not _fits_in_an_array(monomial, limit, function):
+            on_entry.append(tir.Assert(_is_small(monomial, limit), _message(monomial)))
 
     def check_extent(loop: Any) -> tir.Stmt | None:
         if not isinstance(loop, tir.For) or loop.loop_var not in in_loops:
             return None
         turns = Var("turns")
         extent: Expr = turns
-        for monomial, coefficient in in_loops[loop.loop_var]:
+        for monomial, limit in in_loops[loop.loop_var]:
             # No loop lives to take 2**46 turns, but a thread may start that far into one.
             is_counted = len(monomial) == 1 and loop.kind is not tir.ForKind.PARALLEL
-            if not (is_counted and coefficient * MAX_ALLOCATION_BYTES <= _LARGEST_TERM):
+            if not (is_counted and limit >= MAX_ALLOCATION_BYTES):
                 factors = tuple(tir.max(turns, 0) if x is loop.loop_var else x for x in monomial)
-                extent = tir.Require(_is_small(factors, coefficient), _message(monomial), extent)
+                extent = tir.Require(_is_small(factors, limit), _message(monomial), extent)
         return (
             None if extent is turns else rebuild(loop, extent=tir.Let(turns, loop.extent, extent))
         )
@@ -68,8 +68,8 @@ def check_overflow(function: tir.Function, written: tir.Stmt) -> tir.Function:
     return function.with_body(sequence([*on_entry, body]) if on_entry else body)
 
 
-def _fits_in_an_array(monomial: Monomial, coefficient: int, function: tir.Function) -> bool:
-    if coefficient * MAX_ALLOCATION_BYTES > _LARGEST_TERM:
+def _fits_in_an_array(monomial: Monomial, limit: int, function: tir.Function) -> bool:
+    if limit < MAX_ALLOCATION_BYTES:
         return False
     shapes = [buffer.shape for buffer in function.buffers]
     steps = function.body.seq if isinstance(function.body, tir.SeqStmt) else [function.body]
@@ -79,11 +79,10 @@ def _fits_in_an_array(monomial: Monomial, coefficient: int, function: tir.Functi
     return any(Counter(monomial) <= Counter(shape) for shape in shapes)
 
 
-def _is_small(factors: Monomial, coefficient: int) -> Expr:
+def _is_small(factors: Monomial, limit: int) -> Expr:
     if len(factors) == 1 and isinstance(factors[0], tir.SizeVar):
-        return factors[0] <= _LARGEST_TERM // coefficient
+        return factors[0] <= limit
     product = math.prod(x.astype("float64") for x in factors)
-    limit = _LARGEST_TERM / coefficient
     return tir.all(product <= limit, product >= -limit)
 
 
@@ -93,10 +92,10 @@ def _message(monomial: Monomial) -> str:
 
 
 class _Survey:
-    """Collects in `terms` the largest coefficient that each product of sizes has in any index."""
+    """Collects in `limits` how large each product of sizes may be."""
 
     def __init__(self, function: tir.Function) -> None:
-        self.terms: dict[Monomial, int] = {}
+        self.limits: dict[Monomial, int] = {}
         self.open_loops: dict[Var, None] = {}  # their extents are data, so they bound themselves
         self.array_sizes = set(function.sizes)
         entry = function_scope(function)
@@ -111,6 +110,7 @@ class _Survey:
         nodes = list(walk(body))
         defined = [getattr(node, node.defines) for node in nodes if node.defines]
         self.facts = Facts(indices=[*self.indices, *defined])
+        self.is_steering = True
         for node in reversed(nodes):  # outermost first
             if isinstance(node, tir.For) and (start := self.bound(node.min)):
                 extent = self.bound(node.extent)
@@ -122,7 +122,10 @@ class _Survey:
                 self.define(node.var, self.bound(node.value))
             elif isinstance(node, tir.Allocate):
                 self.shapes += node.buffer.shape
-        for node in (*nodes, *self.shapes):
+        for value in (*self.shapes, *(x for node in nodes for x in _reasoned_about(node))):
+            self.bound(value)
+        self.is_steering = False
+        for node in nodes:
             if isinstance(node, tir.Binary):
                 self.bound(node)
 
@@ -151,8 +154,21 @@ class _Survey:
                 return _either(a, b) if a and b else a or b
             case tir.Binary(left, right):
                 a, b = self.bound(left), self.bound(right)
-                return a and b and self._combine(value, a, b)
+                if a and b:
+                    return self._combine(value, a, b)
+                self._note_beside_data(value)
         return None
+
+    def _note_beside_data(self, value: tir.Binary) -> None:
+        """The prover adds small data to an index exactly, so that index must be small as well."""
+        terms = self.facts.polynomial(value).terms if value.dtype == INDEX else {}
+        for monomial, coefficient in terms.items():
+            factors = [None if atom is value else self.bound(atom) for atom in monomial]
+            if all(factors):
+                scale = Polynomial.of(abs(coefficient))
+                self._note(
+                    value, math.prod((x.magnitude for x in factors if x), start=scale), False
+                )
 
     def _combine(self, value: tir.Binary, a: _Bound, b: _Bound) -> _Bound | None:
         both_positive = a.is_positive and b.is_positive
@@ -187,10 +203,22 @@ class _Survey:
             return None  # its constants are so large that the prover takes it for data
         if len(magnitude.terms) > _MOST_TERMS or magnitude.terms.get((), 0) >= 2**62:
             raise CompileError(f"this index may overflow int64: {_ADVICE}\n{excerpt(value)}")
+        # Passes rearrange an index and add to it. A value that is only stored needs no such room.
+        room = _LARGEST_TERM if self.is_steering else 2**62 // max(len(magnitude.terms), 1)
         for monomial, coefficient in magnitude.terms.items():
             if monomial:
-                self.terms[monomial] = max(coefficient, self.terms.get(monomial, 0))
+                self.limits[monomial] = min(room // coefficient, self.limits.get(monomial, 2**62))
         return _Bound(magnitude, is_positive and not isinstance(value, tir.Sub))
+
+
+def _reasoned_about(node: Any) -> list[Expr]:
+    """The children of `node` that a proof may be about."""
+    if isinstance(node, tir.Store):
+        return list(node.indices)
+    is_to_float = isinstance(node, tir.Cast) and node.dtype.is_float
+    if is_to_float or isinstance(node, tir.Add | tir.Sub | tir.Mul):
+        return []
+    return [child for child in node.children if isinstance(child, Expr)]
 
 
 def _either(a: _Bound, b: _Bound) -> _Bound:

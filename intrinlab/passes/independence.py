@@ -83,7 +83,8 @@ class _Lanes:
         self.places = functools.cache(self._places)
 
     def are_apart(self, store: Use, other: Use) -> bool:
-        if store is other:  # the lanes of one store are written in order
+        # The lanes of one store are written in order.
+        if store is other:
             loops = [x for x in store.around if isinstance(x, tir.For)]
             if all(loop.kind is ForKind.VECTORIZED for loop in loops):
                 return True

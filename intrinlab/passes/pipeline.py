@@ -100,18 +100,23 @@ class Pipeline:
         ]
 
     @deep_recursion()
-    def lowered(self, engine: str | None) -> Lowered:
+    def lowered(self, engine: str | None, until: str | None = None) -> Lowered:
         function = self.function
         steps = []
+        passes = self.passes(engine)
+        if until is not None:
+            names = [each.name for each in passes]
+            check_choice("until", until, names)
+            del passes[names.index(until) + 1 :]
         with compiling_for(self.target):
-            for each in (each for each in self.passes(engine) if each.when):
+            for each in (each for each in passes if each.when):
                 if (function, each) not in self._results:
                     self._results[function, each] = each.run(function, *each.args)
                 function = self._results[function, each]
                 steps.append(PassResult(each.name, function))
                 steps[-1].run = each.run.given if isinstance(each.run, UserPass) else each.run
         verify(function)
-        rules = self.tables.choices[engine == "interpreter"]
+        rules = self.tables.choices.get(engine == "interpreter", [])
         return Lowered(tuple(steps), tuple(rules), self.target)
 
 

@@ -14,7 +14,8 @@ from intrinlab.tir.intrinsics import built_in
 from intrinlab.tir.operators import constant_value
 
 C_FUNCTIONS = (
-    "exp exp2 log log2 log10 sqrt sin cos tan tanh floor ceil trunc round pow fmod copysign fma abs"
+    "exp exp2 log log2 log10 log1p sqrt pow hypot erf sin cos tan asin acos atan atan2 sinh cosh "
+    "tanh asinh acosh atanh floor ceil trunc round fmod copysign ldexp fma abs"
 )
 _C_NAMES = {"round": "rint", "abs": "fabs"}  # C's `round` sends ties away from zero
 
@@ -47,14 +48,14 @@ def lane_by_lane(call: Call) -> Expr:
     return with_arguments(call, scalar_calls)
 
 
-@built_in_rule("default", f"{C_FUNCTIONS} sigmoid floordiv floormod")
+@built_in_rule("default", f"{C_FUNCTIONS} sigmoid rsqrt floordiv floormod")
 def float16_in_a_wider_float(call: Call) -> Expr | None:
     if call.dtype.computed_in is None:
         return None
-    wider = (
-        "float64" if short_name(call) == "fma" else call.dtype.computed_in
-    )  # so that it rounds only once
-    return built_in(short_name(call), *(x.astype(wider) for x in call.args)).astype(call.dtype)
+    # An fma must round only once.
+    wider = "float64" if short_name(call) == "fma" else call.dtype.computed_in
+    args = [x.astype(wider) if x.dtype.is_float else x for x in call.args]
+    return built_in(short_name(call), *args).astype(call.dtype)
 
 
 @built_in_rule("default", C_FUNCTIONS)
@@ -70,6 +71,27 @@ def c_library(call: Call) -> Expr | None:
 @built_in_rule("default", "sigmoid")
 def sigmoid_from_exp(call: Call) -> Expr:
     return 1 / (1 + tir.exp(-call.args[0]))
+
+
+@built_in_rule("default", "rsqrt")
+def rsqrt_from_sqrt(call: Call) -> Expr:
+    return 1 / tir.sqrt(call.args[0])
+
+
+@built_in_rule("default", "nextafter")
+def neighbour_by_bits(call: Call) -> Expr:
+    """Floats of one sign are in the order of their bits."""
+    integer = tir.as_dtype(f"int{call.dtype.bits}").with_lanes(call.dtype.lanes)
+
+    def neighbour(x: Expr, toward: Expr) -> Expr:
+        bits = tir.reinterpret(integer, x)
+        moved = tir.select((x < toward) == (x > 0), bits + 1, bits - 1)
+        smallest = tir.reinterpret(integer, toward) & integer.limits[0] | 1
+        result = tir.reinterpret(call.dtype, tir.select(x == 0, smallest, moved))
+        is_ordered = (x < toward) | (x > toward)
+        return tir.select(is_ordered, result, tir.select(x == toward, toward, x + toward))
+
+    return with_arguments(call, neighbour)
 
 
 @built_in_rule("default", "fence")

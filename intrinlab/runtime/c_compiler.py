@@ -17,8 +17,9 @@ from pathlib import Path
 from intrinlab.errors import CompileError
 
 # Without -fno-builtin, GCC 12.2 turns a loop over lanes into an inline memcpy, and can then drop
-# the stores that it reads. Clang takes the flag too, as it does not GCC's narrower ones.
-_FLAGS = ("-std=c11", "-O2", "-fPIC", "-fno-builtin")
+# the stores that it reads. Its loop vectorizer reorders stores that overlap, as `B[i + j] = i` has.
+# Clang takes these flags too, as it does not GCC's narrower ones.
+_FLAGS = ("-std=c11", "-O2", "-fPIC", "-fno-builtin", "-fno-tree-vectorize", "-ftree-slp-vectorize")
 _OUTPUT = "kernel.out"  # to a name without a suffix, MinGW would add ".exe"
 
 

@@ -15,7 +15,7 @@ from intrinlab.errors import ArgumentTypeError, CompileError, check_type
 from intrinlab.runtime import jit
 from intrinlab.targets.machine import Module, address_in_process, host
 from intrinlab.tir.op import ExternFunction
-from intrinlab.tir.rewrite import find
+from intrinlab.tir.rewrite import find, rebuild, rewrite
 
 _POINTERS = (ctypes.c_void_p, ctypes.c_char_p, ctypes._Pointer)
 # Windows's C library lacks these: its header defines each through the one for doubles.
@@ -74,7 +74,6 @@ def resolve_externs(function: tir.Function, externs: Mapping[str, Any]) -> dict[
         if name in (symbol_of(function), hook_of(symbol_of(function))):
             raise CompileError(f"{name} is the kernel's own symbol: give the function another name")
         if name in externs:
-            _check_signature(call, externs[name])
             address = ctypes.cast(externs[name], ctypes.c_void_p).value
         else:
             address = _address_in_c_library(name)
@@ -87,20 +86,32 @@ def resolve_externs(function: tir.Function, externs: Mapping[str, Any]) -> dict[
     return addresses
 
 
-def _check_signature(call: tir.Call, supplied: Any) -> None:
-    """Hold a call against the types that the ctypes function declares, if it declares any."""
-    if supplied.argtypes is None:
-        return
+def with_declared_types(function: tir.Function, externs: Mapping[str, Any]) -> tir.Function:
+    """Hold each call against the types that its ctypes function declares, if it declares any."""
 
+    def conform(call: Any) -> tir.Expr | None:
+        is_extern = isinstance(call, tir.Call) and isinstance(call.op, ExternFunction)
+        supplied = externs.get(call.op.name) if is_extern else None
+        return None if supplied is None or supplied.argtypes is None else _conform(call, supplied)
+
+    return function.with_body(rewrite(function.body, conform)) if externs else function
+
+
+def _conform(call: tir.Call, supplied: Any) -> tir.Expr:
     def describe(kind: Any) -> str:
         if kind is None or issubclass(kind, _POINTERS):
             return "void" if kind is None else "handle"
         return np.dtype(kind).name if issubclass(kind, ctypes._SimpleCData) else kind.__name__
 
     declared = [describe(kind) for kind in (supplied.restype, *supplied.argtypes)]
-    used = [call.dtype, *(arg.dtype for arg in call.args)]
+    args = list(call.args)
+    for position, wanted in enumerate(declared[1 : len(args) + 1]):
+        if wanted in ("int32", "int64"):
+            args[position] = tir.operators.adapt(args[position], tir.as_dtype(wanted))
+    used = [call.dtype, *(arg.dtype for arg in args)]
     if declared[1:] != used[1:] or used[0] not in (declared[0], "void"):
         raise ArgumentTypeError(
             f"externs[{call.op.name!r}] expects ({', '.join(declared[1:])}) -> {declared[0]}, "
             f"but the kernel calls it as ({', '.join(used[1:])}) -> {used[0]}"
         )
+    return rebuild(call, args=tuple(args))

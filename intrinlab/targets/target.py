@@ -138,6 +138,8 @@ class Target:
         check_type("feature", feature, str, "a string")
         if self.is_gpu:
             return False
+        if feature.startswith("zvl") and not self.has("zve32x"):
+            return False  # LLVM aborts if asked about the width of RISC-V vectors that are absent
         if feature not in self._features:
             known = _is_known_feature(feature, self.machine.triple)
             self._features[feature] = known and bool(features_present(self.machine, [feature]))

@@ -17,33 +17,23 @@ from intrinlab.te.stage import Stage
 from intrinlab.te.tensor import Tensor, compute, extern, placeholder, size_var, var
 from intrinlab.te.tensor_intrin import TensorIntrin, decl_tensor_intrin
 from intrinlab.tir import (
-    abs,
     all,
     any,
-    ceil,
     const,
-    exp,
-    floor,
     floordiv,
     floormod,
     if_then_else,
     indexdiv,
     indexmod,
-    log,
-    popcount,
-    power,
-    round,
-    sigmoid,
-    sqrt,
-    tanh,
-    trunc,
-)  # fmt: skip
+    maths,
+)
+from intrinlab.tir.maths import *  # noqa: F403
 
 __all__ = [  # noqa: RUF022
     "Tensor", "Axis", "var", "size_var", "placeholder", "compute", "extern",
     "reduce_axis", "sum", "min", "max", "min_value", "max_value", "comm_reducer",
-    "const", "if_then_else", "all", "any", "abs", "floor", "ceil", "round", "trunc", "exp", "log",
-    "sqrt", "power", "sigmoid", "tanh", "popcount", "floordiv", "floormod", "indexdiv", "indexmod",
+    "const", "if_then_else", "all", "any", "floordiv", "floormod", "indexdiv", "indexmod",
     "Schedule", "Stage", "create_schedule", "thread_axis", "TensorIntrin", "decl_tensor_intrin",
     "auto_tensorize", "TensorizeReport",
 ]  # fmt: skip
+__all__ += maths.__all__

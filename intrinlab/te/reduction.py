@@ -58,7 +58,14 @@ def reduce_axis(dom: Sequence[Any], name: str = "k") -> Axis:
     start, stop = (as_index("each end of dom", end) for end in dom)
     for end in (start, stop):
         expect("each end of dom", end, lanes=1)
+    if not isinstance(start, tir.IntImm) and (_may_be_huge(start) or _may_be_huge(stop)):
+        stop = tir.max(stop, start)  # or the length of an empty range could wrap
     return Axis(name, INDEX, start, stop - start, True)
+
+
+def _may_be_huge(end: Expr) -> bool:
+    data = (x for x in find(end, tir.Load | Var) if not isinstance(x, Axis | tir.SizeVar))
+    return any(x.dtype == INDEX for x in data)
 
 
 def thread_axis(dom: Any = None, tag: str = "", name: str = "") -> ThreadAxis:

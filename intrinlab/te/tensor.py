@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+import itertools
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,10 +23,16 @@ from intrinlab.tir.rewrite import find, written_buffers
 from intrinlab.tir.stmt import as_stmt
 
 
+def _on_whole_tensors(combine: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    """The operator, and its reflection."""
+    return (lambda a, b: _broadcast(combine, a, b), lambda a, b: _broadcast(combine, b, a))
+
+
 class Tensor(Buffer):
     """What `placeholder` and `compute` return: a buffer, and the `op` that fills it.
 
     `T[i, j]` and `T(i, j)` read it. `T.op.axis` and `T.op.reduce_axis` are its loops' axes.
+    `+ - * /` on whole tensors make another, and broadcast as in NumPy.
 
     >>> T = te.compute((2, 3), lambda i, j: i + j, "T")
     >>> T.shape, T.dtype, T.op.axis, T[0, 1]
@@ -32,6 +40,23 @@ class Tensor(Buffer):
     """
 
     op: Operation
+
+    __add__, __radd__ = _on_whole_tensors(operator.add)
+    __sub__, __rsub__ = _on_whole_tensors(operator.sub)
+    __mul__, __rmul__ = _on_whole_tensors(operator.mul)
+    __truediv__, __rtruediv__ = _on_whole_tensors(operator.truediv)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def _as_expr(self) -> Expr:  # type: ignore[override]
+        return self._refuse() if self.shape else self()
+
+    def how_to_index(self) -> str:
+        if self.op.is_arithmetic:  # `A + 1` in a formula is a slip for `A[i] + 1`
+            return self.op.input_tensors[0].how_to_index()
+        return super().how_to_index()
 
     def __getitem__(self, key: Any) -> Any:
         indices = tuple(key) if isinstance(key, tuple | list) else (key,)
@@ -65,10 +90,17 @@ class Operation:
     axis: tuple[Axis, ...] = ()
     reduce_axis: tuple[Axis, ...] = ()
     input_tensors: tuple[Tensor, ...] = ()
+    tag = ""
+    attrs: Mapping[str, Any] = {}
+    is_arithmetic = False  # made by an operator on whole tensors
 
     def __init__(self, name: str, outputs: Sequence[Tensor]) -> None:
         self.name = name
         self.outputs = tuple(outputs)
+
+    @property
+    def num_outputs(self) -> int:
+        return len(self.outputs)
 
     def output(self, index: int) -> Tensor:
         return self.outputs[index]
@@ -150,17 +182,26 @@ def _axis_names(fcompute: Callable[..., Any], rank: int) -> list[str]:
 
 
 @deep_recursion()
-def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute") -> Any:
+def compute(
+    shape: Any,
+    fcompute: Callable[..., Any],
+    name: str = "compute",
+    tag: str = "",
+    attrs: Mapping[str, Any] | None = None,
+) -> Any:
     """The tensor `name`, of `shape`, whose element `(i, j, ...)` is `fcompute(i, j, ...)`.
 
     `fcompute` is called once, on variables, and its formula gives the dtype. If it returns several
-    values, the result is as many tensors, computed in one loop.
+    values, the result is as many tensors, computed in one loop. `tag` and `attrs` are kept on its
+    `op`, for your own use.
 
     >>> A = te.placeholder((2, 3), "int8", "A")
     >>> te.compute((3, 2), lambda i, j: A[j, i], "transposed")
     transposed: int8[3, 2]
     """
     check_type("fcompute", fcompute, Callable, "a function of the indices")
+    check_type("tag", tag, str, "a string")
+    check_type("attrs", attrs, Mapping | None, "a dict")
     sizes = as_shape("shape", shape)
     names = _axis_names(fcompute, len(sizes))
     zero = tir.const(0, INDEX)
@@ -171,7 +212,35 @@ def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute") -> 
     _check_body(name, body)
     labels = [name] if len(body) == 1 else [f"{name}_{i}" for i in range(len(body))]
     outputs = [Tensor(sizes, value.dtype, label) for value, label in zip(body, labels, strict=True)]
-    return ComputeOp(name, outputs, axes, body)._adopt_outputs()
+    op = ComputeOp(name, outputs, axes, body)
+    op.tag, op.attrs = tag, dict(attrs or {})
+    return op._adopt_outputs()
+
+
+def _broadcast(combine: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    tensors = [x for x in (a, b) if isinstance(x, Tensor)]
+    if any(isinstance(x, Expr) and find(x, Axis) for x in (a, b)):  # this is inside a formula
+        return combine(*map(as_expr, (a, b)))
+    one = tir.const(1, INDEX)
+    shape: list[Expr] = []
+    for sizes in itertools.zip_longest(*(x.shape[::-1] for x in tensors), fillvalue=one):
+        others = list(dict.fromkeys(size for size in sizes if size is not one)) or [one]
+        if sum(isinstance(size, tir.IntImm) for size in others) > 1:
+            raise ArgumentValueError(f"the shapes of {a} and {b} do not broadcast")
+        # If two sizes turn out to differ, the check of the smaller one's reads says so.
+        shape.insert(0, tir.max(*others) if len(others) > 1 else others[0])
+
+    def element(operand: Any, indices: tuple[Expr, ...]) -> Any:
+        if not isinstance(operand, Tensor):
+            return operand
+        own = zip(indices[len(indices) - operand.ndim :], operand.shape, strict=True)
+        return operand(*(0 if size is one else index for index, size in own))
+
+    result = compute(
+        shape, lambda *i: combine(element(a, i), element(b, i)), f"T_{combine.__name__}"
+    )
+    result.op.is_arithmetic = True
+    return result
 
 
 def _check_body(name: str, body: list[Expr]) -> None:

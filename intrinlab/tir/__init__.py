@@ -1,6 +1,6 @@
 """The loop IR: typed expressions, statements and buffers, and tools to build and rewrite them."""
 
-from intrinlab.tir import expr, intrinsics, ir_builder, numpy_calls, operators, printer, stmt  # noqa: F401
+from intrinlab.tir import expr, intrinsics, ir_builder, maths, numpy_calls, operators, printer, stmt  # noqa: F401
 from intrinlab.tir.buffer import AddressOf, Buffer, Load, decl_buffer
 from intrinlab.tir.dtype import DType, as_dtype
 from intrinlab.tir.expr import (
@@ -39,7 +39,6 @@ from intrinlab.tir.expr import (
     Xor,
 )  # fmt: skip
 from intrinlab.tir.function import Function
-from intrinlab.tir.intrinsics import absolute as abs
 from intrinlab.tir.intrinsics import (
     address_of,
     all_lanes,
@@ -51,41 +50,22 @@ from intrinlab.tir.intrinsics import (
     call_intrin,
     call_llvm_intrin,
     call_pure_extern,
-    ceil,
     compress,
     context_id,
-    cos,
-    count_leading_zeros,
-    count_trailing_zeros,
-    exp,
-    exp2,
-    fence,
-    floor,
-    fma,
     let,
-    log,
-    log2,
-    log10,
     mask_to_bits,
-    popcount,
-    power,
     prefetch,
     q_multiply_shift,
     reduce_max,
     reduce_min,
     reduce_sum,
     reinterpret,
-    sigmoid,
-    sin,
-    sqrt,
-    tan,
-    tanh,
-    trunc,
     vectorcombine,
     vectorhigh,
     vectorlow,
 )  # fmt: skip
-from intrinlab.tir.intrinsics import round_even as round
+from intrinlab.tir.maths import *  # noqa: F403
+from intrinlab.tir.maths import fence
 from intrinlab.tir.node import Expr, Stmt
 from intrinlab.tir.operators import all_of as all
 from intrinlab.tir.operators import any_of as any
@@ -123,10 +103,8 @@ __all__ = [  # noqa: RUF022
     "Stmt", "Store", "For", "ForKind", "While", "Break", "IfThenElse", "LetStmt", "Allocate",
     "SeqStmt", "Evaluate", "Assert", "AttrStmt",
     # Lane by lane
-    "const", "let", "all", "any", "if_then_else", "select", "min", "max", "abs", "floordiv",
-    "floormod", "indexdiv", "indexmod", "fma", "reinterpret", "popcount", "count_leading_zeros",
-    "count_trailing_zeros", "floor", "ceil", "round", "trunc", "sqrt", "power", "exp", "exp2",
-    "log", "log2", "log10", "sin", "cos", "tan", "tanh", "sigmoid", "q_multiply_shift", "fence",
+    "const", "let", "all", "any", "if_then_else", "select", "min", "max", "floordiv", "floormod",
+    "indexdiv", "indexmod", "reinterpret", "q_multiply_shift", "fence",
     # Across lanes
     "vectorlow", "vectorhigh", "vectorcombine", "reduce_sum", "reduce_min", "reduce_max",
     "any_lane", "all_lanes", "mask_to_bits", "bits_to_mask", "compress",
@@ -136,3 +114,4 @@ __all__ = [  # noqa: RUF022
     # Passes
     "substitute", "post_order_visit", "ir_transform",
 ]  # fmt: skip
+__all__ += maths.__all__

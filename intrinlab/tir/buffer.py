@@ -31,7 +31,8 @@ def as_shape(name: str, shape: Any) -> tuple[Expr, ...]:
     sizes = shape if isinstance(shape, list | tuple | np.ndarray) else (shape,)
     if len(sizes) > MAX_AXES:
         raise ArgumentValueError(f"{name} has {len(sizes)} axes, and the limit is {MAX_AXES}")
-    result = tuple(as_index(f"each size in {name}", size) for size in sizes)
+    whole = [int(n) if isinstance(n, float) and n.is_integer() else n for n in sizes]
+    result = tuple(as_index(f"each size in {name}", size) for size in whole)
     for size in result:
         expect(f"each size in {name}", size, lanes=1)
         if isinstance(size, IntImm) and size.value < 0:
@@ -218,6 +219,16 @@ class Access:
     @property
     def offset(self) -> Expr:
         return self.indices[0] if self.flat else self.buffer.offset_of(self.indices)
+
+    @property
+    def index(self) -> Expr:
+        """TVM's name for `offset`."""
+        return self.offset
+
+    @property
+    def buffer_var(self) -> Buffer:
+        """TVM's name for `buffer`."""
+        return self.buffer
 
     @property
     def extents(self) -> tuple[Expr, ...]:

@@ -104,6 +104,8 @@ class DType(str):
 @functools.cache
 def _parse(text: str) -> DType:
     match = re.fullmatch(r"([a-z]+?[0-9]*)(?:x([0-9]{1,12}))?", text)
+    if match and match[1] in ("int", "uint", "float"):  # TVM's short names
+        return _parse(text.replace(match[1], f"{match[1]}32", 1))
     if not match or match[1] not in FORMATS:
         raise ArgumentTypeError(
             f"unknown dtype {text!r}: use bool, int8 to int64, uint8 to uint64 or float16 to "

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
 from intrinlab.tir.dtype import BOOL, INDEX, DType, as_dtype
 from intrinlab.tir.node import Expr, serials
@@ -309,6 +310,9 @@ class Choice(Expr):
     false_value: Expr
 
     def _check(self) -> None:
+        if not (isinstance(self.true_value, Expr) and isinstance(self.false_value, Expr)):
+            yes, no = tir.operators.unify(self.true_value, self.false_value)
+            self._set(true_value=yes, false_value=no)
         expect("true_value", self.true_value)
         expect("false_value", self.false_value)
         expect_same_dtype(type(self).__name__, self.true_value, self.false_value)

@@ -1,4 +1,4 @@
-"""Functions that build calls: maths, operations across lanes, memory hints, foreign code."""
+"""Functions that build calls: operations across lanes, memory hints, foreign code."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
 from intrinlab.tir import effects, operators
 from intrinlab.tir.buffer import AddressOf, Load
@@ -22,62 +23,6 @@ def built_in(name: str, *args: Any) -> Expr:
     operands = tuple(map(as_expr, args))
     call = Call(op.result_dtype(operands), op, operands)
     return call if op.pure else effects.note(op.name, call)
-
-
-def _lanewise(name: str, doc: str) -> Callable[[Any], Expr]:
-    def function(x: Any) -> Expr:
-        return built_in(name, x)
-
-    function.__name__ = function.__qualname__ = name
-    takes = BUILT_INS[f"tir.{name}"].usage.removeprefix("1 ").removesuffix(" value")
-    function.__doc__ = f"""{doc}
-
-    `x` is a scalar or a vector of {takes}, and the result has its dtype.
-
-    >>> tir.{name}(te.var("x", "{takes.split()[0]}32"))
-    {name}(x)
-    """
-    return function
-
-
-exp = _lanewise("exp", "e to the power `x`.")
-exp2 = _lanewise("exp2", "2 to the power `x`.")
-log = _lanewise("log", "The natural logarithm.")
-log2 = _lanewise("log2", "The logarithm to base 2.")
-log10 = _lanewise("log10", "The logarithm to base 10.")
-sqrt = _lanewise("sqrt", "The square root.")
-sin = _lanewise("sin", "The sine of `x` radians.")
-cos = _lanewise("cos", "The cosine of `x` radians.")
-tan = _lanewise("tan", "The tangent of `x` radians.")
-tanh = _lanewise("tanh", "The hyperbolic tangent.")
-sigmoid = _lanewise("sigmoid", "`1 / (1 + exp(-x))`.")
-floor = _lanewise("floor", "Round down.")
-ceil = _lanewise("ceil", "Round up.")
-trunc = _lanewise("trunc", "Round toward zero.")
-round_even = _lanewise("round", "Round to the nearest whole number, and ties to the even one.")
-absolute = _lanewise("abs", "The magnitude. The most negative integer stays as it is.")
-fence = _lanewise("fence", "`x` itself. LLVM does not merge the float operations on either side.")
-popcount = _lanewise("popcount", "How many bits are set.")
-count_leading_zeros = _lanewise("count_leading_zeros", "The zero bits above the highest one.")
-count_trailing_zeros = _lanewise("count_trailing_zeros", "The zero bits below the lowest one.")
-
-
-def power(x: Any, y: Any) -> Expr:
-    """`x` to the power `y`, for floats.
-
-    >>> tir.power(te.var("x", "float32"), 1.5)
-    pow(x, 1.5)
-    """
-    return built_in("pow", *unify(x, y))
-
-
-def fma(a: Any, b: Any, c: Any) -> Expr:
-    """`a * b + c` with one rounding.
-
-    >>> tir.fma(te.var("x", "float32"), 2, 1)
-    fma(x, 2.0, 1.0)
-    """
-    return built_in("fma", *unify(a, b, c))
 
 
 def q_multiply_shift(x: Any, y: Any, q: Any, s: Any) -> Expr:
@@ -311,6 +256,13 @@ def _call(dtype: Any, op: Op, args: tuple[Any, ...]) -> Expr:
     return Call(as_dtype(dtype), op, tuple(map(as_expr, args)))
 
 
+# These are nodes or formulas here, and calls in TVM, whose spelling carries over.
+_TAKE_A_DTYPE = ("tir.reinterpret", "tir.vectorlow", "tir.vectorhigh", "tir.vectorcombine")
+_MADE_OF_OTHERS = (
+    "tir.address_of", "tir.if_then_else", "tir.nearbyint", "tir.isnan", "tir.isinf", "tir.isfinite",
+)  # fmt: skip
+
+
 def call_intrin(dtype: Any, name: str, *args: Any) -> Expr:
     """Call the intrinsic `name` on `args`, giving `dtype`: a built-in, or yours with its own rule.
 
@@ -318,6 +270,11 @@ def call_intrin(dtype: Any, name: str, *args: Any) -> Expr:
     exp(x)
     """
     op = as_op(name)
+    short = op.name.removeprefix("tir.")
+    if op.name in _TAKE_A_DTYPE:
+        return getattr(tir, short)(dtype, *args)
+    if op.name in _MADE_OF_OTHERS:
+        return _as_stated(dtype, getattr(tir, short)(*args))
     if op.name == "tir.prefetch":
         return built_in("prefetch", *map(_read_only, args))
     if op.name.startswith("llvm."):

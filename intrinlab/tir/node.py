@@ -108,6 +108,10 @@ class Node(_Summary, metaclass=_NodeType):
                 "use a reduction or a loop instead of one long expression"
             )
 
+    def same_as(self, other: object) -> bool:
+        """The same as `self is other`."""
+        return self is other
+
     def __repr__(self) -> str:
         return tir.printer.format_node(self)
 
@@ -194,7 +198,7 @@ class Expr(Node, _Typed):
         return tir.operators.invert(self)
 
     def __abs__(self) -> Expr:
-        return tir.intrinsics.absolute(self)
+        return tir.maths.abs(self)
 
     def __bool__(self) -> bool:
         self._refuse_python_value(

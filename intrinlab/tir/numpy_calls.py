@@ -27,7 +27,8 @@ _SPELLINGS = {
     "sum": "te.sum(x, axis=k)", "max": "te.max(x, axis=k)", "min": "te.min(x, axis=k)",
     "mean": "te.sum(x, axis=k), and divide in a second te.compute", "dot": "te.sum(a * b, axis=k)",
     "round": "tir.round(x)", "rint": "tir.round(x)", "bitwise_count": "tir.popcount(x)",
-    "square": "x * x", "negative": "-x", "invert": "~x", "isnan": "x != x",
+    "square": "x * x", "negative": "-x", "invert": "~x",
+    "arcsin": "tir.asin(x)", "arccos": "tir.acos(x)", "arctan": "tir.atan(x)",
 }  # fmt: skip
 
 

@@ -115,6 +115,11 @@ def _reduced(*kinds: str) -> Callable[[Expr], DType | None]:
     return lambda x: x.dtype.scalar if x.dtype.lanes > 1 and x.dtype.kind in kinds else None
 
 
+def _scaled(x: Expr, exponent: Expr) -> DType | None:
+    fits = x.dtype.is_float and exponent.dtype == as_dtype("int32").with_lanes(x.dtype.lanes)
+    return x.dtype if fits else None
+
+
 def _mask_bits(mask: Expr) -> DType | None:
     fits = mask.dtype.kind == "bool" and 1 < mask.dtype.lanes <= 64
     return as_dtype("uint64") if fits else None
@@ -139,7 +144,9 @@ def _prefetched(address: Expr, *hints: Expr) -> DType | None:
 
 
 _lanewise("exp exp2 log log2 log10 sqrt sin cos tan tanh sigmoid floor ceil round trunc", "float")
-_lanewise("pow fmod copysign floordiv floormod", "float", 2)
+_lanewise("log1p rsqrt erf asin acos atan sinh cosh asinh acosh atanh", "float")
+_lanewise("pow fmod copysign floordiv floormod atan2 hypot nextafter", "float", 2)
+BUILT_INS["tir.ldexp"] = BuiltIn("tir.ldexp", True, True, "a float and an int32", _scaled, 2)
 _lanewise("fma", "float", 3)
 _lanewise("q_multiply_shift", "int", 4)
 _lanewise("abs fence", "int uint float")

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
 from intrinlab.support.limits import MAX_LANES
 from intrinlab.tir import expr as nodes
@@ -81,11 +82,20 @@ def as_expr(value: Any) -> Expr:
 
 
 def adapt(value: Any, dtype: DType) -> Expr:
-    """Give `dtype` to a number, or to a choice between whole numbers. Others stay as they are."""
+    """Give `dtype` to a number, a choice between whole numbers, or an index. Others stay."""
     if isinstance(value, nodes.Choice) and value.dtype == "int32" and _is_of_literals(value):
         yes, no = (adapt(getattr(arm, "value", arm), dtype.scalar) for arm in value.children[1:])
         return type(value)(value.condition, yes, no)
-    return as_expr(value) if isinstance(value, Expr | Indexable) else const(value, dtype)
+    if not isinstance(value, Expr | Indexable):
+        return const(value, dtype)
+    value = as_expr(value)
+    if {value.dtype.scalar, dtype.scalar} != {"int32", "int64"}:
+        return value
+    if isinstance(value, IntImm):
+        return const(value.value, dtype.scalar)
+    # Loop variables are int64 whatever they count. Only data that is int64 needs an astype.
+    is_wide_data = any(x.dtype.scalar == INDEX for x in tir.rewrite.find(value, tir.Load))
+    return value if is_wide_data and dtype.bits == 32 else cast(value, dtype.scalar)
 
 
 def _is_of_literals(value: Any) -> bool:
@@ -230,28 +240,39 @@ def _builder(kind: type[Binary]) -> Callable[[Any, Any], Expr]:
 add, subtract, multiply = _builder(nodes.Add), _builder(nodes.Sub), _builder(nodes.Mul)
 bitwise_and, bitwise_or = _builder(nodes.And), _builder(nodes.Or)
 bitwise_xor = _builder(nodes.Xor)
-shift_left, shift_right = _builder(nodes.ShiftLeft), _builder(nodes.ShiftRight)
 equal, not_equal = _builder(nodes.EQ), _builder(nodes.NE)
 less, less_equal = _builder(nodes.LT), _builder(nodes.LE)
 greater, greater_equal = _builder(nodes.GT), _builder(nodes.GE)
 
 
-def minimum(a: Any, b: Any) -> Expr:
-    """The smaller of `a` and `b` in each lane, or NaN if either is.
+def _shift(kind: type[Binary], a: Any, count: Any) -> Expr:
+    """The count's sign need not match. One that is negative or too large shifts all bits out."""
+    kinds = {x.dtype.kind for x in (a, count) if isinstance(x, Expr)}
+    if kinds == {"int", "uint"}:
+        count = minimum(count.astype(f"uint{count.dtype.bits}"), 64).astype(a.dtype.scalar)
+    return binary(kind, a, count)
+
+
+shift_left = functools.partial(_shift, nodes.ShiftLeft)
+shift_right = functools.partial(_shift, nodes.ShiftRight)
+
+
+def minimum(a: Any, b: Any, *more: Any) -> Expr:
+    """The smallest of `a`, `b` and `more` in each lane, or NaN if any is.
 
     >>> tir.min(te.var("n"), 8)
     min(n, 8)
     """
-    return binary(nodes.Min, a, b)
+    return functools.reduce(_builder(nodes.Min), unify(a, b, *more))
 
 
-def maximum(a: Any, b: Any) -> Expr:
-    """The larger of `a` and `b` in each lane, or NaN if either is.
+def maximum(a: Any, b: Any, *more: Any) -> Expr:
+    """The largest of `a`, `b` and `more` in each lane, or NaN if any is.
 
     >>> tir.max(te.var("n"), 0)
     max(n, 0)
     """
-    return binary(nodes.Max, a, b)
+    return functools.reduce(_builder(nodes.Max), unify(a, b, *more))
 
 
 def divide(a: Any, b: Any) -> Expr:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
@@ -144,11 +145,17 @@ def _in_float64(function: Callable[..., Value]) -> Callable[..., Value]:
     return lambda *args: function(*(x.astype(np.float64) for x in args)).astype(args[0].dtype)
 
 
+_AS_IN_NUMPY = (
+    "exp exp2 log log2 log10 log1p pow hypot sin cos tan asin acos atan atan2 "
+    "sinh cosh tanh asinh acosh atanh"
+)
+
 INTRINSICS: dict[str, Callable[..., Value]] = {
-    **{
-        f"tir.{name}": _in_float64(getattr(np, name))
-        for name in ("exp", "exp2", "log", "log2", "log10", "sin", "cos", "tan", "tanh", "pow")
-    },
+    **{f"tir.{name}": _in_float64(getattr(np, name)) for name in _AS_IN_NUMPY.split()},
+    "tir.erf": _in_float64(lambda x: np.vectorize(math.erf, otypes=[np.float64])(x)[()]),
+    "tir.rsqrt": _in_float64(lambda x: 1 / np.sqrt(x)),
+    "tir.nextafter": np.nextafter,
+    "tir.ldexp": np.ldexp,
     "tir.sigmoid": _in_float64(lambda x: 1 / (1 + np.exp(-x))),
     "tir.sqrt": np.sqrt,
     "tir.floor": np.floor,

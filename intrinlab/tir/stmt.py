@@ -6,6 +6,7 @@ import enum
 from collections.abc import Iterable
 from typing import Any
 
+from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, check_type
 from intrinlab.tir.buffer import Access, Buffer
 from intrinlab.tir.dtype import INDEX
@@ -36,6 +37,8 @@ class Store(Stmt, Access):
         lanes = self._check_place(self.predicate)
         expect("value", self.value)
         wanted = self.buffer.dtype.with_lanes(lanes)
+        if self.value.dtype != wanted:
+            self._set(value=tir.operators.adapt(self.value, wanted))
         if self.value.dtype != wanted:
             raise ArgumentTypeError(
                 f"cannot store {self.value.dtype} in {self.buffer.name}, which takes {wanted} "

@@ -29,6 +29,8 @@ class Ramp(Expr):
         expect("base", self.base, _INTEGERS, 1)
         if not isinstance(self.stride, Expr):
             self._set(stride=IntImm(self.base.dtype, self.stride))
+        if {self.base.dtype, self.stride.dtype} == {"int32", "int64"}:
+            self._set(base=as_index("base", self.base), stride=as_index("stride", self.stride))
         expect_same_dtype("Ramp", self.base, self.stride)
         lanes = check_integer("lanes", self.lanes, 2, MAX_LANES)
         self._set(lanes=lanes, dtype=self.base.dtype.with_lanes(lanes))

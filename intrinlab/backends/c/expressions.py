@@ -155,8 +155,10 @@ class ExpressionWriter:
                 inverse = "!" if dtype.kind == "bool" else f"({type_of(dtype)})~"
                 return inverse + self.operand(a)
             case tir.Cast(_, source) if source.dtype.is_float and dtype.is_integer:
-                body = helpers.saturate_body(dtype.scalar)
-                return self._helper("saturate", dtype, "double a", body, self.value(source))
+                wide = (source.dtype.computed_in or source.dtype).scalar
+                body = helpers.saturate_body(wide, dtype.scalar)
+                name, param = f"saturate_{wide}_to", f"{type_of(wide)} a"
+                return self._helper(name, dtype, param, body, self.value(source))
             case tir.Cast(_, source) if dtype.kind == "bool":
                 return f"{self.operand(source)} != 0"
             case tir.Cast(_, source):

@@ -102,11 +102,11 @@ def binary_body(symbol: str, dtype: DType) -> str:
     return f"return b == 0 ? 0 : a {symbol[0]} b;"
 
 
-def saturate_body(target: DType) -> str:
-    """The body of a function that converts the double `a` to an integer."""
+def saturate_body(source: DType, target: DType) -> str:
+    """The body of a function that converts the float `a` to an integer."""
     low, high = target.limits
-    above = f"a >= {float(high + 1)!r} ? {literal(target, high)}"
-    below = f"a <= {float(low)!r} ? {literal(target, low)}"
+    above = f"a >= {literal(source, float(high + 1))} ? {literal(target, high)}"
+    below = f"a <= {literal(source, float(low))} ? {literal(target, low)}"
     return f"return a != a ? 0 : {above} : {below} : ({type_of(target)})a;"
 
 
