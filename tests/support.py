@@ -80,6 +80,8 @@ def elementwise(function, *arrays, lanes=None, **options):
     s = te.create_schedule(tensors[0].op)
     if lanes:
         s[tensors[0]].vectorize(s[tensors[0]].split(tensors[0].op.axis[0], lanes, tail="guard")[1])
+    elif il.Target(options.get("target", "native")).is_gpu:
+        s[tensors[0]].bind(tensors[0].op.axis[0], te.thread_axis("blockIdx.x"))
     outputs = [np.zeros(len(arrays[0]), tensor.dtype) for tensor in tensors]
     il.build(s, [*inputs, *tensors], **options)(*arrays, *outputs)
     return outputs if isinstance(result, tuple) else outputs[0]

@@ -30,10 +30,11 @@ DOCUMENTED = [
 DOCUMENTED_NAMES = [
     "Kernel.get_source", "Kernel.export_library", "Rule.remove",
     "Target.current", "Target.has", "Target.supports",
-    "te.Schedule.cache_read", "te.Schedule.cache_write",
+    "te.Schedule.cache_read", "te.Schedule.cache_write", "te.Schedule.rfactor",
     *(f"te.Stage.{name}" for name in [
         "split", "fuse", "reorder", "tile", "vectorize", "unroll", "parallel", "bind", "prefetch",
-        "tensorize", "compute_at", "compute_inline", "compute_root",
+        "tensorize", "compute_at", "compute_inline", "compute_root", "set_scope",
+        "set_store_predicate",
     ]),
     "tir.DType.with_lanes", "tir.Expr.astype", "tir.Expr.equal",
     "tir.Buffer.vload", "tir.Buffer.vstore", "tir.Buffer.access_ptr",

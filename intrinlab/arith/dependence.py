@@ -31,8 +31,13 @@ _ZERO = tir.const(0, INDEX)
 
 @dataclass(frozen=True, eq=False)
 class Use:
-    access: Any  # a load, a store, or the address of an atomic update
+    access: Any  # a load, a store, or an address, which counts as a use of that one element
     around: Around
+    is_atomic: bool = False
+
+    @property
+    def writes(self) -> bool:
+        return isinstance(self.access, tir.Store) or getattr(self.access, "writes", False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,11 +94,11 @@ class Turns:
         shared = self.written - allocated_buffers(self.loop.body)
         uses = [use for use in self.uses if use.access.buffer in shared]
         for position, store in enumerate(uses):
-            if isinstance(store.access, tir.Load):
+            if not store.writes:
                 continue
             for other_position, other in enumerate(uses):
-                both_atomic = all(isinstance(x.access, tir.AddressOf) for x in (store, other))
-                is_new = other_position >= position or isinstance(other.access, tir.Load)
+                both_atomic = store.is_atomic and other.is_atomic
+                is_new = other_position >= position or not other.writes
                 if other.access.buffer is store.access.buffer and is_new and not both_atomic:
                     yield store, other
 
@@ -201,6 +206,8 @@ class Turns:
             if x and y and x[0] is y[0]:  # each turn stays within one step
                 span = hull([bounds(x[1], ranges, scope), bounds(y[1], ranges, scope)], scope)
                 tests += [x[0] > span[1] - span[0], x[0] < span[0] - span[1]] if span else []
+        # Some hold only if an inner loop is empty, and would always choose the slow way unsaid.
+        tests = [test for test in tests if scope.decide(scope.simplify(test)) is not False]
         values: dict[Var, Expr] = {var: value for value, var in self.unknowns.items()}
         tests = [replace_variables(self.scope.simplify(test), values) for test in tests]
         may_load = not (store.around and other.around)
@@ -254,16 +261,23 @@ def _is_not_zero(gap: Polynomial, scope: Simplifier, depth: int = 3) -> bool:
     return False
 
 
+def _is_simple(value: Expr) -> bool:
+    """Whether to look through its name. A chain of choices would double with each link."""
+    return not value.has_effects and value.branches <= 4
+
+
 def _uses(node: Any, around: Around, seen: set[object]) -> Iterator[Use]:
-    if isinstance(node, Expr) and (not node.reads_memory or (node, around) in seen):
+    is_call = isinstance(node, tir.Call) or node.has_effects
+    if isinstance(node, Expr) and (not (node.reads_memory or is_call) or (node, around) in seen):
         return
     seen.add((node, around))
     if isinstance(node, tir.Load | tir.Store):
         yield Use(node, around)
-    elif isinstance(node, tir.Call) and node.op.name == "tir.atomic_add":
-        yield Use(node.args[0], around)
+    elif isinstance(node, tir.Call) and node.op.name != "tir.prefetch":
+        for address in (arg for arg in node.args if isinstance(arg, tir.AddressOf)):
+            yield Use(address, around, node.op.name == "tir.atomic_add")
     children = node.children
-    if isinstance(node, tir.Let | tir.LetStmt) and not node.value.has_effects:
+    if isinstance(node, tir.Let | tir.LetStmt) and _is_simple(node.value):
         children = node.value, replace_variables(node.body, {node.var: node.value})
     for position, child in enumerate(children):
         inside = around

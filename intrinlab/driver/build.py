@@ -40,6 +40,7 @@ def make_pipeline(
     passes: Sequence[UserPass],
     checked: bool,
     tables: Tables,
+    fast_math: bool = False,
 ) -> Pipeline:
     """Fix the loops as they are now, and return what lowers them, to interpret or to compile."""
     check_type("program", program, te.Schedule | tir.Stmt, "a schedule, or a builder's get()")
@@ -52,7 +53,7 @@ def make_pipeline(
     signature = tir.Function(name, tuple(params), NOTHING)
     tir.function.verify(signature)
     if isinstance(program, te.Schedule):
-        function = schedule_to_loops(program, signature, bool(checked))
+        function = schedule_to_loops(program, signature, bool(checked), bool(fast_math))
         reads = unscheduled_reads(program)
     else:
         function = signature.with_body(program)
@@ -66,7 +67,7 @@ def _engine_for(target: Target, engine: str) -> str:
     if is_absent and target.is_gpu:
         problem = f"there is no {target} device here ({why_no_device(target.kind)})"
         if engine == "native":
-            raise CompileError(f'{problem}: use engine="interpreter"')
+            raise CompileError(f'{problem}: use engine="portable" or "interpreter"')
         warn(f"{problem}, so the kernel runs in the interpreter")
         return "interpreter"
     if is_absent and engine == "native":
@@ -74,7 +75,7 @@ def _engine_for(target: Target, engine: str) -> str:
             f"this CPU ({Target('native').cpu}) cannot run code for the target {target}: "
             'use engine="portable" or "auto"'
         )
-    if engine == "portable" and target.kind != "llvm":
+    if engine == "portable" and target.kind == "c":
         raise ArgumentValueError(
             f'engine for the target {target} must be "native" or "interpreter"'
         )
@@ -95,6 +96,7 @@ def lower(
     *,
     target: str | Target = "native",
     passes: Sequence[UserPass] = (),
+    fast_math: bool = False,
     checked: bool = True,
     simple_mode: bool = False,
     until: str | None = None,
@@ -113,7 +115,9 @@ def lower(
     """
     if isinstance(program, te.Schedule) and isinstance(args, list | tuple):
         args = _stored_arguments(program, args)
-    pipeline = make_pipeline(program, args, Target(target), name, passes, checked, Tables())
+    pipeline = make_pipeline(
+        program, args, Target(target), name, passes, checked, Tables(), fast_math
+    )
     return pipeline.lowered(None, until)
 
 
@@ -148,9 +152,9 @@ def build(
     `target` is an `il.Target`, or the name of one.
 
     `engine` says how it runs: "native" on this CPU; "portable" with the instructions that this CPU
-    lacks replaced by their meaning; "emulator" as real Arm machine code, under Unicorn;
-    "interpreter" slowly, checking everything; or "auto": native if it can be, else portable or, for
-    a GPU, the interpreter.
+    lacks replaced by their meaning, and a GPU's launches by loops; "emulator" as real Arm machine
+    code, under Unicorn; "interpreter" slowly, checking everything; or "auto": native if it can be,
+    else portable or, for a GPU, the interpreter.
 
     `passes` are functions from a statement to a statement, run before tensorize and vectorize.
     `externs` supplies ctypes functions for `call_extern`. `fast_math` allows fused multiply-add and
@@ -167,7 +171,7 @@ def build(
     target = Target(target)
     engine = _engine_for(target, engine)
     supplied = check_externs(externs)
-    pipeline = make_pipeline(program, args, target, name, passes, checked, Tables())
+    pipeline = make_pipeline(program, args, target, name, passes, checked, Tables(), fast_math)
     kind = DeviceProgram if target.is_gpu else BuiltProgram
     is_scheduled = isinstance(program, te.Schedule)
     return kind(

@@ -1,9 +1,10 @@
-"""Takes lowered IR for OpenCL or CUDA on: to source, to a device, or to the interpreter."""
+"""Takes lowered IR for OpenCL or CUDA on: to source, to a device, or to this CPU."""
 
 from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 from intrinlab import tir
@@ -11,13 +12,17 @@ from intrinlab.backends.c.devices import DeviceCode, write_device_code
 from intrinlab.driver.program import BuiltProgram, unrunnable
 from intrinlab.driver.vetting import unvetted_names
 from intrinlab.errors import CompileError, check_choice
+from intrinlab.passes.pipeline import Lowered, Pipeline
 from intrinlab.runtime.externs import extern_calls
 from intrinlab.runtime.gpu.devices import DeviceRunner, find_device
 from intrinlab.runtime.kernel import Runner
 from intrinlab.support.extras import require
 from intrinlab.support.limits import deep_recursion
+from intrinlab.support.locks import cached_property
+from intrinlab.targets.target import Target
 from intrinlab.tir.op import BUILT_INS, ExternFunction
 from intrinlab.tir.rewrite import rewrite
+from intrinlab.tir.stmt import NOTHING
 
 
 class DeviceProgram(BuiltProgram):
@@ -35,13 +40,32 @@ class DeviceProgram(BuiltProgram):
         assert device is not None
         return DeviceRunner(device, self._code(), self.fast_math)
 
+    @cached_property
+    def lowered(self) -> Lowered:
+        """Without the device, its limits and users' rules apply, but not its built-in rules."""
+        return self.pipeline.lowered("native" if self.engine == "native" else "interpreter")
+
     def interpreter_runner(self, function: tir.Function) -> Runner:
+        return self._without_the_device(function, super().interpreter_runner)
+
+    def portable_runner(self, function: tir.Function) -> Runner:
+        return self._without_the_device(function, self._as_loops)
+
+    def _without_the_device(
+        self, function: tir.Function, make_runner: Callable[[tir.Function], Runner]
+    ) -> Runner:
         function = function.with_body(rewrite(function.body, _meaning))
         if names := {call.op.name for call in extern_calls(function)} - self.externs.keys():
-            return unrunnable(
-                f"the interpreter does not know what its function {min(names)} computes"
-            )
-        return super().interpreter_runner(function)
+            return unrunnable(f"the {self.engine} engine does not know what {min(names)} computes")
+        return make_runner(function)
+
+    def _as_loops(self, function: tir.Function) -> Runner:
+        """Compile the launches for this CPU, where LLVM may turn a block's threads into lanes."""
+        tables = self.pipeline.tables.copy()
+        tables.rules = []  # they have had their turn
+        pipeline = Pipeline(function, NOTHING, Target("native"), (), self.pipeline.checked, tables)
+        on_cpu = BuiltProgram(pipeline, False, "native", self.externs, self.fast_math, True)
+        return on_cpu.native_runner(on_cpu.for_target)
 
     def source(self, language: str | None) -> str:
         own = self.target.kind

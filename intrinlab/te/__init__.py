@@ -12,6 +12,7 @@ from intrinlab.te.reduction import (
 from intrinlab.te.reduction import max_over as max
 from intrinlab.te.reduction import min_over as min
 from intrinlab.te.reduction import sum_over as sum
+from intrinlab.te.scan import scan
 from intrinlab.te.schedule import Schedule, create_schedule
 from intrinlab.te.stage import Stage
 from intrinlab.te.tensor import Tensor, compute, extern, placeholder, size_var, var
@@ -30,7 +31,7 @@ from intrinlab.tir import (
 from intrinlab.tir.maths import *  # noqa: F403
 
 __all__ = [  # noqa: RUF022
-    "Tensor", "Axis", "var", "size_var", "placeholder", "compute", "extern",
+    "Tensor", "Axis", "var", "size_var", "placeholder", "compute", "extern", "scan",
     "reduce_axis", "sum", "min", "max", "min_value", "max_value", "comm_reducer",
     "const", "if_then_else", "all", "any", "floordiv", "floormod", "indexdiv", "indexmod",
     "Schedule", "Stage", "create_schedule", "thread_axis", "TensorIntrin", "decl_tensor_intrin",

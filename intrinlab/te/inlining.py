@@ -11,7 +11,7 @@ from intrinlab.te.reduction import Axis
 from intrinlab.te.schedule import Schedule
 from intrinlab.te.stage import Stage
 from intrinlab.te.tensor import ComputeOp
-from intrinlab.tir import Expr
+from intrinlab.tir import Expr, Let, Var
 from intrinlab.tir.buffer import Access
 from intrinlab.tir.rewrite import find, replace_variables, rewrite
 
@@ -60,4 +60,9 @@ class _Inliner:
         # Were `i + 1 - 1` not made `i`, a chain of stencils would grow exponentially.
         scope = Simplifier(indices=[var for var in read.variables if isinstance(var, Axis)])
         values: dict[Any, Expr] = dict(zip(op.axis, map(scope.simplify, indices), strict=True))
-        return replace_variables(formula, values)
+        # So would a chain of indices that are each a choice made from the one before.
+        names = {axis: Var(axis.name) for axis, index in values.items() if index.branches > 2}
+        formula = replace_variables(formula, values | names)
+        for axis, name in names.items():
+            formula = Let(name, values[axis], formula)
+        return formula

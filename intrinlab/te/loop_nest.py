@@ -3,70 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from intrinlab import tir
 from intrinlab.errors import ScheduleError
-from intrinlab.te.reduction import Axis, Domain, Reduce
-from intrinlab.te.stage import Fuse, Stage
+from intrinlab.te.reduction import Axis, Combiner, Domain, Reduce
+from intrinlab.te.relations import Guard, extents_of, offsets_of, values_of
+from intrinlab.te.stage import Stage
+from intrinlab.te.store_predicate import store_condition
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
 from intrinlab.tir.expr import IndependentVar
 from intrinlab.tir.rewrite import replace_variables
 from intrinlab.tir.stmt import sequence
 
 
-@dataclass(frozen=True, eq=False)
-class _Guard:
-    condition: Expr
-    tail: str
-
-
 class LoopNest:
-    """The loops of `stage`. They compute the part `box` of its outputs, into `buffers`."""
+    """The loops of `stage`. They compute the part `box` of its outputs, into `buffers`.
+
+    The buffers hold that box alone, or with `in_place` the whole tensors.
+    """
 
     def __init__(
-        self, stage: Stage, body: Sequence[Expr], box: Sequence[Domain], buffers: Sequence[Buffer]
+        self,
+        stage: Stage,
+        body: Sequence[Expr],
+        box: Sequence[Domain],
+        buffers: Sequence[Buffer],
+        in_place: bool,
     ) -> None:
         self.stage = stage
         self.buffers = buffers
-        op = stage.op
         # Stages may share a reduction axis, so each gets loop variables of its own.
-        self.variables = {
-            axis: (Var if axis.is_reduction else IndependentVar)(axis.name)
-            for axis in stage.leaf_axes
-        }
-        self._reduce = body[0] if isinstance(body[0], Reduce) else None
-        domains = dict(zip(op.axis, box, strict=True))
-        if self._reduce is not None:
-            domains |= self._reduce.domains
-        self._extents = _extents(stage, domains)
-        offsets, self._guards = self._offsets()
-        self._indices = [offsets[axis] for axis in op.axis]
-        values: dict[Var, Expr] = {}
-        for axis, domain in domains.items():  # a range may depend on earlier axes
-            values[axis] = replace_variables(domain.min + offsets[axis], values)
-        for axis in op.axis:  # a box may reach outside the tensor
-            self._guards += [_Guard(c, "auto") for c in (axis >= 0, axis < axis.extent)]
-        self._extents = {a: replace_variables(e, values) for a, e in self._extents.items()}
-        self._guards = [
-            _Guard(replace_variables(g.condition, values), g.tail) for g in self._guards
-        ]
+        self.variables = {axis: self._variable(axis) for axis in stage.leaf_axes}
+        domains = dict(zip(stage.op.axis, box, strict=True))
+        if isinstance(body[0], Reduce):
+            domains |= body[0].domains
+        extents = extents_of(stage.relations, domains)
+        offsets, guards = offsets_of(stage.relations, extents, self.variables)
+        for axis in stage.op.axis:  # a box may reach outside the tensor
+            guards += [Guard(axis >= 0, "auto"), Guard(axis < axis.extent, "auto")]
+        guards.append(Guard(store_condition(stage, extents), "guard"))
+
+        # From here on, everything is in terms of the loop variables.
+        values = values_of(domains, offsets)
+        values = {**self.variables, **values}  # type: ignore[dict-item]
+        self._indices = [values[axis] if in_place else offsets[axis] for axis in stage.op.axis]
+        self._extents = {axis: replace_variables(x, values) for axis, x in extents.items()}
+        self._guards = [Guard(replace_variables(g.condition, values), g.tail) for g in guards]
         self._body = [replace_variables(value, values) for value in _terms(body)]
+        self._combiner = body[0].combiner if isinstance(body[0], Reduce) else None
+        self._init = [replace_variables(value, values) for value in getattr(body[0], "init", ())]
         self._check_order()
 
-    def _offsets(self) -> tuple[dict[Axis, Expr], list[_Guard]]:
-        """Undo the splits and fuses: how far along each axis the loop variables are."""
-        offsets: dict[Axis, Expr] = dict(self.variables)
-        guards = []
-        for step in reversed(self.stage.relations):
-            width = self._extents[step.inner]
-            if isinstance(step, Fuse):
-                offsets[step.outer] = offsets[step.fused] // width
-                offsets[step.inner] = offsets[step.fused] % width
-            else:
-                offsets[step.parent] = offsets[step.outer] * width + offsets[step.inner]
-                guards.append(_Guard(offsets[step.parent] < self._extents[step.parent], step.tail))
-        return offsets, guards
+    def _variable(self, axis: Axis) -> Var:
+        """Only the turns of a reduction loop that run one after another share an element."""
+        is_shared = axis.is_reduction and not self.stage.is_concurrent(axis)
+        return Var(axis.name) if is_shared else IndependentVar(axis.name)
 
     def _check_order(self) -> None:
         name = self.stage.op.name
@@ -86,20 +77,30 @@ class LoopNest:
 
     def build(self) -> Stmt:
         axes = self.stage.leaf_axes
-        if self._reduce is None:
-            return self._loops(axes, self._store(self._body), self._guards, "body")
+        if self._combiner is None:
+            store = store_all(self.buffers, self._indices, self._body)
+            return self._loops(axes, store, self._guards, "body")
         # The totals are reset just outside the outermost reduction loop.
         first = next(position for position, axis in enumerate(axes) if axis.is_reduction)
-        whole = self._tensorized_position() <= first
         cut = min(first, self._tensorized_position())
         outer, inner = axes[:cut], axes[cut:]
         inner_variables = {self.variables[axis] for axis in inner}
         inside = [g for g in self._guards if not g.condition.variables.isdisjoint(inner_variables)]
-        reset = self._reset(inner, inside, None if whole else "reset")
-        update = self._loops(inner, self._update(), inside, None if whole else "update")
-        both = sequence([reset, update])
         outside = [guard for guard in self._guards if guard not in inside]
-        return self._loops(outer, self._mark(both, "body") if whole else both, outside, None)
+        return self._loops(outer, self._reduction(inner, inside), outside, None)
+
+    def _reduction(self, axes: list[Axis], guards: list[Guard]) -> Stmt:
+        assert self._combiner is not None
+        update = self._update(self.buffers, self._indices)
+        if self._init:  # a tensor intrinsic knows how to start only from the identity
+            reset = self._each_element(axes, guards, self._init, None)
+            return sequence([reset, self._loops(axes, update, guards, "update")])
+        whole = self.stage.tensorized is not None and self.stage.tensorized[0] is axes[0]
+        reset = self._each_element(
+            axes, guards, self._combiner.identity, None if whole else "reset"
+        )
+        both = sequence([reset, self._loops(axes, update, guards, None if whole else "update")])
+        return self._mark(both, "body") if whole else both
 
     def _tensorized_position(self) -> int:
         tensorized = self.stage.tensorized
@@ -111,39 +112,27 @@ class LoopNest:
         assert self.stage.tensorized
         return tir.AttrStmt(self.stage.tensorized[1], "tensorize", part, loops)
 
-    def _store(self, values: Sequence[Expr]) -> Stmt:
-        return sequence(
-            tir.Store(buffer, value, buffer.array_indices(self._indices))
-            for buffer, value in zip(self.buffers, values, strict=True)
-        )
-
-    def _reset(self, axes: list[Axis], guards: list[_Guard], part: str | None) -> Stmt:
-        assert self._reduce is not None
+    def _each_element(
+        self, axes: list[Axis], guards: list[Guard], values: Sequence[Expr], part: str | None
+    ) -> Stmt:
+        """Store `values`, in those of the loops that are not reductions."""
         reduced = {self.variables[axis] for axis in axes if axis.is_reduction}
         guards = [guard for guard in guards if guard.condition.variables.isdisjoint(reduced)]
-        store = self._store(self._reduce.combiner.identity)
-        nest = self._loops(axes, store, guards, part, skip_reductions=True)
-        return _with_fresh_variables(nest)
+        store = store_all(self.buffers, self._indices, values)
+        return with_fresh_variables(self._loops(axes, store, guards, part, skip_reductions=True))
 
-    def _update(self) -> Stmt:
-        assert self._reduce is not None
+    def _update(self, totals: Sequence[Buffer], at: Sequence[Expr]) -> Stmt:
+        assert self._combiner is not None
         *terms, condition = self._body
-        totals = [buffer[self._indices] for buffer in self.buffers]
-        values = self._reduce.combiner.apply(totals, terms)
-        if len(values) == 1:
-            update = self._store(values)
-        else:  # every new total is worked out before an old one is overwritten
-            names = [Var(f"next_{buffer.name}", buffer.dtype) for buffer in self.buffers]
-            update = self._store(names)
-            for name, value in reversed(list(zip(names, values, strict=True))):
-                update = tir.LetStmt(name, value, update)
-        return tir.IfThenElse(condition, update)
+        # `rfactor` leaves the edge of its split as a condition, which full tiles can do without.
+        tail = "auto" if self.stage.is_factored and not condition.reads_memory else None
+        return tir.IfThenElse(condition, take_in(self._combiner, totals, at, terms), tail=tail)
 
     def _loops(
         self,
         axes: list[Axis],
         body: Stmt,
-        guards: list[_Guard],
+        guards: list[Guard],
         part: str | None,
         skip_reductions: bool = False,
     ) -> Stmt:
@@ -166,26 +155,38 @@ def _terms(body: Sequence[Expr]) -> list[Expr]:
     return [*first.source, first.condition] if isinstance(first, Reduce) else list(body)
 
 
-def _extents(stage: Stage, domains: dict[Axis, Domain]) -> dict[Axis, Expr]:
-    extents = {axis: domain.extent for axis, domain in domains.items()}
-    for step in stage.relations:
-        if isinstance(step, Fuse):
-            extents[step.fused] = tir.max(extents[step.outer], 0) * extents[step.inner]
-        else:
-            other = (extents[step.parent] + (step.size - 1)) // step.size
-            sizes = (step.size, other) if step.by_parts else (other, step.size)
-            extents[step.outer], extents[step.inner] = sizes
-    return extents
+def store_all(buffers: Sequence[Buffer], at: Sequence[Expr], values: Sequence[Expr]) -> Stmt:
+    return sequence(
+        tir.Store(buffer, value, buffer.array_indices(at))
+        for buffer, value in zip(buffers, values, strict=True)
+    )
 
 
-def _guarded(body: Stmt, guards: list[_Guard]) -> Stmt:
+def take_in(
+    combiner: Combiner, totals: Sequence[Buffer], at: Sequence[Expr], terms: Sequence[Expr]
+) -> Stmt:
+    """Combine `terms` into the element `at` of `totals`."""
+    values = combiner.apply([buffer[at] for buffer in totals], terms)
+    if len(values) == 1:
+        return store_all(totals, at, values)
+    # Every new total is worked out before an old one is overwritten.
+    names = [Var(f"next_{buffer.name}", buffer.dtype) for buffer in totals]
+    update = store_all(totals, at, names)
+    for name, value in reversed(list(zip(names, values, strict=True))):
+        update = tir.LetStmt(name, value, update)
+    return update
+
+
+def _guarded(body: Stmt, guards: list[Guard]) -> Stmt:
     # A split's own guard goes outermost, so that it is the one that simplification keeps.
     for guard in reversed(guards):
+        if guard.condition is tir.const(True):
+            continue
         body = tir.IfThenElse(guard.condition, body, tail=guard.tail)
     return body
 
 
-def _with_fresh_variables(nest: Stmt) -> Stmt:
+def with_fresh_variables(nest: Stmt) -> Stmt:
     """Rename a nest's loops, so that compute_at finds only the loops that do the reduction."""
 
     def rename(loop: Stmt) -> Stmt | None:

@@ -7,7 +7,8 @@ from typing import Any
 from intrinlab import tir
 from intrinlab.arith.accesses import guard_accesses, size_conditions
 from intrinlab.arith.scopes import function_scope
-from intrinlab.te.reduction import Reduce
+from intrinlab.te.reduction import Axis, Domain, Reduce
+from intrinlab.te.scan_loops import Scans
 from intrinlab.te.schedule import Schedule
 from intrinlab.te.tensor import ComputeOp, ExternOp, Tensor
 from intrinlab.tir import Expr, ForKind, Stmt
@@ -19,7 +20,8 @@ from intrinlab.tir.stmt import sequence
 def unscheduled_reads(schedule: Schedule) -> Stmt:
     """Return plain loops with every read that the definitions make, to check sizes against."""
     nests = []
-    for op in (stage.op for stage in schedule.stages):
+    in_scans = Scans(schedule).parts
+    for op in (stage.op for stage in schedule.stages if stage not in in_scans):
         if isinstance(op, ComputeOp | ExternOp):
             nests.append(op.body if isinstance(op, ExternOp) else _plain_loops(op))
     return sequence(nests)
@@ -27,25 +29,32 @@ def unscheduled_reads(schedule: Schedule) -> Stmt:
 
 def _plain_loops(op: ComputeOp) -> Stmt:
     first = op.body[0]
-    domains = {axis: axis.dom for axis in op.axis}
     body = sequence(map(tir.Evaluate, first.source if isinstance(first, Reduce) else op.body))
     if isinstance(first, Reduce):
-        domains |= first.domains
-        if not isinstance(first.condition, tir.IntImm):
+        if first.condition is not tir.const(True):
             body = tir.IfThenElse(first.condition, body)
+        body = sequence([*map(tir.Evaluate, first.init), _loops(first.domains, body)])
+    return _loops({axis: axis.dom for axis in op.axis}, body)
+
+
+def _loops(domains: dict[Axis, Domain], body: Stmt) -> Stmt:
     for axis, (start, extent) in reversed(domains.items()):
         body = tir.For(axis, start, extent, ForKind.SERIAL, body)
     return body
 
 
-def guarded_formulas(op: ComputeOp, unstored: set[Tensor], function: tir.Function) -> list[Expr]:
+def guarded_formulas(
+    op: ComputeOp, unstored: set[Tensor], function: tir.Function, is_whole: bool
+) -> list[Expr]:
     """Check the doubtful reads of tensors that are inlined or computed a box at a time.
 
-    Later on, nothing is left of their shapes to check against.
+    Later on, nothing is left of their shapes to check against. If `is_whole`, all of `op` is among
+    the `unscheduled_reads`.
     """
     if unstored.isdisjoint(op.input_tensors):
         return list(op.body)
-    on_entry = {(x.access, x.axis) for x in size_conditions(_plain_loops(op), function)}
+    conditions = size_conditions(_plain_loops(op), function) if is_whole else []
+    on_entry = {(x.access, x.axis) for x in conditions}
 
     def guard(value: Expr, scope: Any) -> Expr:
         return guard_accesses(
@@ -62,6 +71,7 @@ def guarded_formulas(op: ComputeOp, unstored: set[Tensor], function: tir.Functio
             value,
             source=tuple(guard(x, inner.assuming(value.condition)) for x in value.source),
             condition=guard(value.condition, inner),
+            init=tuple(guard(x, scope) for x in value.init),
             starts=tuple(guard(x, scope) for x in value.starts),
             extents=tuple(guard(x, scope) for x in value.extents),
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 from collections.abc import Callable, Sequence
@@ -95,6 +96,12 @@ class Combiner:
     result: tuple[Expr, ...]
     identity: tuple[Expr, ...]
 
+    @property
+    def growing(self) -> list[Var]:
+        """The totals that are added to or multiplied, and so can round or wrap."""
+        arithmetic = [x for result in self.result for x in find(result, tir.Add | tir.Mul)]
+        return [total for total in self.lhs if any(total in x.variables for x in arithmetic)]
+
     def apply(self, totals: Sequence[Expr], values: Sequence[Expr]) -> list[Expr]:
         arguments = dict(zip(self.lhs + self.rhs, [*totals, *values], strict=True))
         return [replace_variables(result, arguments) for result in self.result]
@@ -111,6 +118,7 @@ class Reduce(Expr):
     # The axes' ranges, as children, so that whatever reads or rewrites a formula sees them too.
     starts: tuple[Expr, ...]
     extents: tuple[Expr, ...]
+    init: tuple[Expr, ...] = ()  # what the totals start from, if not the combiner's identity
 
     @property
     def dtype(self) -> tir.DType:  # type: ignore[override]
@@ -131,10 +139,17 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple | list) else (value,)
 
 
+def _typed(demand: str, values: Sequence[Any], dtypes: list[tir.DType]) -> tuple[Expr, ...]:
+    exprs = tuple(adapt(value, dtype) for value, dtype in zip(values, dtypes, strict=False))
+    if len(values) != len(dtypes) or [value.dtype for value in exprs] != dtypes:
+        found = ", ".join(as_expr(value).dtype for value in values)
+        raise ArgumentTypeError(f"{demand} ({', '.join(dtypes)}), not ({found})")
+    return exprs
+
+
 def _warn_if_narrow(combiner: Combiner) -> None:
-    for total, result in zip(combiner.lhs, combiner.result, strict=True):
-        grows = any(total in x.variables for x in find(result, tir.Add | tir.Mul))
-        if grows and total.dtype.bits <= 16 and total.dtype.kind != "bool":
+    for total in combiner.growing:
+        if total.dtype.bits <= 16 and total.dtype.kind != "bool":
             narrow = total.dtype.scalar
             wide, harm = ("float32", "loses digits") if narrow.is_float else ("int32", "wraps")
             warn(
@@ -148,7 +163,7 @@ def _warn_if_narrow(combiner: Combiner) -> None:
 def comm_reducer(
     fcombine: Callable[[Any, Any], Any], fidentity: Callable[..., Any], name: str = "reduce"
 ) -> Callable[..., Any]:
-    """Make a reduction like `te.sum`, called as `reducer(value, axis=k, where=None)`.
+    """Make a reduction like `te.sum`, called as `reducer(value, axis=k, where=None, init=None)`.
 
     `fcombine(total, value)` must be commutative and associative, and `fidentity(dtype)` gives its
     starting value. With tuples in place of single values it can compute, say, an argmax. `name`
@@ -167,26 +182,24 @@ def comm_reducer(
         lhs, rhs = (tuple(Var(side, dtype) for dtype in dtypes) for side in ("total", "value"))
         result = _as_tuple(fcombine(lhs, rhs) if packed else fcombine(lhs[0], rhs[0]))
         identity = _as_tuple(fidentity(*dtypes))
-        typed = []
-        for function, values in (("fcombine", result), ("fidentity", identity)):
-            exprs = tuple(adapt(value, dtype) for value, dtype in zip(values, dtypes, strict=False))
-            if len(values) != len(dtypes) or [e.dtype for e in exprs] != dtypes:
-                found = ", ".join(as_expr(value).dtype for value in values)
-                raise ArgumentTypeError(
-                    f"{function} of {name} must return ({', '.join(dtypes)}), not ({found})"
-                )
-            typed.append(exprs)
-        return Combiner(name, lhs, rhs, *typed)
+        result = _typed(f"fcombine of {name} must return", result, dtypes)
+        identity = _typed(f"fidentity of {name} must return", identity, dtypes)
+        return Combiner(name, lhs, rhs, result, identity)
 
-    def reducer(expr: Any, axis: Any, where: Any = None, *, dtype: Any = None) -> Any:
+    def reducer(
+        expr: Any, axis: Any, where: Any = None, init: Any = None, *more: Any, dtype: Any = None
+    ) -> Any:
         if isinstance(axis, Expr | numbers.Real) and not getattr(axis, "is_reduction", False):
             # te.max(x, 0) and te.max(0, i) compare two values, but te.max(A[i], i) is a slip.
             is_slip = isinstance(axis, Axis) and any(
                 find(as_expr(value), tir.Load) for value in _as_tuple(expr)
             )
-            if name in ("min", "max") and where is None and not is_slip:
-                return fcombine(expr, axis)
+            if name in ("min", "max") and not is_slip:
+                given = [x for x in (expr, axis, where, init, *more) if x is not None]
+                return functools.reduce(fcombine, given)
             raise ArgumentValueError(f"axis must come from te.reduce_axis, but `{axis}` does not")
+        if more:
+            raise ArgumentTypeError(f"{name} over an axis takes only expr, axis, where and init")
         axes = _as_tuple(axis)
         if not axes or not all(isinstance(a, Axis) and a.is_reduction for a in axes):
             raise ArgumentValueError("axis must be a te.reduce_axis, or a list of them")
@@ -202,8 +215,12 @@ def comm_reducer(
         condition = as_condition(True if where is None else where)
         expect("where", condition, lanes=1)
         ranges = tuple(a.min for a in axes), tuple(a.extent for a in axes)
+        dtypes = [value.dtype for value in source]
+        first = () if init is None else _typed("init must be", _as_tuple(init), dtypes)
+        if any(not value.variables.isdisjoint(axes) for value in first):
+            raise ArgumentValueError("init cannot use an axis that is being reduced")
         values = tuple(
-            Reduce(combiner, source, axes, condition, i, *ranges) for i in range(len(source))
+            Reduce(combiner, source, axes, condition, i, *ranges, first) for i in range(len(source))
         )
         return values if packed else values[0]
 
@@ -211,7 +228,8 @@ def comm_reducer(
     reducer.__doc__ = f"""The {name} of `expr` over `axis`, a `te.reduce_axis` or a list of them.
 
     It must be the whole of a `te.compute`'s formula. Only terms for which `where` holds count, and
-    `dtype` converts them first. `te.min(a, b)` and `te.max(a, b)` compare two values instead.
+    `dtype` converts them first. The total starts from `init`, if that is given. `te.min(a, b)` and
+    `te.max(a, b)` compare two values instead, or `more`.
 
     >>> A, k = te.placeholder((4, 100), "uint8"), te.reduce_axis((0, 100))
     >>> te.compute((4,), lambda i: te.sum(A[i, k], axis=k, dtype="int32"), "totals")

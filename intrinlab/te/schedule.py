@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from intrinlab.errors import ArgumentValueError, ScheduleError, check_type
+from intrinlab.errors import ArgumentValueError, ScheduleError, check_integer, check_type
 from intrinlab.support.limits import deep_recursion
+from intrinlab.te.new_stages import through_a_cache, through_partial_totals
 from intrinlab.te.reduction import Axis
 from intrinlab.te.stage import Stage, in_dependency_order
 from intrinlab.te.tensor import ComputeOp, Operation, Tensor, compute
 from intrinlab.tir import Cast, Load
-from intrinlab.tir.rewrite import replace_buffer, replace_variables, rewrite
+from intrinlab.tir.rewrite import replace_buffer, rewrite
 
 
 class Schedule:
@@ -64,7 +65,7 @@ class Schedule:
                 raise ScheduleError(
                     f"cache_read: {stage.op.name} is not a te.compute that reads {tensor.name}"
                 )
-        cache = _cache_of(tensor, scope)
+        cache = Tensor(tensor.shape, tensor.dtype, f"{tensor.name}_{scope}", scope=scope)
         copy = compute(tensor.shape, lambda *indices: tensor(*indices)).op
         self._add(ComputeOp(cache.name, [cache], copy.axis, copy.body))
         for stage in stages:
@@ -75,29 +76,57 @@ class Schedule:
         return cache
 
     @deep_recursion()
-    def cache_write(self, tensor: Tensor, scope: str) -> Any:
+    def cache_write(self, tensor: Tensor | Sequence[Tensor], scope: str) -> Any:
         """Compute `tensor` into a new buffer and copy it over; return that buffer's tensor.
 
         Placed in a tile with compute_at, the buffer is small enough to live in registers. The
-        reduction axes move to the new stage. `scope` is as for `cache_read`.
+        reduction axes move to the new stage. `scope` is as for `cache_read`. The buffer has an axis
+        for each loop that `tensor` has now, and `tensor` starts again in plain loops.
 
         >>> C = te.compute((8,), lambda i: i, "C")
         >>> te.create_schedule(C.op).cache_write(C, "local")
         C_local: int64[8]
         """
-        stage = self[tensor]
+        tensors: list[Any] = list(tensor) if isinstance(tensor, list | tuple) else [tensor]
+        stages = {self[each] for each in tensors}
+        if len(stages) != 1:
+            raise ArgumentValueError("tensor must be one tensor, or the outputs of one te.compute")
+        (stage,) = stages
         op = stage.op
         if not isinstance(op, ComputeOp):
             raise ScheduleError(f"cache_write: {op.name} is not a te.compute")
-        if stage.is_reshaped:
-            raise ScheduleError(f"cache_write: call it before changing the loops of {op.name}")
-        caches = [_cache_of(output, scope) for output in op.outputs]
-        axes = [Axis(axis.name, axis.dtype, axis.min, axis.extent) for axis in op.axis]
-        renamed = dict(zip(op.axis, axes, strict=True))
-        body = [replace_variables(value, renamed) for value in op.body]  # type: ignore[arg-type]
-        result = self._add(ComputeOp(f"{op.name}_{scope}", caches, axes, body))
-        stage.op = ComputeOp(op.name, op.outputs, op.axis, [cache(*op.axis) for cache in caches])
-        stage.leaf_axes = list(op.axis)
+        cache, copy = through_a_cache(stage, op, scope)
+        result = self._add(cache)
+        self[cache].is_factored = stage.is_factored
+        stage.restart(ComputeOp(op.name, op.outputs, op.axis, copy))
+        if isinstance(tensor, list | tuple):
+            return [cache.outputs[op.outputs.index(each)] for each in tensors]
+        return result
+
+    @deep_recursion()
+    def rfactor(self, tensor: Tensor, axis: Axis, factor_axis: int = 0) -> Any:
+        """Give each turn of the reduction loop `axis` a total of its own; return their tensor.
+
+        There `axis` is an ordinary axis, number `factor_axis`, which can be vectorized or bound.
+        `tensor` starts again in plain loops, which combine the totals. A float sum rounds anew.
+
+        >>> A, k = te.placeholder((4, 100)), te.reduce_axis((0, 100))
+        >>> B = te.compute((4,), lambda i: te.sum(A[i, k], axis=k), "B")
+        >>> s = te.create_schedule(B.op)
+        >>> s.rfactor(B, s[B].split(k, 8)[1], factor_axis=1)
+        B_rf: float32[4, 8]
+        """
+        stage = self[tensor]
+        op = stage.op
+        stage.position("rfactor", axis)
+        if not (isinstance(op, ComputeOp) and axis.is_reduction):
+            raise ScheduleError(f"rfactor: {axis.name} is not a reduction axis")
+        places = len(op.axis) + 1
+        position = check_integer("factor_axis", factor_axis, -places, places - 1) % places
+        partial, totals = through_partial_totals(stage, op, axis, position)
+        result = self._add(partial)
+        stage.restart(ComputeOp(op.name, op.outputs, op.axis, totals))
+        stage.is_factored = self[partial].is_factored = True
         return result
 
     def _widen(self, tensor: Tensor, dtype: str, reader: Tensor) -> Tensor:
@@ -121,10 +150,6 @@ class Schedule:
     def _add(self, op: ComputeOp) -> Any:
         self._stages[op] = Stage(op, self)
         return op._adopt_outputs()
-
-
-def _cache_of(tensor: Tensor, scope: str) -> Tensor:
-    return Tensor(tensor.shape, tensor.dtype, f"{tensor.name}_{scope}", scope=scope)
 
 
 def create_schedule(ops: Any) -> Schedule:

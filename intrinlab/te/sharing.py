@@ -7,7 +7,7 @@ from typing import Any
 
 from intrinlab import tir
 from intrinlab.tir import Stmt
-from intrinlab.tir.launch import is_block_stage, is_bound, nest
+from intrinlab.tir.launch import has_barrier, is_block_stage, is_bound, nest
 from intrinlab.tir.rewrite import find, map_children, rebuild, rewrite, walk
 from intrinlab.tir.stmt import sequence
 
@@ -47,11 +47,12 @@ def add_barriers(program: Stmt) -> Stmt:
 def _narrow_guard(guard: Any, threads: set[tir.Var]) -> Stmt | None:
     """A thread past a ragged edge must still help to fill, so its guard moves to all the rest.
 
-    It also computes the stages that the fill may read, which have guards of their own.
+    It also computes the stages that the fill may read, which have guards of their own, and it
+    waits at every barrier.
     """
 
     def holds_fill(stmt: Stmt) -> bool:
-        return any(map(is_block_stage, walk(stmt)))
+        return has_barrier(stmt) or any(map(is_block_stage, walk(stmt)))
 
     def push(stmt: Any) -> Any:
         if isinstance(stmt, tir.Expr) or is_block_stage(stmt) or _is_thread_stage(stmt):

@@ -9,32 +9,19 @@ from typing import TYPE_CHECKING, Any
 from intrinlab.errors import ScheduleError, check_choice, check_integer, check_type
 from intrinlab.isa import Instruction
 from intrinlab.te.reduction import Axis
+from intrinlab.te.relations import Fuse, Relation, SingleTurn, Split
+from intrinlab.te.scan import ScanOp
 from intrinlab.te.tensor import ComputeOp, Operation, Tensor
 from intrinlab.te.tensor_intrin import TensorIntrin
 from intrinlab.tir import Expr, ForKind, IntImm
+from intrinlab.tir.buffer import SCOPES
 from intrinlab.tir.dtype import INDEX
 from intrinlab.tir.expr import as_index, expect
 from intrinlab.tir.ir_builder import ThreadAxis
+from intrinlab.tir.operators import as_condition
 
 if TYPE_CHECKING:
     from intrinlab.te.schedule import Schedule
-
-
-@dataclass(frozen=True, eq=False)
-class Split:
-    parent: Axis
-    outer: Axis
-    inner: Axis
-    size: Expr  # the extent of `inner`, or of `outer` if `by_parts`
-    by_parts: bool
-    tail: str
-
-
-@dataclass(frozen=True, eq=False)
-class Fuse:
-    outer: Axis
-    inner: Axis
-    fused: Axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,16 +40,23 @@ class Stage:
     """
 
     def __init__(self, op: Operation, schedule: Schedule) -> None:
-        self.op = op
         self.schedule = schedule
+        self.attachment: tuple[Stage, Axis] | None = None
+        self.inlined = False
+        self.scope = op.outputs[0].scope
+        self.store_predicate = as_condition(True)
+        self.is_factored = False  # by `rfactor`, whose user accepts another order of the terms
+        self.restart(op)
+
+    def restart(self, op: Operation) -> None:
+        """Compute by `op` from now on, in its plain loops."""
+        self.op = op
         self.leaf_axes: list[Axis] = [*op.axis, *op.reduce_axis]
-        self.relations: list[Split | Fuse] = []
+        self.relations: list[Relation] = []
         self.kinds: dict[Axis, ForKind] = {}
         self.threads: dict[Axis, ThreadAxis] = {}
         self.prefetches: list[Prefetch] = []
         self.tensorized: tuple[Axis, TensorIntrin | Instruction] | None = None
-        self.attachment: tuple[Stage, Axis] | None = None
-        self.inlined = False
 
     def __repr__(self) -> str:
         return f"Stage({self.op.name!r}, loops=[{', '.join(a.name for a in self.leaf_axes)}])"
@@ -74,6 +68,10 @@ class Stage:
         reordered = any(a is not b for a, b in zip(self.leaf_axes, untouched, strict=False))
         return bool(self.relations or self.kinds or self.tensorized or self.prefetches or reordered)
 
+    def is_concurrent(self, axis: Axis) -> bool:
+        """Whether the turns of a loop run at the same time, as lanes or threads."""
+        return self.kinds.get(axis, ForKind.SERIAL) not in (ForKind.SERIAL, ForKind.UNROLLED)
+
     def _refuse(self, primitive: str, reason: str) -> ScheduleError:
         owner = "" if primitive.startswith("s[") else f"s[{self.op.name}]."
         return ScheduleError(f"{owner}{primitive}: {reason}")
@@ -81,7 +79,8 @@ class Stage:
     def position(self, primitive: str, axis: Axis) -> int:
         """Return where `axis` is among the loops, or say why it is not one of them."""
         check_type("axis", axis, Axis, "an axis, such as T.op.axis[0] or one that split returned")
-        self._require_compute(primitive)
+        if not (isinstance(self.op, ScanOp) and "compute_at" in primitive):
+            self._require_compute(primitive)
         if self.inlined:
             raise self._refuse(primitive, "the stage is inlined, so it has no loops")
         for position, leaf in enumerate(self.leaf_axes):
@@ -97,6 +96,10 @@ class Stage:
         raise self._refuse(primitive, f"{reason}; the loops here are: {loops}")
 
     def _require_compute(self, primitive: str) -> None:
+        if isinstance(self.op, ScanOp):
+            raise self._refuse(
+                primitive, "a scan's steps run in order: schedule its init and update"
+            )
         if not isinstance(self.op, ComputeOp):
             raise self._refuse(primitive, "only a te.compute has loops to schedule")
 
@@ -156,9 +159,11 @@ class Stage:
         >>> te.create_schedule(C.op)[C].fuse(*C.op.axis)
         i_j_fused
         """
+        if not axes:
+            return self._add_single_turn("single" if name is None else name)
         positions = [self._unmarked("fuse", axis) for axis in axes]
         names = ", ".join(axis.name for axis in axes)
-        if not axes or positions != list(range(positions[0], positions[0] + len(axes))):
+        if positions != list(range(positions[0], positions[0] + len(axes))):
             raise self._refuse("fuse", f"({names}) must be adjacent and in order: reorder first")
         if len({axis.is_reduction for axis in axes}) > 1:
             raise self._refuse("fuse", f"({names}) mixes reduction axes with others")
@@ -170,6 +175,13 @@ class Stage:
         self.leaf_axes[positions[0] : positions[-1] + 1] = [fused]
         self._move_attachments(axes, fused)
         return fused
+
+    def _add_single_turn(self, name: str) -> Axis:
+        self._require_compute("fuse")
+        axis = Axis(name, INDEX)
+        self.relations.append(SingleTurn(axis))
+        self.leaf_axes.insert(0, axis)
+        return axis
 
     def _move_attachments(self, old: Sequence[Axis], new: Axis) -> None:
         """What was placed in each turn of a loop that is gone goes into each turn of `new`."""
@@ -219,12 +231,6 @@ class Stage:
     def _mark(self, primitive: str, axis: Axis, kind: ForKind) -> None:
         if not (isinstance(axis, Axis) and self.kinds.get(axis) is kind):
             self._unmarked(primitive, axis)
-        if axis.is_reduction and kind is not ForKind.UNROLLED:
-            raise self._refuse(
-                primitive,
-                f"{axis.name} is a reduction axis, so its turns would all update one element at "
-                "once: choose another axis, or compute partial sums as a tensor of their own",
-            )
         self.kinds[axis] = kind
 
     def vectorize(self, axis: Axis) -> None:
@@ -263,6 +269,13 @@ class Stage:
         >>> te.create_schedule(C.op)[C].bind(C.op.axis[0], te.thread_axis("threadIdx.x"))
         """
         check_type("thread", thread, ThreadAxis, "a te.thread_axis")
+        self.position("bind", axis)
+        if axis.is_reduction and not thread.tag.startswith("threadIdx"):
+            raise self._refuse(
+                "bind",
+                f"{axis.name} is a reduction axis, and only the threads of one block can total it "
+                f"together: bind it to threadIdx, or use rfactor, and bind its new axis",
+            )
         self._mark("bind", axis, ForKind.THREAD_BINDING)
         if (earlier := self.threads.get(axis, thread)).tag != thread.tag:
             raise self._refuse("bind", f"{axis.name} is already bound to {earlier.tag}")
@@ -294,10 +307,12 @@ class Stage:
         >>> "pmaddwd" in str(il.lower(s, [A, C], target="x86-avx2"))
         True
         """
-        self._unmarked("tensorize", axis)
+        is_again = self.tensorized is not None and self.tensorized[0] is axis
+        if not is_again:
+            self._unmarked("tensorize", axis)
         wanted = "an instruction, or the result of te.decl_tensor_intrin"
         check_type("intrin", intrin, TensorIntrin | Instruction, wanted)
-        if self.tensorized:
+        if self.tensorized and not is_again:
             raise self._refuse(
                 "tensorize", f"it is already tensorized at {self.tensorized[0].name}"
             )
@@ -329,6 +344,32 @@ class Stage:
         parent.position("compute_at", axis)
         self.attachment = (parent, axis)
         self.inlined = False
+
+    def set_scope(self, scope: str) -> None:
+        """Say where `compute_at` keeps the box: `scope` "shared" gives a block's threads one.
+
+        >>> C = te.compute((8,), lambda i: i, "C")
+        >>> te.create_schedule(C.op)[C].set_scope("shared")
+        """
+        self._require_compute("set_scope")
+        check_choice("scope", scope, SCOPES)
+        self.scope = scope
+
+    def set_store_predicate(self, predicate: Any) -> None:
+        """Store only the elements for which `predicate` holds, in some thread.
+
+        Threads that reduce together store their total once anyway, so TVM's `tx.var.equal(0)` is
+        accepted and changes nothing.
+
+        >>> C = te.compute((8,), lambda i: i, "C")
+        >>> te.create_schedule(C.op)[C].set_store_predicate(C.op.axis[0] < 4)
+        """
+        self._require_compute("set_store_predicate")
+        condition = as_condition(predicate)
+        expect("predicate", condition, lanes=1)
+        if condition.reads_memory or condition.has_effects:
+            raise self._refuse("set_store_predicate", "predicate cannot depend on memory")
+        self.store_predicate = condition
 
     def compute_inline(self) -> None:
         """Store nothing: put the formula in the place of each read.

@@ -38,6 +38,8 @@ class TensorIntrin:
         output = self.op.outputs[0]
         value = op.body[0]
         domains = {axis: axis.dom for axis in op.axis}
+        if isinstance(value, Reduce) and value.init:
+            raise MismatchError("the intrinsic's reduction has an init", "leave out `init=`")
         if isinstance(value, Reduce) and part == "reset":
             value = value.combiner.identity[0]
         elif isinstance(value, Reduce):

@@ -13,16 +13,32 @@ from intrinlab.errors import ArgumentValueError, ScheduleError
 from intrinlab.te import sharing
 from intrinlab.te.inlining import inlined_formulas
 from intrinlab.te.loop_nest import LoopNest
+from intrinlab.te.partial_totals import (
+    PartialTotalsNest,
+    check_order_may_change,
+    concurrent_reductions,
+)
 from intrinlab.te.reads import guarded_formulas
 from intrinlab.te.reduction import Axis, Domain
 from intrinlab.te.regions import box_read_by
+from intrinlab.te.relations import Split
+from intrinlab.te.scan import ScanOp
+from intrinlab.te.scan_loops import Scans, read_earlier_rows
 from intrinlab.te.schedule import Schedule
-from intrinlab.te.stage import Prefetch, Split, Stage
-from intrinlab.te.tensor import ComputeOp, ExternOp, Tensor
+from intrinlab.te.stage import Prefetch, Stage
+from intrinlab.te.tensor import ComputeOp, ExternOp, Operation, Tensor
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
 from intrinlab.tir.buffer import Access
+from intrinlab.tir.expr import as_index
 from intrinlab.tir.launch import block_stage, is_bound
-from intrinlab.tir.rewrite import find, map_children, rebuild, replace_variables, rewrite
+from intrinlab.tir.rewrite import (
+    find,
+    map_children,
+    rebuild,
+    replace_buffer,
+    replace_variables,
+    rewrite,
+)
 from intrinlab.tir.stmt import NOTHING, sequence
 
 Loops = tuple[tir.For, ...]
@@ -31,9 +47,12 @@ _CACHE_LINE_BYTES = 64
 
 
 def schedule_to_loops(
-    schedule: Schedule, signature: tir.Function, checked: bool = True
+    schedule: Schedule, signature: tir.Function, checked: bool = True, fast_math: bool = False
 ) -> tir.Function:
     """Return `signature` with the body that `schedule` describes."""
+    for stage in schedule.stages:
+        if concurrent_reductions(stage) and not fast_math:
+            check_order_may_change(stage)
     return signature.with_body(_Placer(schedule, signature, checked).place_all())
 
 
@@ -43,10 +62,13 @@ class _Placer:
         self.stages = schedule.stages
         self.arguments = set(signature.buffers)
         self.scope = function_scope(signature)
-        moved = [stage for stage in self.stages if checked and (stage.inlined or stage.attachment)]
-        unstored = {tensor for stage in moved for tensor in stage.op.outputs}
+        self.scans = Scans(schedule)
+        in_scans = self.scans.parts
+        moved = [x for x in self.stages if x.inlined or x.attachment or x in in_scans]
+        unstored = {tensor for stage in moved for tensor in stage.op.outputs if checked}
         self.formulas = inlined_formulas(
-            schedule, lambda op: guarded_formulas(op, unstored, signature)
+            schedule,
+            lambda op: guarded_formulas(op, unstored, signature, schedule[op] not in in_scans),
         )
         self.loops: dict[Stage, dict[Axis, Var]] = {}
 
@@ -55,52 +77,111 @@ class _Placer:
             self._check_arguments(stage)
         program: Stmt = NOTHING
         for stage in reversed(self.stages):
-            if stage.attachment:
-                program = self._attach(stage, program)
-            elif not stage.inlined:
-                program = self._place_at_root(stage, program)
+            program = self._place(stage, program)
         for stage in self.stages:
             for prefetch in stage.prefetches:
                 program = self._add_prefetch(stage, prefetch, program)
+        for stage, op in self.scans.stages.items():
+            program = self._connect_scan(stage, op, program)
         return sequence([*self._size_checks(), sharing.add_barriers(program)])
+
+    def _place(self, stage: Stage, program: Stmt) -> Stmt:
+        scans = self.scans
+        if stage in scans.inits or stage in scans.updates:
+            return self._place_in_scan(stage, program)
+        if stage.inlined or stage.op.outputs[0] in scans.states:
+            return program
+        if stage.attachment:
+            return self._attach(stage, *stage.attachment, program)
+        if stage in scans.steps:
+            scan = scans.steps[stage]
+            return self._attach(stage, scan, scans.stages[scan].scan_axis, program)
+        return self._place_at_root(stage, program)
 
     def _check_arguments(self, stage: Stage) -> None:
         op = stage.op
         for tensor in op.outputs:
-            is_input = not isinstance(op, ComputeOp | ExternOp)
+            is_input = type(op) is Operation and tensor not in self.scans.states
             if tensor not in self.arguments and (is_input or tensor.op in self.schedule.outputs):
                 role = "input" if is_input else "output"
                 raise ArgumentValueError(f"args lacks the {role} {tensor.name}")
+            in_a_scan = stage in self.scans.parts or tensor in self.scans.states
+            if tensor in self.arguments and in_a_scan:
+                raise ArgumentValueError(
+                    f"args holds {tensor.name}, which is part of a scan: pass the scan's result"
+                )
             if tensor in self.arguments and (stage.inlined or stage.attachment):
                 raise ScheduleError(
                     f"s[{op.name}]: {tensor.name} is in args, so all of it must be stored, and it "
                     "cannot use compute_inline or compute_at"
                 )
         for given in self.arguments:
-            if isinstance(given, Tensor) and isinstance(given.op, ComputeOp | ExternOp):
+            if isinstance(given, Tensor) and type(given.op) is not Operation:
                 self.schedule[given]  # refuses a tensor that would never be computed
         for tensor in op.input_tensors if isinstance(op, ExternOp) else ():
             if self.schedule[tensor].inlined:
                 raise ScheduleError(f"{tensor.name} cannot be inlined into the extern {op.name}")
 
-    def _nest(self, stage: Stage, box: list[Domain], buffers: Any) -> Stmt:
-        nest = LoopNest(stage, self.formulas[stage], box, buffers)
+    def _nest(
+        self, stage: Stage, box: list[Domain], buffers: Any, in_place: bool, in_launch: bool = False
+    ) -> Stmt:
+        parts = stage, self.formulas[stage], box, buffers, in_place
+        has_partial_totals = concurrent_reductions(stage)
+        nest = PartialTotalsNest(*parts, in_launch) if has_partial_totals else LoopNest(*parts)
         self.loops[stage] = nest.variables
         return nest.build()
 
     def _place_at_root(self, stage: Stage, rest: Stmt) -> Stmt:
         op = stage.op
+        if isinstance(op, ScanOp):
+            step = Var(op.scan_axis.name)
+            self.loops[stage] = {op.scan_axis: step}
+            return sequence([tir.For(step, *op.scan_axis.dom, ForKind.SERIAL, NOTHING), rest])
         if isinstance(op, ComputeOp):
-            rest = sequence([self._nest(stage, [axis.dom for axis in op.axis], op.outputs), rest])
+            box = [axis.dom for axis in op.axis]
+            rest = sequence([self._nest(stage, box, op.outputs, in_place=True), rest])
         elif isinstance(op, ExternOp):
             rest = sequence([op.body, rest])
-        for tensor in op.outputs:
-            rest = rest if tensor in self.arguments else tir.Allocate(tensor, rest)
-        return rest
+        return self._allocated(op.outputs, rest)
 
-    def _attach(self, stage: Stage, program: Stmt) -> Stmt:
-        assert stage.attachment
-        parent, axis = stage.attachment
+    def _allocated(self, tensors: tuple[Tensor, ...], body: Stmt) -> Stmt:
+        for tensor in tensors:
+            body = body if tensor in self.arguments else tir.Allocate(tensor, body)
+        return body
+
+    def _place_in_scan(self, stage: Stage, program: Stmt) -> Stmt:
+        """An init stands before the loop over the steps, and an update inside it."""
+        scan = self.scans.inits.get(stage) or self.scans.updates[stage]
+        axis = self.scans.stages[scan].scan_axis
+        if stage.inlined or stage.attachment not in (None, (scan, axis)):
+            raise ScheduleError(
+                f"s[{stage.op.name}]: it is stored in {scan.op.name}, so it cannot use "
+                "compute_inline or compute_at"
+            )
+        outputs = [self.scans.stored_in[tensor] for tensor in stage.op.outputs]
+
+        def before(body: Stmt, first: Any, count: Any) -> Stmt:
+            rows = Domain(as_index("first", first), as_index("count", count))
+            box = [rows, *(axis.dom for axis in stage.op.axis[1:])]
+            return sequence([self._nest(stage, box, outputs, in_place=True), body])
+
+        if stage in self.scans.inits:
+            return before(program, 0, tir.min(axis.min, outputs[0].shape[0]))
+        step = self.loops[scan][axis]
+        return self._inside_loop(
+            program, scan, axis, "compute_at", lambda _, body, __: before(body, step, 1)
+        )
+
+    def _connect_scan(self, scan: Stage, op: ScanOp, program: Stmt) -> Stmt:
+        def connect(around: Loops, body: Stmt, scope: Simplifier) -> Stmt:
+            return read_earlier_rows(body, around[-1].loop_var, op, scope)
+
+        program = self._inside_loop(program, scan, op.scan_axis, "compute_at", connect)
+        for init, output in zip(op.init, op.outputs, strict=True):
+            program = replace_buffer(program, init, output)
+        return self._allocated(op.outputs, program)
+
+    def _attach(self, stage: Stage, parent: Stage, axis: Axis, program: Stmt) -> Stmt:
         tensors = stage.op.outputs
         primitive = f"s[{stage.op.name}].compute_at(s[{parent.op.name}], {axis.name})"
 
@@ -114,7 +195,7 @@ class _Placer:
                     "share out its loops: bind them to threadIdx, or use compute_root"
                 )
             has_threads = in_launch and any(tag.startswith("threadIdx") for tag in tags)
-            is_shared = has_threads or tensors[0].scope == "shared"
+            is_shared = has_threads or stage.scope == "shared"
             readers = sharing.in_all_threads(around, body) if is_shared else body
             box = box_read_by(readers, tensors, scope, primitive)
             sizes = [side.extent for side in box]
@@ -129,7 +210,7 @@ class _Placer:
                 indices = (*inside, *node.indices[len(box) :])
                 return rebuild(node, buffer=local[node.buffer], indices=indices)
 
-            fill = self._nest(stage, box, list(local.values()))
+            fill = self._nest(stage, box, list(local.values()), False, in_launch)
             if in_launch:
                 fill = block_stage(fill) if is_shared else sharing.thread_stage(fill)
             body = sequence([fill, rewrite(body, redirect)])
@@ -193,6 +274,8 @@ class _Placer:
 
     def _size_checks(self) -> list[Stmt]:
         checks: dict[Expr, str] = {}
+        for op in self.scans.stages.values():
+            checks |= op.equal_sizes()
         for stage in self.stages:
             for size in stage.op.outputs[0].shape:
                 checks.setdefault(size >= 0, f"the size {size} of {stage.op.name} is negative")

@@ -38,6 +38,10 @@ class ThreadAxis(Var):
     tag: str = ""
     extent: Any = None
 
+    @property
+    def var(self) -> Var:
+        return self
+
 
 class BufferPtr(Indexable):
     """A buffer that can be assigned to. One index into several axes counts elements flat.

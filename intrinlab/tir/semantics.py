@@ -154,7 +154,7 @@ INTRINSICS: dict[str, Callable[..., Value]] = {
     **{f"tir.{name}": _in_float64(getattr(np, name)) for name in _AS_IN_NUMPY.split()},
     "tir.erf": _in_float64(lambda x: np.vectorize(math.erf, otypes=[np.float64])(x)[()]),
     "tir.rsqrt": _in_float64(lambda x: 1 / np.sqrt(x)),
-    "tir.nextafter": np.nextafter,
+    "tir.nextafter": lambda x, toward: select(x == toward, toward, np.nextafter(x, toward)),
     "tir.ldexp": np.ldexp,
     "tir.sigmoid": _in_float64(lambda x: 1 / (1 + np.exp(-x))),
     "tir.sqrt": np.sqrt,

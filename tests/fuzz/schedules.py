@@ -59,7 +59,7 @@ def _reshape(choices, script, name):
 
 def _short_loops(stage):
     """The positions of the loops whose extent a split has fixed."""
-    splits = [step for step in stage.relations if isinstance(step, te.stage.Split)]
+    splits = [step for step in stage.relations if isinstance(step, te.relations.Split)]
     fixed = {step.outer if step.by_parts else step.inner for step in splits}
     return [position for position, axis in enumerate(stage.leaf_axes) if axis in fixed]
 

@@ -37,7 +37,10 @@ def test_constants_reach_numpys_limits_and_no_further(name):
 @pytest.mark.parametrize(
     ("given", "reason"),
     [
-        *[(bad, "unknown dtype") for bad in ("", "integer", "int4", "float8", "int8x", np.complex64)],
+        *[
+            (bad, "unknown dtype")
+            for bad in ("", "integer", "int4", "float8", "int8x", np.complex64)
+        ],
         ("int8x0", "1 to 1024 lanes"),
         ("int8x1000000000", "1 to 1024 lanes"),
         ("handlex4", "no vectors of handle"),

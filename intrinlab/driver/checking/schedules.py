@@ -15,7 +15,6 @@ from intrinlab.driver.build import make_pipeline
 from intrinlab.driver.checking.search import Experiment, Inputs
 from intrinlab.driver.program import BuiltProgram
 from intrinlab.errors import ArgumentValueError, Error, KernelError
-from intrinlab.passes.pipeline import Pipeline
 from intrinlab.runtime.kernel import Kernel
 from intrinlab.targets.target import Target
 from intrinlab.tir import Buffer, Var
@@ -79,11 +78,11 @@ def _definition(program: BuiltProgram) -> Kernel:
 
 
 def _on_each_engine(kernel: Kernel, program: BuiltProgram) -> Iterator[tuple[str, Kernel]]:
-    target, old = kernel.target, program.pipeline
+    target = kernel.target
     calls = find(kernel.lowered.function.body, tir.Call)
     can_run = {
         "native": target.runs_here,
-        "portable": any(isinstance(call.op, isa.Instruction) for call in calls),
+        "portable": target.is_gpu or any(isinstance(call.op, isa.Instruction) for call in calls),
         "emulator": target.can_be_emulated,
         "interpreter": True,
     }
@@ -92,12 +91,6 @@ def _on_each_engine(kernel: Kernel, program: BuiltProgram) -> Iterator[tuple[str
         for engine, is_here in can_run.items()
         if is_here and engine != kernel.engine
     }
-    if target.is_gpu and not target.runs_here:
-        given = [each.given for each in old.user_passes]
-        pipeline = Pipeline(
-            old.function, old.reads, Target("native"), given, True, old.tables.copy()
-        )
-        others["as loops on this CPU"] = BuiltProgram(pipeline, True, "native", {}, False, False)
     yield f"on the engine {kernel.engine}", kernel
     for label, other in others.items():
         try:
