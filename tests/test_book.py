@@ -3,26 +3,24 @@
 import importlib
 import itertools
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import nbformat
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from browser import chromium, new_page
+from playwright.sync_api import expect
 from sphinx.util.inventory import InventoryFile
-from support import TOOLS_ARE_REQUIRED
 
 from intrinlab import isa
 
 ROOT = Path(__file__).parents[1]
 LESSONS = sorted(ROOT.glob("notebooks/*.ipynb"))
-CHROMIUM = shutil.which("chromium")
-OFFLINE_FLAGS = [
-    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-    "--disable-component-update", "--disable-sync",
-]  # fmt: skip
+FOLDS = {
+    "solution": "Show the solution",
+    "drawing": "Show the code that draws",
+    "plumbing": "Show the helpers",
+}
 
 # For each output: whether its text is brighter than the page.
 TEXT_IS_BRIGHTER = """outputs => outputs.map(output => {
@@ -47,10 +45,12 @@ def check_the_pages(site):
 
     for lesson in LESSONS:
         page = (site / "notebooks" / f"{lesson.stem}.html").read_text("utf-8")
-        assert page.count("Show the solution") == lesson.read_text("utf-8").count('"solution"')
-        assert page.count("Show the code that draws") == lesson.read_text("utf-8").count(
-            '"drawing"'
-        )
+        for tag, prompt in FOLDS.items():
+            assert page.count(prompt) == lesson.read_text("utf-8").count(f'"{tag}"'), lesson.name
+        (download,) = re.findall(r'download="" href="\.\./([^"]*)"', page)
+        assert (site / download).read_bytes() == lesson.read_bytes()
+    parts = re.findall(r'class="caption-text">([^<]*)', front)
+    assert parts[0].startswith("Part I, ") and "Lessons" not in parts, "a lesson names no part"
     for path in site.rglob("*.html"):
         fetched = re.findall(r'<(?:script|img) [^>]*src="(http[^"]*)', path.read_text("utf-8"))
         assert not fetched, path
@@ -65,12 +65,12 @@ def check_the_pages(site):
 
 
 def read_the_first_lesson_without_javascript(browser, site):
-    page = browser.new_page(java_script_enabled=False)
+    page = new_page(browser, java_script_enabled=False)
     page.goto((site / "index.html").as_uri())
     page.locator(".sidebar-tree").get_by_role("link", name="Start here").click()
 
-    explorer = page.locator("#try-an-instruction-yourself img")
-    expect(explorer).to_have_attribute("alt", re.compile("^pmaddubsw_128"))
+    explorer = page.locator(".intrinlab-still img[alt^=pmaddubsw_128]")
+    expect(explorer).to_be_visible()
     widths = page.locator("article img").evaluate_all("all => all.map(x => x.naturalWidth)")
     assert min(widths) > 100
 
@@ -85,13 +85,36 @@ def read_the_first_lesson_without_javascript(browser, site):
         assert set(outputs.evaluate_all(TEXT_IS_BRIGHTER)) == {scheme == "dark"}
 
 
-def search(browser, site):
-    page = browser.new_page()
-    page.goto((site / "index.html").as_uri())
-    page.get_by_role("textbox", name="Search").fill("matmul_int8")
-    page.keyboard.press("Enter")
-    page.locator("#search-results").get_by_role("link", name="kernels.matmul_int8").click()
-    expect(page.locator("dt:target")).to_contain_text("input_zero_point")
+def read_on_a_phone(browser, site):
+    page = new_page(browser, viewport={"width": 390, "height": 800}, java_script_enabled=False)
+    for name in ["index", "book/api", "docs/installing", f"notebooks/{LESSONS[3].stem}"]:
+        page.goto((site / f"{name}.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") == 390, name
+    scales = page.locator("article img").evaluate_all(
+        "all => all.filter(x => x.width).map(x => x.width / Math.min(x.naturalWidth, 640))"
+    )
+    assert min(scales) > 0.8, "a picture has shrunk, where it should scroll"
+
+
+def search_and_copy(browser, site):
+    page = new_page(browser, permissions=["clipboard-read", "clipboard-write"])
+
+    def open_the_first_result(word):
+        page.goto((site / "index.html").as_uri())
+        page.get_by_role("textbox", name="Search").fill(word)
+        page.keyboard.press("Enter")
+        page.locator("#search-results a").first.click()
+
+    open_the_first_result("vpdpbusd")
+    expect(page.get_by_role("heading", name="vpdpbusd")).to_be_in_viewport()
+
+    open_the_first_result("photograph")
+    expect(page.locator("dt:target")).to_contain_text("source")
+    example = page.locator("dt:target + dd .highlight-pycon").first
+    expect(example).to_contain_text(">>> viz.photograph(")
+    example.locator(".copybtn").click()
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert copied.startswith("viz.photograph(") and ">>>" not in copied
 
 
 def test_each_lesson_ends_with_a_link_to_the_next():
@@ -115,11 +138,7 @@ def test_the_site(tmp_path):
     assert build.returncode == 0, build.stderr
     check_the_pages(tmp_path)
 
-    if CHROMIUM is None:
-        assert not TOOLS_ARE_REQUIRED, "chromium is not on PATH"
-        pytest.skip("the pages are right, but there is no chromium to open them")
-    expect.set_options(timeout=60_000)  # the other tests may be using every core
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE_FLAGS)
+    with chromium() as browser:
         read_the_first_lesson_without_javascript(browser, tmp_path)
-        search(browser, tmp_path)
+        read_on_a_phone(browser, tmp_path)
+        search_and_copy(browser, tmp_path)
