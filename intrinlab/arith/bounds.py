@@ -20,10 +20,12 @@ def loop_range(loop: tir.For) -> Interval:
     return loop.min, loop.min + loop.extent - 1
 
 
-def bounds(value: Expr, ranges: Mapping[Var, Interval], scope: Simplifier) -> Interval | None:
+def bounds(
+    value: Expr, ranges: Mapping[Var, Interval | None], scope: Simplifier
+) -> Interval | None:
     """Return expressions without `ranges`' variables that enclose `value`, or None.
 
-    `scope` must know those variables as loop variables.
+    `scope` must know those variables as loop variables. One without a range may be anything.
     """
 
     def moves(atom: Expr) -> bool:
@@ -63,8 +65,8 @@ def bounds(value: Expr, ranges: Mapping[Var, Interval], scope: Simplifier) -> In
 
     def by_structure(atom: Expr) -> Interval | None:
         match atom:
-            case tir.Var():
-                first, last = map(of_sum, ranges[atom])
+            case tir.Var() if ends := ranges[atom]:
+                first, last = map(of_sum, ends)
                 return first and last and (first[0], last[1])
             case tir.FloorDiv(a, b) if not moves(b) and scope.can_prove(b >= 0):
                 inner = of_sum(a)
@@ -76,6 +78,8 @@ def bounds(value: Expr, ranges: Mapping[Var, Interval], scope: Simplifier) -> In
                 ):
                     return inner[0] % b, inner[1] % b
                 return tir.const(0, "int64"), tir.max(b - 1, 0)
+            case tir.Min(tir.Max(a, low), high) if not (moves(low) or moves(high) or of_sum(a)):
+                return tir.min(low, high), high
             case tir.Min(a, b) | tir.Max(a, b):
                 x, y = of_sum(a), of_sum(b)
                 pick = tir.min if isinstance(atom, tir.Min) else tir.max

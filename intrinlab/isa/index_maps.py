@@ -198,7 +198,10 @@ def _folded(node: Any) -> Expr | None:
 
 
 def _addends(value: Expr) -> list[Expr]:
-    return _addends(value.a) + _addends(value.b) if isinstance(value, tir.Add) else [value]
+    if not isinstance(value, tir.Add):
+        return [value]
+    # Python's sum() starts from a zero, which floats do not fold away.
+    return [x for side in (value.a, value.b) if constant_value(side) != 0 for x in _addends(side)]
 
 
 def _one_term(

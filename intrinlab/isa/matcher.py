@@ -16,7 +16,7 @@ from intrinlab.arith.facts import Facts
 from intrinlab.errors import CompileError
 from intrinlab.tir import DType, Expr, IntImm, Stmt, Var
 from intrinlab.tir.launch import nest
-from intrinlab.tir.rewrite import replace_variables
+from intrinlab.tir.rewrite import find, replace_variables
 
 Bindings = TypeVar("Bindings")
 
@@ -78,9 +78,10 @@ class Nest:
         store = self.store
         value = self.store.value
         own = tir.Load(store.buffer, store.indices, flat=store.flat)
-        if isinstance(value, tir.Add) and (value.a is own or value.b is own):
-            return value.b if value.a is own else value.a
-        return None
+        if not (isinstance(value, tir.Add) and (value.a is own or value.b is own)):
+            return None
+        term = value.b if value.a is own else value.a
+        return None if any(x.buffer is store.buffer for x in find(term, tir.Load)) else term
 
     def as_loops(self) -> Stmt:
         return nest(self.loops, self.store)

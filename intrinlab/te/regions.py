@@ -25,7 +25,8 @@ def box_read_by(
     for access, loops in reads:
         # Conditions are left out of this scope: the box must hold wherever they lead.
         inner = loop_scope(scope, loops)
-        ranges = {loop.loop_var: loop_range(loop) for loop in loops}
+        ranges: dict[tir.Var, Interval | None] = dict.fromkeys(access.variables - body.variables)
+        ranges |= {loop.loop_var: loop_range(loop) for loop in loops}
         for found, index in zip(intervals, access.indices, strict=False):
             ends = bounds(inner.simplify(index), ranges, inner)
             known = ends is not None and all(end.variables <= body.variables for end in ends)

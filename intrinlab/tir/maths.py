@@ -200,7 +200,7 @@ def truncdiv(a: Any, b: Any) -> Expr:
 
 
 def truncmod(a: Any, b: Any) -> Expr:
-    """What is left of `a` after `truncdiv`. It has the sign of `a`.
+    """What is left of `a` after `truncdiv` by `b`. It has the sign of `a`.
 
     >>> tir.truncmod(-7, 2)
     -1

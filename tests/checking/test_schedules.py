@@ -90,3 +90,28 @@ def test_a_builder_program_has_no_definition():
     ib.buffer_ptr(x)[0] = np.int32(1)
     with pytest.raises(il.ArgumentValueError, match="not built from a schedule"):
         il.check(il.build(ib.get(), [x]))
+
+
+def test_empty_outputs_prove_nothing():
+    a = te.placeholder((4,), "int32")
+    wrong = te.decl_tensor_intrin(
+        te.compute((4,), lambda i: a[i] + 1).op,
+        lambda ins, outs: outs[0].vstore([0], ins[0].vload([0], "int32x4") + 2),
+    )
+    n = te.size_var("n")
+    A = te.placeholder((te.size_var("m"),), "int32", "A")
+    T = te.compute((n,), lambda i: A[i + 2000], "T")
+    C = te.compute((n,), lambda i: T[i] + 1, "C")
+    s = te.create_schedule(C.op)
+    s[C].tensorize(s[C].split(C.op.axis[0], 4)[1], wrong)
+    assert il.check(il.build(s, [A, C])).counterexample is not None
+
+
+@pytest.mark.parametrize("term", [te.exp, lambda x: 1 / x])
+def test_inexact_terms_in_another_order_are_no_fault(term):
+    A = te.placeholder((6, 6, 6), "float32", "A")
+    j, k = te.reduce_axis((0, 6), "j"), te.reduce_axis((0, 6), "k")
+    C = te.compute((6,), lambda i: te.sum(term(A[i, j, k]), [j, k]), "C")
+    s = te.create_schedule(C.op)
+    s[C].reorder(k, j)
+    assert il.check(il.build(s, [A, C]))

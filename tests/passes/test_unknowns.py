@@ -270,3 +270,87 @@ def test_an_intrinsic_matches_the_same_formula(shape, declared, used):
 def test_an_intrinsic_does_not_match_a_near_miss(declared, used):
     with pytest.raises(il.CompileError, match="cannot tensorize"):
         as_declared((2, 4), declared, used)
+
+
+@pytest.mark.parametrize("small", [lambda i: i & 3, lambda i: (i > 1).astype("int64")])
+def test_a_huge_size_beside_small_data_cannot_wrap_past_a_guard(small):
+    n, skip = te.size_var("n"), te.size_var("skip")
+    A = te.placeholder((n,), "uint8", "A")
+    B = te.compute((4,), lambda i: te.if_then_else(small(i) + skip < n, A[small(i) + skip], 0))
+    with pytest.raises(il.KernelError, match="could overflow int64"):
+        plain(B, A, skip)(np.ones(10, "uint8"), sys.maxsize, np.ones(4, "uint8"))
+
+
+def test_a_value_that_steers_nothing_may_be_large():
+    B = te.compute((te.size_var("n"),), lambda i: i * i * i)
+    plain(B)(b := np.zeros(10**6, "int64"))
+    assert_same(b, np.arange(10**6) ** 3)
+
+
+def test_the_length_of_an_empty_range_does_not_wrap():
+    x = te.var("x")
+    k = te.reduce_axis((x - 1, te.min(x + 1, 6)), "k")
+    plain(te.compute((1,), lambda i: te.sum(k * 0 + 7, k)), x)(
+        sys.maxsize, b := np.ones(1, "int64")
+    )
+    assert b[0] == 0
+
+
+def test_a_chain_of_inlined_choices_of_index_stays_small():
+    stages = [te.placeholder((64,), "int64")]
+    for _ in range(20):
+        stages.append(
+            te.compute((64,), lambda i: stages[-1][te.if_then_else(i < 32, 2 * i, 127 - 2 * i)])
+        )
+    s = te.create_schedule(stages[-1].op)
+    for tensor in stages[1:-1]:
+        s[tensor].compute_inline()
+    il.build(s, [stages[0], stages[-1]])(a := np.arange(64), b := np.zeros(64, "int64"))
+    for _ in range(20):
+        a = np.concatenate([a[::2], a[::-2]])
+    assert_same(b, a)
+
+
+def test_a_clamp_bounds_a_box_whatever_it_clamps():
+    n = te.size_var("n")
+    where = te.placeholder((n,), "int64")
+    T = te.compute((n,), lambda i: i * 2, "T")
+    B = te.compute((n,), lambda i: T[te.min(te.max(where[i], 0), n - 1)])
+    s = te.create_schedule(B.op)
+    s[T].compute_at(s[B], B.op.axis[0])
+    il.build(s, [where, B])([-5, 1, 9], b := np.zeros(3, "int64"))
+    assert b.tolist() == [0, 2, 4]
+
+
+@needs_c_compiler
+def test_overlapping_stores_keep_their_order_in_c():
+    ib, B = tir.ir_builder.create(), tir.decl_buffer((8,), "int64", "B")
+    with ib.for_range(0, 4) as i:
+        ib.emit(B.vstore([i], tir.Broadcast(i, 4)))
+    il.build(ib.get(), [B], "c")(b := np.zeros(8, "int64"))
+    assert b.tolist() == [0, 1, 2, 3, 3, 3, 3, 0]
+
+
+def test_a_term_that_reads_the_total_is_no_dot_product():
+    odd = te.comm_reducer(lambda x, y: x + (x & 1) * y.astype("int16").astype("int32"), lambda _: 1)
+    A, k = te.placeholder((4, 2), "int32"), te.reduce_axis((0, 2))
+    C = te.compute((4,), lambda i: odd(A[i, k], k))
+    s = te.create_schedule(C.op)
+    s[C].tensorize(C.op.axis[0], isa.lookup("pmaddwd_128"))
+    with pytest.raises(il.CompileError):
+        il.lower(s, [A, C], target="x86-avx2")
+
+
+@pytest.mark.parametrize("through_an_address", [False, True])
+def test_a_parallel_loop_that_runs_in_order_says_so(through_an_address):
+    n = te.size_var("n")
+    ib = tir.ir_builder.create()
+    C = ib.buffer_ptr(tir.decl_buffer((n, n), "float64", "C"))
+    rows = tir.decl_buffer((n,), "int64", "rows")
+    with ib.for_range(0, n, kind="parallel") as i, ib.for_range(0, n) as j:
+        if through_an_address:
+            ib.emit(tir.call_extern("float64", "modf", C[i, j], tir.address_of(C[rows[i], j])))
+        else:
+            C[rows[i], j] = 1
+    with pytest.warns(UserWarning, match="run in order"):
+        il.lower(ib.get(), [rows, C])

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from support import every_way, gpu_ways, nodes
 
 import intrinlab as il
 from intrinlab import te, tir
-from tests.support import every_way, gpu_ways, nodes
 
 SIZES = [(0, 5), (3, 0), (1, 1), (3, 31), (5, 33), (2, 70)]
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from support import every_way, gpu_ways
 
 import intrinlab as il
 from intrinlab import te
-from tests.support import every_way, gpu_ways
 
 m, n = te.size_var("m"), te.size_var("n")
 X = te.placeholder((m, n), "int32", "X")

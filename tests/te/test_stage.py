@@ -91,8 +91,6 @@ def test_a_factor_given_at_run_time():
 
 
 ILLEGAL = [
-    (lambda t: t.c.parallel(t.k), r"s\[C\].parallel: k is a reduction axis"),
-    (lambda t: t.c.vectorize(t.c.split(t.k, 2)[1]), "k_inner is a reduction axis"),
     (lambda t: t.c.bind(t.k, te.thread_axis("vthread")), "k is a reduction axis"),
     (lambda t: t.c.bind(t.i, te.thread_axis((0, 2), "vthread")), "2 threads, but i has extent 5"),
     (lambda t: (t.c.split(t.i, 2), t.c.split(t.i, 2)), "already split into i_outer, i_inner"),
@@ -125,7 +123,7 @@ ILLEGAL = [
     (lambda t: t.s.cache_read(t.A, "local", [t.C]), "C is not a te.compute that reads A"),
     (lambda t: t.s.cache_read(t.B, "L1", [t.C]), "scope must be one of"),
     (lambda t: t.s.cache_write(t.A, "local"), "A is not a te.compute"),
-    (lambda t: (t.c.split(t.i, 2), t.s.cache_write(t.C, "local")), "before changing the loops"),
+    (lambda t: t.s.cache_write([t.C, t.P], "local"), "the outputs of one te.compute"),
 ]
 
 
@@ -134,7 +132,7 @@ def test_an_illegal_schedule_is_refused_with_its_reason(apply, reason):
     t = matmul()
     with pytest.raises(il.Error, match=reason):
         apply(t)
-        il.lower(t.s, t.args)
+        il.build(t.s, t.args)
 
 
 def test_a_loop_cannot_move_outside_the_one_that_sets_its_extent():

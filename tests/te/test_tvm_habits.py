@@ -4,10 +4,10 @@ import ctypes
 
 import numpy as np
 import pytest
+from support import nodes
 
 import intrinlab as il
 from intrinlab import te, tir
-from tests.support import nodes
 
 
 def test_arithmetic_on_whole_tensors_broadcasts():

@@ -5,10 +5,7 @@ import math
 
 import numpy as np
 import pytest
-
-import intrinlab as il
-from intrinlab import te, tir
-from tests.support import (
+from support import (
     FLOATS,
     WAYS,
     assert_same,
@@ -18,6 +15,9 @@ from tests.support import (
     needs_nvrtc,
     needs_opencl,
 )
+
+import intrinlab as il
+from intrinlab import te, tir
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -144,7 +144,7 @@ def test_an_array_in_place_of_an_element_is_explained(use):
     A = te.placeholder((2, 3), name="A")
     for whole in (A, tir.ir_builder.create().buffer_ptr(A)):
         with pytest.raises(il.ArgumentTypeError, match=r"A is a whole array.*write A\[i0, i1\]"):
-            use(whole)
+            te.compute((1,), lambda i, whole=whole: use(whole))
     with pytest.raises(il.ArgumentTypeError, match="A has 2 axes, but got 1 indices"):
         use(A[i])
 

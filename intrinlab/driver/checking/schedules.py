@@ -129,14 +129,25 @@ def _sets_of_sizes(function: tir.Function, definition: Kernel, seed: int) -> lis
         numbers = rng.choice([*_RAGGED, *edges] if attempt % 2 else _RAGGED, len(variables))
         if attempt % 3 == 2:  # some definitions need equal sizes
             numbers[:] = numbers[0]
+        if attempt >= 3 * _SETS_OF_SIZES and not any(
+            _computes(function, x) for x in found.values()
+        ):
+            numbers *= rng.choice([1, 1000], len(variables))  # some need an input much the larger
         sizes = {
             var: tir.const(min(max(number, var in set(scalars)), var.dtype.limits[1]), var.dtype)
             for var, number in zip(variables, map(int, numbers), strict=True)
         }
         is_quick = not found or _statements(function.body, sizes) < 10**7
-        if len(found) < _SETS_OF_SIZES and is_quick and _accepts(definition, function, sizes):
+        is_wanted = len(found) < (_SETS_OF_SIZES if _computes(function, sizes) else 3)
+        if is_wanted and is_quick and _accepts(definition, function, sizes):
             found[tuple(sizes.values())] = sizes
     return sorted(found.values(), key=functools.partial(_statements, function.body))
+
+
+def _computes(function: tir.Function, sizes: Sizes) -> bool:
+    """Whether some output has an element."""
+    shapes = (output.shape for output in function.outputs)
+    return any(all(int(replace_variables(n, sizes)) > 0 for n in shape) for shape in shapes)
 
 
 def _accepts(definition: Kernel, function: tir.Function, sizes: Sizes) -> bool:
@@ -175,7 +186,8 @@ def _experiment(
             expected = result(definition, inputs)
         except KernelError:  # as for an index that is out of bounds
             return None
-        return expected, result(scheduled, inputs)
+        got = result(scheduled, inputs)
+        return (expected, got) if expected.size else None
 
     steering = {x.buffer for part in _steering(function) for x in find(part, tir.Load)}
     through_a_stage = not steering <= set(free)
@@ -187,10 +199,12 @@ def _experiment(
     }
     template = {names[x]: zeros[x] for x in free}
     # Sums in another order, and other approximations of a function, move a float's last digits.
-    floats = [x for x in find(function.body, tir.Add | tir.Call) if x.dtype.is_float]
+    floats = [x for x in find(function.body, tir.Add | tir.Mul | tir.Call) if x.dtype.is_float]
     is_sum = any(
         x.buffer in function.outputs or x.buffer not in zeros for x in find(function.body, tir.Load)
     )
     is_loose = any(is_sum or isinstance(x, tir.Call) for x in floats) or scheduled.program.fast_math  # type: ignore[attr-defined]
     sides = "the definition gives", "the kernel"
-    return Experiment("", template, run, {}, is_loose, ranges, sides, is_loose)
+    each = _statements(function.body, sizes) // (zeros[output].size or 1)
+    terms = max(each, 1) if is_loose else 1
+    return Experiment("", template, run, {}, is_loose, ranges, sides, is_loose, terms=terms)

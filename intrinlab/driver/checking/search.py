@@ -33,6 +33,7 @@ class Experiment:
     engine: str = ""
     trials: int | None = None  # if a run is too slow for as many as were asked for
     shrinks: int = 10**5
+    terms: int = 1  # of a sum in another order, whose error grows as their root
 
 
 def _edges(dtype: np.dtype, exact_floats: bool) -> np.ndarray:
@@ -81,15 +82,20 @@ def _within(inputs: Inputs, ranges: dict[str, tuple[int, int]]) -> Inputs:
     return inputs
 
 
-def _differs(expected: np.ndarray, got: np.ndarray, ulps: float, cancels: bool) -> np.ndarray:
+def _differs(expected: np.ndarray, got: np.ndarray, ulps: float, usual: float | None) -> np.ndarray:
+    """If terms may cancel, a result is as inexact as the largest, or as one of the `usual` size."""
     if expected.dtype.kind != "f":
         return expected != got
     size = np.abs(expected)
-    if cancels:
-        size = np.maximum(size, size.max(initial=0, where=np.isfinite(size)))
+    if usual is not None:
+        size = np.maximum(size, max(_largest(size), usual))
     gap = np.abs(expected.astype(np.float64) - got)
     close = gap <= ulps * np.spacing(size / 2).astype(np.float64) * 2
     return ~(close | (expected == got) | (np.isnan(expected) & np.isnan(got)))
+
+
+def _largest(values: np.ndarray) -> float:
+    return float(np.abs(values).max(initial=0, where=np.isfinite(values)))
 
 
 @np.errstate(all="ignore")
@@ -97,10 +103,12 @@ def find_counterexample(
     experiment: Experiment, trials: int, ulps: float, seed: int
 ) -> tuple[int, Counterexample | None]:
     """Also return how many inputs could be tried."""
+    ulps *= experiment.terms**0.5
+    usual = None
 
     def wrong_lanes(inputs: Inputs) -> np.ndarray | None:
         results = experiment.run(inputs)
-        return None if results is None else _differs(*results, ulps, experiment.cancels)
+        return None if results is None else _differs(*results, ulps, usual)
 
     tried = 0
     for sample in _samples(experiment, experiment.trials or trials, seed):
@@ -108,7 +116,9 @@ def find_counterexample(
         if (results := experiment.run(failing)) is None:
             continue
         tried += 1
-        if _differs(*results, ulps, experiment.cancels).any():
+        if usual is None and experiment.cancels:  # the first inputs are all ones
+            usual = _largest(results[0])
+        if _differs(*results, ulps, usual).any():
             break
     else:
         return tried, None
@@ -116,11 +126,11 @@ def find_counterexample(
     attempts = itertools.count()
     _shrink(failing, lambda: next(attempts) < experiment.shrinks and np.any(wrong_lanes(failing)))
     again = experiment.run(failing)
-    if again is not None and _differs(*again, ulps, experiment.cancels).any():
+    if again is not None and _differs(*again, ulps, usual).any():
         results = again
     else:  # it does not fail every time
         failing = original
-    lanes = indices_of(_differs(*results, ulps, experiment.cancels))
+    lanes = indices_of(_differs(*results, ulps, usual))
     return tried, Counterexample(failing | experiment.constants, *results, lanes, experiment.sides)
 
 

@@ -70,7 +70,8 @@ class InstructionCalls:
         orders = [
             order
             for order in (itertools.permutations(loops) if len(loops) == len(shape) else ())
-            if all(loop.extent % n is _ZERO for loop, n in zip(order, shape, strict=True))
+            if all(isinstance(loop.extent, tir.IntImm) for loop in order)
+            and all(loop.extent % n is _ZERO for loop, n in zip(order, shape, strict=True))
         ]
         if orders:
             return orders
