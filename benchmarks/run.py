@@ -19,7 +19,7 @@ import intrinlab as il
 
 SUITES = [
     "matmul_int8", "conv2d_int8", "auto_tensorize", "bitserial", "elementwise", "sorting",
-    "pixel_group", "logic", "boxes",
+    "pixel_group", "logic", "boxes", "reductions",
 ]  # fmt: skip
 SETTINGS = {
     "one": Setting("1 thread"),
