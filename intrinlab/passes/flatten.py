@@ -27,8 +27,11 @@ def flatten(function: tir.Function) -> tir.Function:
     def visit(node: Any, scope: Simplifier) -> Any:
         if (node, scope) not in done:
             new = map_in_scope(node, scope, visit)
-            new = _flat(new, scope) if isinstance(new, Access) else new
-            done[node, scope] = _narrow_mask(new, scope) if isinstance(new, tir.LT) else new
+            if isinstance(new, Access):
+                new = _flat(new, scope)
+            elif isinstance(new, tir.LT):
+                new = _narrow_mask(new, scope)
+            done[node, scope] = new
         return done[node, scope]
 
     return function.with_body(visit(function.body, function_scope(function)))
@@ -58,7 +61,7 @@ def _narrow_mask(test: tir.LT, scope: Simplifier) -> Expr:
 def _offset(offset: Expr, scope: Simplifier) -> Expr:
     lanes = offset.dtype.lanes
     if lanes > 1 and not isinstance(offset, tir.Ramp) and not offset.has_effects:
-        # Row `i // n` and column `i % n` are the ramp `i` once they are added up.
+        # Row `i // n` and column `i % n` are the ramp `i` once they are added up, if `n` is fixed.
         view = LaneView(scope, lanes)
         form = linear_form(view.scope.simplify(view.scalar(offset)), [view.lane], view.scope)
         if form is not None:

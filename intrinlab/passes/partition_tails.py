@@ -89,7 +89,8 @@ def _tile_loop(
 ) -> tir.For | None:
     """The innermost plain loop that moves `term` in larger steps than the loops inside it do."""
     slack = next(scope.inequalities(term), Polynomial())
-    # A tensorized tile has lost its inner loops; its guard has an `else` for partial tiles.
+    # A tensorized tile has lost its inner loops; its guard has an `else` for partial tiles. A step
+    # of one half stands in for theirs, being more than none and less than any loop's.
     inner_step = 0.0 if getattr(guard, "else_case", None) is None else 0.5
     for loop in reversed(loops):
         steps = [

@@ -101,6 +101,7 @@ class _Statements:
         # The first branch may change what the condition read, so it is evaluated only once.
         mask = Var("mask", test.dtype) if test.reads_memory else test
         first_lane = replace_variables(branch.condition, {self.loop.loop_var: self.loop.min})
+        # With some lane sure to run, a load that all lanes share needs no guard.
         sure = branch.tail is not None and lanes.mask is None and self.scope.can_prove(first_lane)
         parts = [self.widen(branch.then_case, lanes.masked(mask, sure))]
         parts += [] if else_case is None else [self.widen(else_case, lanes.masked(~mask))]
