@@ -44,7 +44,10 @@ def _instructions(node: Any, target: Target) -> int:
         return 0
     dtype = value.dtype
     if dtype.lanes > 1 and _goes_lane_by_lane(node, target):
-        return dtype.lanes * _FOR_EACH_LANE
+        # Under a mask each lane is a branch, across which the whole vector is carried.
+        is_masked = getattr(node, "predicate", None) is not None
+        carried = dtype.total_bits // target.vector_bits if is_masked else 0
+        return dtype.lanes * (_FOR_EACH_LANE + carried)
     if isinstance(node, tir.Ramp | tir.Broadcast):
         return 1
     widest = max(x.dtype.total_bits for x in (value, *node.children))

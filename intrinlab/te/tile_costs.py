@@ -105,13 +105,16 @@ def _sized(
     ragged *= _raggedness(row_axis, height)
     terms = math.prod(_extent(axis) for axis in op.reduce_axis)
     scatter = 0 if lane_axis is op.axis[-1] else 2 / max(terms, 1)
+    # Each axis of unknown length doubles the code, and a matrix's edge is gathered lane by lane.
+    has_edges = any(axis is not None and not isinstance(axis.extent, tir.IntImm) for axis in along)
+    most_calls = 6 if has_edges and height > 1 else math.inf
     all_shapes = itertools.product(range(_MOST_ROWS, 0, -1), range(_MOST_VECTORS, 0, -1))
     for rows, vectors in [shape] if shape else all_shapes if op.reduce_axis else [(1, 1)]:
         fits = (rows * each + 1) * vectors + spare <= registers or rows == vectors == 1
         fills = (rows - 1) * height < _extent(row_axis) and (vectors - 1) * width < _extent(
             lane_axis
         )
-        if not (shape or (fits and fills)):
+        if not (shape or (fits and fills and rows * vectors <= most_calls)):
             continue
         rows = rows if row_axis is not None else 1
         step = call * rows * vectors + sum(

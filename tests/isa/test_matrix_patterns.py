@@ -128,3 +128,27 @@ def test_near_misses_of_a_sum_of_pairs_are_refused(meaning):
             il.lower(s, [A, C])
     finally:
         near.remove()
+
+
+def test_a_float_meaning_may_use_python_s_sum():
+    def wide(x):
+        return x.astype("float32")
+
+    @isa.instruction(operands=["float32x4", "float16x8", "float16x8"], result="float32x4")
+    def halves_mmla(acc, a, b, lane):
+        terms = (wide(a[lane // 2 * 4 + k]) * wide(b[lane % 2 * 4 + k]) for k in range(4))
+        return acc[lane] + sum(terms)
+
+    A, B = te.placeholder((3, 13), "float16"), te.placeholder((13, 5), "float16")
+    k = te.reduce_axis((0, 13))
+    C = te.compute((3, 5), lambda i, j: te.sum(wide(A[i, k]) * wide(B[k, j]), k))
+    s = te.create_schedule(C.op)
+    try:
+        te.auto_tensorize(s, C, "generic", instructions=[halves_mmla])
+    finally:
+        halves_mmla.remove()
+    a, b = (
+        np.random.default_rng(0).integers(-9, 9, x).astype("float16") for x in [(3, 13), (13, 5)]
+    )
+    il.build(s, [A, B, C], "generic")(a, b, c := np.zeros((3, 5), "float32"))
+    np.testing.assert_array_equal(c, a.astype("float32") @ b)
