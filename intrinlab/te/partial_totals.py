@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from intrinlab import tir
 from intrinlab.errors import ScheduleError
@@ -20,6 +21,7 @@ from intrinlab.te.relations import Guard, Split, extents_of, relations_among
 from intrinlab.te.stage import Stage
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
 from intrinlab.tir.dtype import INDEX
+from intrinlab.tir.expr import Choice
 from intrinlab.tir.launch import GPU_TAGS
 from intrinlab.tir.stmt import sequence
 
@@ -34,10 +36,17 @@ def concurrent_reductions(stage: Stage) -> list[Axis]:
     return [axis for axis in stage.leaf_axes if axis.is_reduction and stage.is_concurrent(axis)]
 
 
+def _may_round(result: Any) -> bool:
+    """Whether it is a new float, and not just a choice among those that it was given."""
+    if isinstance(result, tir.Min | tir.Max | Choice):
+        return any(map(_may_round, result.children[-2:]))
+    return result.dtype.is_float and bool(result.children)
+
+
 def check_order_may_change(stage: Stage) -> None:
     """On a CPU, a float sum keeps its order unless its author has said otherwise."""
     formula = stage.op.body[0]  # type: ignore[attr-defined]
-    rounds = any(total.dtype.is_float for total in formula.combiner.growing)
+    rounds = any(map(_may_round, formula.combiner.result))
     for axis in concurrent_reductions(stage):
         if rounds and not stage.is_factored and axis not in stage.threads:
             primitive = "vectorize" if stage.kinds[axis] is ForKind.VECTORIZED else "parallel"

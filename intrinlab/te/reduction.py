@@ -96,12 +96,6 @@ class Combiner:
     result: tuple[Expr, ...]
     identity: tuple[Expr, ...]
 
-    @property
-    def growing(self) -> list[Var]:
-        """The totals that are added to or multiplied, and so can round or wrap."""
-        arithmetic = [x for result in self.result for x in find(result, tir.Add | tir.Mul)]
-        return [total for total in self.lhs if any(total in x.variables for x in arithmetic)]
-
     def apply(self, totals: Sequence[Expr], values: Sequence[Expr]) -> list[Expr]:
         arguments = dict(zip(self.lhs + self.rhs, [*totals, *values], strict=True))
         return [replace_variables(result, arguments) for result in self.result]
@@ -148,8 +142,9 @@ def _typed(demand: str, values: Sequence[Any], dtypes: list[tir.DType]) -> tuple
 
 
 def _warn_if_narrow(combiner: Combiner) -> None:
-    for total in combiner.growing:
-        if total.dtype.bits <= 16 and total.dtype.kind != "bool":
+    for total, result in zip(combiner.lhs, combiner.result, strict=True):
+        grows = any(total in x.variables for x in find(result, tir.Add | tir.Mul))
+        if grows and total.dtype.bits <= 16 and total.dtype.kind != "bool":
             narrow = total.dtype.scalar
             wide, harm = ("float32", "loses digits") if narrow.is_float else ("int32", "wraps")
             warn(

@@ -18,6 +18,7 @@ from intrinlab.tir.buffer import SCOPES
 from intrinlab.tir.dtype import INDEX
 from intrinlab.tir.expr import as_index, expect
 from intrinlab.tir.ir_builder import ThreadAxis
+from intrinlab.tir.launch import GPU_TAGS
 from intrinlab.tir.operators import as_condition
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class Stage:
         self.scope = op.outputs[0].scope
         self.store_predicate = as_condition(True)
         self.is_factored = False  # by `rfactor`, whose user accepts another order of the terms
+        self.split_sizes: list[Expr] = []  # to check, even if their loops are gone
         self.restart(op)
 
     def restart(self, op: Operation) -> None:
@@ -144,6 +146,7 @@ class Stage:
         if not isinstance(names, tuple | list) or len(names) != 2:
             raise self._refuse("split", f"names must be a pair (outer, inner), not {names!r}")
         outer, inner = (_like(parent, name) for name in names)
+        self.split_sizes.append(size)
         self.relations.append(Split(parent, outer, inner, size, nparts is not None, tail))
         self.leaf_axes[position : position + 1] = [outer, inner]
         self._move_attachments([parent], inner)
@@ -276,6 +279,11 @@ class Stage:
                 f"{axis.name} is a reduction axis, and only the threads of one block can total it "
                 f"together: bind it to threadIdx, or use rfactor, and bind its new axis",
             )
+        for other, taken in self.threads.items():
+            if other is not axis and taken.tag == thread.tag and thread.tag in GPU_TAGS:
+                raise self._refuse(
+                    "bind", f"{other.name} and {axis.name} cannot be both bound to {thread.tag}"
+                )
         self._mark("bind", axis, ForKind.THREAD_BINDING)
         if (earlier := self.threads.get(axis, thread)).tag != thread.tag:
             raise self._refuse("bind", f"{axis.name} is already bound to {earlier.tag}")

@@ -6,8 +6,11 @@ import inspect
 import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from intrinlab import tir
 from intrinlab.errors import ArgumentValueError, check_type
@@ -21,6 +24,13 @@ from intrinlab.tir.node import Node
 from intrinlab.tir.operators import as_expr
 from intrinlab.tir.rewrite import find, written_buffers
 from intrinlab.tir.stmt import as_stmt
+
+_ARITHMETIC = {
+    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
+    "divide": operator.truediv,
+}  # fmt: skip
+# In a formula, `A + 1` is a slip for `A[i] + 1`, unless `A` has no axes.
+_in_formula = ContextVar("in_formula", default=False)
 
 
 def _on_whole_tensors(combine: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
@@ -53,10 +63,12 @@ class Tensor(Buffer):
     def _as_expr(self) -> Expr:  # type: ignore[override]
         return self._refuse() if self.shape else self()
 
-    def how_to_index(self) -> str:
-        if self.op.is_arithmetic:  # `A + 1` in a formula is a slip for `A[i] + 1`
-            return self.op.input_tensors[0].how_to_index()
-        return super().how_to_index()
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any) -> Any:
+        """`np.float32(2) * A` arrives here."""
+        if ufunc.__name__ not in _ARITHMETIC or method != "__call__":
+            self._refuse()
+        a, b = (x[()] if isinstance(x, np.ndarray) else x for x in inputs)
+        return _broadcast(_ARITHMETIC[ufunc.__name__], a, b)
 
     def __getitem__(self, key: Any) -> Any:
         indices = tuple(key) if isinstance(key, tuple | list) else (key,)
@@ -92,7 +104,6 @@ class Operation:
     input_tensors: tuple[Tensor, ...] = ()
     tag = ""
     attrs: Mapping[str, Any] = {}
-    is_arithmetic = False  # made by an operator on whole tensors
 
     def __init__(self, name: str, outputs: Sequence[Tensor]) -> None:
         self.name = name
@@ -206,7 +217,11 @@ def compute(
     names = _axis_names(fcompute, len(sizes))
     zero = tir.const(0, INDEX)
     axes = [Axis(axis, INDEX, zero, size) for axis, size in zip(names, sizes, strict=True)]
-    result = fcompute(*axes)
+    outside = _in_formula.set(True)
+    try:
+        result = fcompute(*axes)
+    finally:
+        _in_formula.reset(outside)
     values = list(result) if isinstance(result, tuple | list) and result else [result]
     body = [as_expr(value) for value in values]
     _check_body(name, body)
@@ -219,8 +234,8 @@ def compute(
 
 def _broadcast(combine: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     tensors = [x for x in (a, b) if isinstance(x, Tensor)]
-    if any(isinstance(x, Expr) and find(x, Axis) for x in (a, b)):  # this is inside a formula
-        return combine(*map(as_expr, (a, b)))
+    if _in_formula.get() or any(isinstance(x, Expr) and find(x, Axis) for x in (a, b)):
+        return combine(*(x._as_expr() if isinstance(x, Tensor) else x for x in (a, b)))
     one = tir.const(1, INDEX)
     shape: list[Expr] = []
     for sizes in itertools.zip_longest(*(x.shape[::-1] for x in tensors), fillvalue=one):
@@ -236,11 +251,7 @@ def _broadcast(combine: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
         own = zip(indices[len(indices) - operand.ndim :], operand.shape, strict=True)
         return operand(*(0 if size is one else index for index, size in own))
 
-    result = compute(
-        shape, lambda *i: combine(element(a, i), element(b, i)), f"T_{combine.__name__}"
-    )
-    result.op.is_arithmetic = True
-    return result
+    return compute(shape, lambda *i: combine(element(a, i), element(b, i)), f"T_{combine.__name__}")
 
 
 def _check_body(name: str, body: list[Expr]) -> None:

@@ -21,7 +21,6 @@ from intrinlab.te.partial_totals import (
 from intrinlab.te.reads import guarded_formulas
 from intrinlab.te.reduction import Axis, Domain
 from intrinlab.te.regions import box_read_by
-from intrinlab.te.relations import Split
 from intrinlab.te.scan import ScanOp
 from intrinlab.te.scan_loops import Scans, read_earlier_rows
 from intrinlab.te.schedule import Schedule
@@ -279,10 +278,9 @@ class _Placer:
         for stage in self.stages:
             for size in stage.op.outputs[0].shape:
                 checks.setdefault(size >= 0, f"the size {size} of {stage.op.name} is negative")
-            for step in stage.relations:
-                if isinstance(step, Split):
-                    checks[step.size > 0] = f"cannot split by {step.size}, which is not positive"
-                    checks[step.size < 2**30] = f"cannot split by {step.size}, which is too large"
+            for size in stage.split_sizes:
+                checks[size > 0] = f"cannot split by {size}, which is not positive"
+                checks[size < 2**30] = f"cannot split by {size}, which is too large"
         return [tir.Assert(condition, message) for condition, message in checks.items()]
 
 

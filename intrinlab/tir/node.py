@@ -13,6 +13,7 @@ from intrinlab.errors import ArgumentTypeError, ArgumentValueError
 from intrinlab.support.limits import MAX_EXPRESSION_DEPTH
 from intrinlab.support.locks import module_lock
 from intrinlab.tir.dtype import DType
+from intrinlab.tir.indexable import Indexable
 
 if TYPE_CHECKING:
     from intrinlab.tir.expr import Var
@@ -126,6 +127,8 @@ class _Typed:
 
 def _operator(name: str, reflected: bool = False) -> Any:
     def method(self: Expr, other: Any) -> Expr:
+        if isinstance(other, Indexable) and name in ("add", "subtract", "multiply", "divide"):
+            return NotImplemented  # a tensor knows whether this is arithmetic on all of it
         build = getattr(tir.operators, name)
         return build(other, self) if reflected else build(self, other)
 

@@ -7,6 +7,7 @@ from support import every_way, gpu_ways, nodes
 import intrinlab as il
 from intrinlab import te, tir
 
+TX = te.thread_axis("threadIdx.x")
 SIZES = [(0, 5), (3, 0), (1, 1), (3, 31), (5, 33), (2, 70)]
 
 argmax = te.comm_reducer(
@@ -172,6 +173,23 @@ def test_a_float_sum_keeps_its_order_unless_told(schedule):
     assert_sums(il.build(s, [A, B], fast_math=True), dtype="float32")
 
 
+def test_any_new_float_may_round():
+    A, k = te.placeholder((100,)), te.reduce_axis((0, 100))
+    B = te.compute((), lambda: te.comm_reducer(te.hypot, lambda _: 0, "norm")(A[k], k))
+    s = te.create_schedule(B.op)
+    s[B].vectorize(k)
+    with pytest.raises(il.ScheduleError, match="a float norm in another order"):
+        il.lower(s, [A, B])
+
+
+def test_a_factor_given_at_run_time_is_still_checked():
+    s, A, B = row_sums()
+    factor = te.var("factor")
+    s.rfactor(B, s[B].split(B.op.reduce_axis[0], factor)[1])
+    with pytest.raises(il.KernelError, match="not positive"):
+        il.build(s, [A, B, factor])([[1, 2]], np.zeros(1, "int32"), 0)
+
+
 def test_full_tiles_of_a_factored_sum_have_no_mask():
     s, A, B = row_sums("float32")
     factored_lanes(s, B)
@@ -194,6 +212,7 @@ def test_check_accepts_the_new_order(schedule):
         (lambda s, B, i, k: s[B].bind(k, te.thread_axis("blockIdx.x")), "threads of one block"),
         (lambda s, B, i, k: s[B].bind(k, te.thread_axis("threadIdx.x")), "need a fixed number"),
         (lambda s, B, i, k: s[B].set_store_predicate(k < 2), "only the axes of the stage's own"),
+        (lambda s, B, i, k: [s[B].bind(x, TX) for x in (i, k)], "cannot be both bound"),
         (lambda s, B, i, k: s[B].set_store_predicate(False), "no thread would store"),
     ],
 )

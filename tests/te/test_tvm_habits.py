@@ -22,6 +22,13 @@ def test_arithmetic_on_whole_tensors_broadcasts():
         A + te.placeholder((2, 1))
 
 
+def test_a_tensor_of_no_axes_is_a_number_in_a_formula():
+    A, z = te.placeholder((3,), "int32"), te.placeholder((), "int32")
+    C = te.compute((3,), lambda i: A[z - 1])
+    assert len(te.create_schedule(C.op).stages) == 3
+    assert (te.var("n", "int32") * A).shape == (np.int32(2) * A).shape == A.shape
+
+
 def test_symbolic_sizes_that_differ_are_refused():
     A, B = (te.placeholder((te.size_var(size),)) for size in "mn")
     C = A + B
