@@ -15,9 +15,16 @@ from intrinlab.tir.rewrite import find_in_loops
 
 
 def box_read_by(
-    body: Stmt, tensors: tuple[Tensor, ...], scope: Simplifier, primitive: str
+    body: Stmt,
+    tensors: tuple[Tensor, ...],
+    scope: Simplifier,
+    primitive: str,
+    or_whole: bool = False,
 ) -> list[Domain]:
-    """Return a box that holds every element of `tensors` that one run of `body` reads."""
+    """Return a box that holds every element of `tensors` that one run of `body` reads.
+
+    With `or_whole`, a side that has no known bounds is the whole axis.
+    """
     reads = find_in_loops(body, lambda n: isinstance(n, Access) and n.buffer in tensors)
     if not reads:
         raise ScheduleError(f"{primitive}: nothing inside that loop reads {tensors[0].name}")
@@ -27,10 +34,12 @@ def box_read_by(
         inner = loop_scope(scope, loops)
         ranges: dict[tir.Var, Interval | None] = dict.fromkeys(access.variables - body.variables)
         ranges |= {loop.loop_var: loop_range(loop) for loop in loops}
-        for found, index in zip(intervals, access.indices, strict=False):
+        for found, index, size in zip(intervals, access.indices, access.buffer.shape, strict=False):
             ends = bounds(inner.simplify(index), ranges, inner)
             known = ends is not None and all(end.variables <= body.variables for end in ends)
-            if not known or access.flat or isinstance(access, tir.AddressOf):
+            if or_whole and not known:
+                ends = tir.const(0, "int64"), size - 1
+            if not (known or or_whole) or access.flat or isinstance(access, tir.AddressOf):
                 raise ScheduleError(
                     f"{primitive}: cannot tell which part of {access.buffer.name} `{access}` "
                     f"reads, because `{index}` has no bounds that are known outside the loop"

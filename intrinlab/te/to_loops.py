@@ -196,7 +196,7 @@ class _Placer:
             has_threads = in_launch and any(tag.startswith("threadIdx") for tag in tags)
             is_shared = has_threads or stage.scope == "shared"
             readers = sharing.in_all_threads(around, body) if is_shared else body
-            box = box_read_by(readers, tensors, scope, primitive)
+            box = box_read_by(readers, tensors, scope, primitive, or_whole=not stage.attachment)
             sizes = [side.extent for side in box]
             place = "shared" if is_shared else "local"
             local: dict[Buffer, Buffer]

@@ -87,6 +87,13 @@ def test_an_update_may_be_a_cached_reduction_over_all_earlier_rows():
     np.testing.assert_array_equal(y, x)
 
 
+def test_a_step_may_be_read_at_columns_from_data():
+    doubled = te.compute((m, n), lambda t, i: state[t - 1, i] * 2, "doubled")
+    s, _, _, result = running(lambda t, i: doubled[t, X[t, i]])
+    il.build(s, [X, result])([[3, 4], [1, 0], [0, 0]], y := np.zeros((3, 2), "int32"))
+    assert y.tolist() == [[3, 4], [8, 6], [16, 16]]
+
+
 def test_a_row_that_is_not_there_yet_is_refused():
     s, _, _, result = running(lambda t, i: state[t, i] + 1)
     with pytest.raises(il.ScheduleError, match="only the rows of state before it"):
