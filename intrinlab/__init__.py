@@ -3,6 +3,7 @@
 `te` describes and schedules a computation, `tir` is the loop IR that it lowers to, and `build`
 compiles it. `isa` declares instructions, `kernels` holds finished kernels, and `viz` and `bench`
 draw and time them. `ascend` emulates that chip's sort instructions.
+`compat` lets pages written for TVM run.
 """
 
 import importlib
@@ -47,6 +48,6 @@ __all__ = [  # noqa: RUF022
 
 def __getattr__(name: str) -> ModuleType:
     """Load the larger parts on first use, so that importing the core stays quick."""
-    if name in ("kernels", "ascend", "viz", "bench"):
+    if name in ("kernels", "ascend", "viz", "bench", "compat"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
