@@ -11,7 +11,7 @@ from intrinlab.compat.names import MODULES
 
 
 class StandIn(ModuleType):
-    """One of TVM's modules. Any name can be imported from it, and only using a lacking one fails."""
+    """One of TVM's modules. Any name can be imported from it; using a lacking one fails."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

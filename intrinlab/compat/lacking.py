@@ -7,14 +7,13 @@ import intrinlab as il
 
 # The first pattern that is found in the name gives the advice.
 _ADVICE = {
-    r"relay|relax|graph_(executor|runtime)": "write each operator with te.compute, or call il.kernels",
+    r"relay|relax|graph_|topi": "write each operator with te.compute, or call il.kernels",
     r"rpc|micro|ndk": 'build for an Arm target, and run it here with engine="emulator" of il.build',
     r"script|hybrid|tir\.Schedule": "write te.compute with a schedule, or use tir.ir_builder",
     r"packed|register_func|_func$|cblas|nnpack": (
         "call a ctypes function with tir.call_extern, and pass it in externs= of il.build"
     ),
     r"wmma|warp|mma_sync|_fragment|_matrix_sync": 'use the scopes "shared" and "local"',
-    r"topi": "write the operator with te.compute, or call il.kernels",
     r"auto_scheduler": "use te.auto_tensorize and il.bench.sweep",
     r"autotvm": "use define_knob, define_split and tuner.RandomTuner, or il.bench.sweep",
     r"InferBound|ScheduleOps|driver|transform|ir_pass|analysis": (

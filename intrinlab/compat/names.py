@@ -8,8 +8,18 @@ import llvmlite.binding as llvm
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.compat import (
-    arrays, autotvm, buffers, calls, lowering, module, schedule, target, tensors, toolchain, topi,
-)  # fmt: skip
+    arrays,
+    autotvm,
+    buffers,
+    calls,
+    lowering,
+    module,
+    schedule,
+    target,
+    tensors,
+    toolchain,
+    topi,
+)
 from intrinlab.compat.testing import TESTING
 from intrinlab.compat.values import VALUES, const, convert
 
@@ -24,7 +34,7 @@ _TIR = {
     **_of(calls, "call_llvm_intrin call_llvm_pure_intrin"),
     "call_pure_intrin": calls.call_intrin, "likely": convert, "PrimFunc": lowering.PrimFunc,
     "Buffer": buffers.Buffer, "decl_buffer": buffers.decl_buffer, "IterVar": te.Axis,
-    "PrimExpr": tir.Expr, "BufferLoad": tir.Load, "ProducerLoad": tir.Load, "BufferStore": tir.Store,
+    "PrimExpr": tir.Expr, "BufferLoad": tir.Load, "ProducerLoad": tir.Load,
 }  # fmt: skip
 _SCHEDULE = {
     **_of(schedule, "Schedule Stage"),

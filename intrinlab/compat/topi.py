@@ -8,8 +8,8 @@ from typing import Any
 from intrinlab import arith, te, tir
 from intrinlab.compat.values import VALUES
 
-_AS_IN_TE = """exp erf log log2 log10 sqrt rsqrt sigmoid sin cos tan asin acos atan sinh cosh tanh asinh
-    acosh atanh abs isnan isinf isfinite power floor ceil trunc round"""
+_AS_IN_TE = """exp erf log log2 log10 sqrt rsqrt sigmoid sin cos tan asin acos atan sinh cosh
+    tanh asinh acosh atanh abs isnan isinf isfinite power floor ceil trunc round"""
 _FORMULAS: dict[str, Any] = {
     **{name: VALUES.get(name) or getattr(te, name) for name in _AS_IN_TE.split()},
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": te.div,
