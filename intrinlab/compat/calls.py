@@ -109,15 +109,19 @@ class _Respelled:
         return isinstance(node, self.kind)
 
 
+def _mask(predicate: Any) -> Any:
+    return None if predicate is None else tir.all(predicate)
+
+
 def _load(dtype: Any, buffer_var: Any, index: Any, predicate: Any = None) -> tir.Expr:
-    load = tir.Load(buffer_of(buffer_var), (index,), convert(predicate), flat=True)
+    load = tir.Load(buffer_of(buffer_var), (index,), _mask(predicate), flat=True)
     if load.dtype != tir.as_dtype(dtype):
         raise il.ArgumentTypeError(f"dtype must be {load.dtype} here, not {dtype}")
     return load
 
 
 def _store(buffer_var: Any, value: Any, index: Any, predicate: Any = None) -> tir.Stmt:
-    return tir.Store(buffer_of(buffer_var), convert(value), (index,), convert(predicate), flat=True)
+    return tir.Store(buffer_of(buffer_var), convert(value), (index,), _mask(predicate), flat=True)
 
 
 def _call(dtype: Any, op: Any, args: Any) -> tir.Expr:

@@ -1,9 +1,11 @@
 """The functions of `te` that take more arguments in TVM, or give another dtype."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
+import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.compat.buffers import bind_buffers, decl_buffer, resolve_views
 from intrinlab.compat.lacking import lacks
@@ -19,12 +21,10 @@ def compute(shape: Any, fcompute: Callable[..., Any], *args: Any, **options: Any
     @functools.wraps(fcompute)
     def element(*indices: Any) -> Any:
         value = fcompute(*indices)
-        if (
-            isinstance(value, tir.Expr)
-            and value.dtype == "int64"
-            and not hasattr(value, "combiner")
-        ):
-            return value.astype(fcompute(*(index.astype("int32") for index in indices)).dtype)
+        is_reduction = hasattr(value, "combiner")
+        if isinstance(value, tir.Expr) and value.dtype == "int64" and not is_reduction:
+            with contextlib.suppress(il.Error):  # a constant may need all 64 bits
+                return value.astype(fcompute(*(i.astype("int32") for i in indices)).dtype)
         return value
 
     return te.compute(shape, element, *args, **options)
@@ -71,9 +71,8 @@ def decl_tensor_intrin(
 
     def parts(ins: list[Any], outs: list[Any]) -> Any:
         result = fcompute(ins, outs)
-        stmts = (
-            [*result, None, None][:3] if isinstance(result, list | tuple) else [result, None, None]
-        )
+        stmts = list(result) if isinstance(result, list | tuple) else [result]
+        stmts += [None] * (3 - len(stmts))
         return [resolve_views(stmt, ins + outs) for stmt in stmts]
 
     return te.decl_tensor_intrin(op, parts, name, buffers | dict(binds or {}))

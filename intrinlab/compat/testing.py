@@ -41,11 +41,19 @@ def parametrize_targets(*args: Any) -> Any:
     return pytest.mark.parametrize(("target", "dev"), cases)
 
 
+def parameter(*values: Any, ids: Any = None) -> Any:
+    """A pytest fixture that takes each of `values`."""
+    import pytest
+
+    return pytest.fixture(params=values, ids=ids)(lambda request: request.param)
+
+
 TESTING = {
     "assert_allclose": assert_allclose,
     "device_enabled": enabled,
     "enabled_targets": enabled_targets,
     "parametrize_targets": parametrize_targets,
+    "parameter": parameter,
     "uses_gpu": functools.partial(_requires, "gpu"),
     **{f"requires_{x}": functools.partial(_requires, x) for x in (*_OFFERED, *_NOT_OFFERED)},
 }
