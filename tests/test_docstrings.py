@@ -25,6 +25,7 @@ DOCUMENTED = [
     "ascend",
     "viz",
     "bench",
+    "compat",
 ]  # fmt: skip
 # Other functions, classes and methods to check, such as "te.Stage.split".
 DOCUMENTED_NAMES = [

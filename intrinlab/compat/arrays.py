@@ -10,6 +10,7 @@ import intrinlab as il
 from intrinlab import tir
 from intrinlab.compat.lacking import lacks
 from intrinlab.compat.target import KINDS
+from intrinlab.errors import check_integer, check_type
 
 _DEVICE_NAMES = {
     "llvm": "cpu", "c": "cpu", "stackvm": "cpu", "gpu": "cuda", "nvptx": "cuda", "cl": "opencl",
@@ -63,7 +64,8 @@ class NDArray:
         if not self.device.exist:
             raise lacks(f"device {self.device}")
         self.dtype = tir.as_dtype(dtype)
-        self.shape = tuple(map(int, shape if isinstance(shape, list | tuple) else [shape]))
+        sizes = shape if isinstance(shape, list | tuple | np.ndarray) else [shape]
+        self.shape = tuple(check_integer("each size in shape", size, 0, 2**46) for size in sizes)
         lanes = (self.dtype.lanes,) if self.dtype.lanes > 1 else ()
         self.memory = il.aligned_empty(self.shape + lanes, self.dtype.numpy)
 
@@ -82,6 +84,7 @@ class NDArray:
         return self
 
     def copyto(self, target: Any) -> "NDArray":
+        check_type("target", target, NDArray | Device, "an NDArray or a device")
         other = NDArray(self.shape, self.dtype, target) if isinstance(target, Device) else target
         return other.copyfrom(self)
 

@@ -20,7 +20,7 @@ from intrinlab import bench, te
 from intrinlab.compat.lacking import Lacking
 from intrinlab.compat.module import build
 from intrinlab.compat.target import Target
-from intrinlab.errors import check_choice
+from intrinlab.errors import check_choice, check_integer
 
 _templates: dict[str, Callable[..., Any]] = {}
 _configs: list["Config"] = []  # those of the templates that are running, innermost last
@@ -55,7 +55,7 @@ class Config(dict[str, Any]):
         self.chosen = chosen or {}
         self.is_fallback = chosen is None
         self.space: dict[str, list[Any]] = {}
-        self.flop = 0
+        self.flop = 0.0
 
     def _define(self, name: str, choices: list[Any]) -> None:
         if self.chosen.get(name, 0) >= len(choices):
@@ -72,7 +72,7 @@ class Config(dict[str, Any]):
     ) -> None:  # fmt: skip
         check_choice("policy", policy, ("factors", "power2", "verbose", "candidate"))
         if policy != "candidate":
-            length = int(getattr(axis, "extent", axis))
+            length = check_integer("the extent of axis", getattr(axis, "extent", axis), 1, 2**31)
             no_tail = policy == "factors" if no_tail is None else no_tail
             factors = [
                 n
@@ -182,13 +182,16 @@ class RandomTuner:
         if not indices:
             return
         self.tried.update(indices)
-        shapes = [
-            (tuple(map(int, t.array_shape)), t.dtype.numpy) for t in task.instantiate(Config())[1]
-        ]
+        tensors = task.instantiate(Config())[1]
+
+        def make_kernel(index: int) -> il.Kernel:
+            sch, args = task.instantiate(space.get(index))
+            return build(sch, args, task.target).kernel
+
         sweep = bench.sweep(
-            lambda index: build(*task.instantiate(space.get(index)), task.target).kernel,
+            make_kernel,
             {"index": indices},
-            *(np.random.default_rng().random(shape).astype(dtype) for shape, dtype in shapes),
+            *(np.ones(tuple(map(int, t.array_shape)), t.dtype.numpy) for t in tensors),
             threads=il.get_num_threads(),
             seconds=max(0.1, getattr(measure_option["runner"], "min_repeat_ms", 0) / 1000),
             check=False,

@@ -1,7 +1,6 @@
 """TVM's buffers and pointers, of which several may name one piece of memory."""
 
 import dataclasses
-from collections.abc import Iterable
 from typing import Any
 
 import intrinlab as il
@@ -79,15 +78,16 @@ def decl_buffer(
     return buffer
 
 
-def resolve_views(stmt: Any, params: Iterable[Any]) -> Any:
+def resolve_views(stmt: Any, params: list[Any]) -> Any:
     """Send each access to the one of `params` whose memory it uses, or else to its owner."""
     known = {_place(param)[0]: param for param in params}
+    own = set(params)
 
     def redirect(access: Any) -> Any:
         view = access.buffer
         owner, start = _place(view)
         real = known.get(owner, owner)
-        if real is view or not isinstance(real, tir.Buffer):
+        if real is view or view in own or not isinstance(real, tir.Buffer):
             return None
         if real.dtype.scalar != view.dtype.scalar:
             raise il.ArgumentTypeError(

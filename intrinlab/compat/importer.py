@@ -43,8 +43,12 @@ _IMPORTER = Importer()
 def install_tvm() -> None:
     """Make `import tvm` give the stand-in, in this process. Calling it again changes nothing.
 
-    It is refused if the real TVM is already imported. For example, after `install_tvm()`,
-    `from tvm import te` and `tvm.build(s, [A, B], "llvm")` work as they did in TVM 0.8.
+    It is refused if the real TVM is already imported.
+
+    >>> il.compat.install_tvm()
+    >>> import tvm
+    >>> tvm.nd.array([1, 2], tvm.cpu()).numpy()
+    array([1, 2])
     """
     for name in ("tvm", "topi"):
         if name in sys.modules and not isinstance(sys.modules[name], StandIn):

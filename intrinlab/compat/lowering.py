@@ -129,7 +129,8 @@ def lower(
 ) -> IRModule:
     if isinstance(inp, te.Schedule):
         f = function_of(inp, args, name, binds)
-        inp = f.with_body(il.lower(*f.ours(), name, until="check_sizes").function.body)
+        loops = il.lower(*f.ours(), name, until="check_sizes").function
+        inp = dataclasses.replace(f, params=loops.params, body=loops.body)
     check_type("inp", inp, PrimFunc | IRModule, "a schedule, a PrimFunc or an IRModule")
     if isinstance(inp, PrimFunc):
         inp = IRModule({name: inp.with_attr("global_symbol", name)})

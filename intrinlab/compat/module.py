@@ -16,16 +16,7 @@ from intrinlab.compat.lowering import IRModule, PrimFunc, added_passes, function
 from intrinlab.compat.target import Target
 from intrinlab.errors import check_choice, check_integer, warn
 
-_LANGUAGES = {
-    "": None,
-    "ll": None,
-    "c": None,
-    "cu": None,
-    "cl": None,
-    "s": "asm",
-    "asm": "asm",
-    "ptx": "asm",
-}
+_LANGUAGES = dict.fromkeys(["", "ll", "c", "cu", "cl"]) | dict.fromkeys(["s", "asm", "ptx"], "asm")
 
 
 class BenchmarkResult:
@@ -101,28 +92,26 @@ class Module:
             self.kernel.export_library(folder / "kernel.so")
             return (folder / "kernel.so").read_bytes()
 
-    def _object_code(self) -> bytes:
+    def _write_object(self, path: Path) -> None:
         """Its code, and the description by which `il.load_module` knows a library of ours."""
         if self.type_key != "llvm":
             raise il.Error(f"a module for {self.type_key} has no object file: save its source")
         (text,) = re.findall(rb'intrinlab-kernel:\{"format"[^\0]*\0', self._library())
         escaped = "".join(f"\\{byte:02x}" for byte in text)
         description = f'@description = weak constant [{len(text)} x i8] c"{escaped}"'
-        return toolchain.object_code(self.get_source() + description, self.kernel.target)
+        toolchain.write_object(self.get_source() + description, self.kernel.target, path)
 
     def save(self, file_name: Any, fmt: str = "") -> None:
         fmt = fmt or Path(file_name).suffix[1:]
-        is_object = fmt in ("o", "obj")
-        Path(file_name).write_bytes(
-            self._object_code() if is_object else self.get_source(fmt).encode()
-        )
+        if fmt in ("o", "obj"):
+            self._write_object(Path(file_name))
+        else:
+            Path(file_name).write_text(self.get_source(fmt), "utf-8")
 
     def export_library(self, file_name: Any, fcompile: Any = None, **options: Any) -> None:
         if fcompile is None and not options and Path(file_name).suffix != ".tar":
             content = self._library()
-            Path(file_name).unlink(
-                missing_ok=True
-            )  # a program that has the old one loaded keeps it
+            Path(file_name).unlink(missing_ok=True)  # whoever has the old one loaded keeps it
             Path(file_name).write_bytes(content)
             return
         with toolchain.TempDirectory() as folder:
@@ -155,6 +144,9 @@ def build(
             parts = inputs if isinstance(inputs, list | tuple) else [inputs]
             modules = [x if isinstance(x, IRModule) else lower(x, args, name, binds) for x in parts]
             functions = [f for module in modules for f in module.values()]
+        names = [f.name for f in functions]
+        if not names or len(set(names)) < len(names):
+            raise il.ArgumentValueError(f"inputs must be functions whose names differ, not {names}")
         return Module(*(_compile(f, chosen.ours) for f in functions))
 
 

@@ -5,10 +5,14 @@ from typing import Any, ClassVar
 
 import intrinlab as il
 from intrinlab.compat.lacking import lacks
-from intrinlab.errors import check_type
+from intrinlab.errors import check_choice, check_type
 
 KINDS = ("llvm", "c", "cuda", "opencl")
 _PROCESSOR_OPTIONS = ("mtriple", "mcpu", "mattr")
+_OTHER_OPTIONS = (
+    "device", "keys", "model", "libs", "tag", "arch", "max_num_threads", "max_threads_per_block",
+    "thread_warp_size", "mfloat-abi", "mabi", "system-lib", "runtime", "link-params",
+)  # fmt: skip
 
 
 class Target:
@@ -21,11 +25,9 @@ class Target:
             target, host = str(target), host or target.host
         elif isinstance(target, dict):
             options = dict(target)
-            host = host or options.pop("host", None)
-            words = [
-                f"-{key}={_joined(x)}" for key, x in options.items() if key not in ("kind", "host")
-            ]
-            target = " ".join([options["kind"], *words])
+            kind = options.pop("kind")
+            host = options.pop("host", host)
+            target = " ".join([kind, *(f"-{key}={_joined(x)}" for key, x in options.items())])
         check_type("target", target, str, "a string such as 'llvm', a dict or a Target")
         kind, *words = target.split() or [""]
         self.text = target
@@ -50,10 +52,12 @@ class Target:
         """Of the options, only those that name a processor change the code."""
         if self.kind.name not in KINDS:
             raise lacks(f"target {self.kind.name!r}")
-        named = [
-            key for key in _PROCESSOR_OPTIONS if key in self.attrs and self.kind.name == "llvm"
-        ]
-        return il.Target(" ".join([self.kind.name, *(f"-{x}={self.attrs[x]}" for x in named)]))
+        for key in self.attrs:
+            check_choice("each option of target", key, _PROCESSOR_OPTIONS + _OTHER_OPTIONS)
+        if self.kind.name != "llvm":
+            return il.Target(self.kind.name)
+        words = [f"-{key}={x}" for key, x in self.attrs.items() if key in _PROCESSOR_OPTIONS]
+        return il.Target(" ".join(["llvm", *words]))
 
     @staticmethod
     def current(allow_none: bool = True) -> Any:

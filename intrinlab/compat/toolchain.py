@@ -3,8 +3,10 @@
 import ctypes
 import functools
 import os
+import shlex
 import shutil
 import subprocess
+import sys
 import tarfile
 import tempfile
 from pathlib import Path
@@ -14,7 +16,19 @@ import llvmlite.binding as llvm
 
 import intrinlab as il
 
-_C_TYPES = {
+_COMPILE = """
+import sys, pathlib, llvmlite.binding as llvm
+source, output, triple, cpu, features = sys.argv[1:]
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+llvm.initialize_native_asmparser()
+module = llvm.parse_assembly(pathlib.Path(source).read_text("utf-8"))
+module.verify()
+family = llvm.Target.from_triple(triple)
+machine = family.create_target_machine(cpu, features, opt=3, reloc="pic", codemodel="small")
+pathlib.Path(output).write_bytes(machine.emit_object(module))
+"""
+_C_TYPES: dict[str, Any] = {
     "void": None, "ptr": ctypes.c_void_p, "float": ctypes.c_float, "double": ctypes.c_double,
     "i32": ctypes.c_int32, "i64": ctypes.c_int64,
 }  # fmt: skip
@@ -24,7 +38,7 @@ class TempDirectory:
     """A folder that is removed with this object."""
 
     def __init__(self) -> None:
-        self._folder = tempfile.TemporaryDirectory()
+        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self.temp_dir = self._folder.name
         self.path = Path(self.temp_dir)
 
@@ -46,19 +60,20 @@ class TempDirectory:
     __exit__ = __del__ = remove
 
 
-def _run(command: list[Any]) -> None:
+def _run(tool: str, command: list[Any]) -> None:
     try:
-        subprocess.run(command, capture_output=True, text=True, check=True)
+        subprocess.run(command, capture_output=True, text=True, errors="replace", check=True)
     except OSError as error:
-        raise il.CompileError(f"{command[0]} cannot be run: {error.strerror}") from None
+        raise il.CompileError(f"{tool}, {command[0]!r}, cannot be run: {error.strerror}") from None
     except subprocess.CalledProcessError as error:
-        raise il.CompileError(f"{command[0]} failed:\n{error.stderr[:2000]}") from None
+        raise il.CompileError(f"{tool} failed:\n{error.stderr[-2000:]}") from None
 
 
 def create_shared(output: Any, objects: Any, options: Any = None, cc: Any = None) -> None:
     files = objects if isinstance(objects, list | tuple) else [objects]
-    compiler = cc or os.environ.get("CC", "cc")
-    _run([compiler, "-shared", "-fPIC", "-o", output, *files, *(options or []), "-lm"])
+    compiler = [cc] if cc else shlex.split(os.environ.get("CC") or "cc")
+    arguments = ["-shared", "-fPIC", "-o", output, *files, *(options or []), "-lm"]
+    _run("the C compiler", compiler + arguments)
 
 
 def tar(output: str, files: list[str]) -> None:
@@ -93,24 +108,16 @@ def create_llvm(inputs: Any, output: Any = None, options: Any = None, cc: Any = 
             (folder / "input.cc").write_text(source)
             source = folder / "input.cc"
         result = Path(output or folder / "output.ll")
-        _run([cc or find_clang()[0], *(options or []), "-S", "-emit-llvm", "-o", result, source])
+        arguments = [*(options or []), "-S", "-emit-llvm", "-o", result, source]
+        _run("Clang", [cc or find_clang()[0], *arguments])
         return result.read_text()
 
 
-def _parse(code: str) -> Any:
-    try:
-        module = llvm.parse_assembly(code)
-        module.verify()
-    except RuntimeError as error:
-        raise il.CompileError(f"import_llvm cannot read its LLVM IR: {error}") from None
-    return module
-
-
-def object_code(code: str, target: il.Target) -> bytes:
-    triple, cpu, features = target.machine
-    family = llvm.Target.from_triple(triple)
-    machine = family.create_target_machine(cpu, features, opt=3, reloc="pic", codemodel="small")
-    return machine.emit_object(_parse(code))
+def write_object(code: str, target: il.Target, output: Path) -> None:
+    """Compile LLVM IR in a child process, since LLVM aborts on some faults."""
+    with TempDirectory() as folder:
+        (folder / "code.ll").write_text(code, "utf-8")
+        _run("LLVM", [sys.executable, "-c", _COMPILE, folder / "code.ll", output, *target.machine])
 
 
 def functions_in(code: str) -> dict[str, Any]:
@@ -121,14 +128,14 @@ def functions_in(code: str) -> dict[str, Any]:
 @functools.cache
 def _load(code: str) -> dict[str, Any]:
     with TempDirectory() as folder:
-        (folder / "code.o").write_bytes(object_code(code, il.Target("native")))
+        write_object(code, il.Target("native"), folder / "code.o")
         create_shared(folder / "code.so", folder / "code.o")
         try:
             library = ctypes.CDLL(folder.relpath("code.so"))
         except OSError as error:
             raise il.CompileError(f"the code of import_llvm cannot be loaded: {error}") from None
     functions = {}
-    for defined in _parse(code).functions:
+    for defined in llvm.parse_assembly(code).functions:
         if not defined.is_declaration and hasattr(library, defined.name):
             functions[defined.name] = function = library[defined.name]
             types = list(map(str, defined.global_value_type.elements))

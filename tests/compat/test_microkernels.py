@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import needs_c_compiler
 
 import intrinlab as il
 
@@ -123,6 +124,7 @@ def test_views_share_the_memory_of_their_data(tvm, te, run):
 HALVE = "define float @halve(float %x) { %y = fmul float %x, 0.5  ret float %y }"
 
 
+@needs_c_compiler
 def test_imported_llvm_is_called_and_checked(tvm, te, run, tmp_path):
     def halves(code, dtype="float32"):
         A = te.placeholder((2,), dtype)
@@ -135,10 +137,13 @@ def test_imported_llvm_is_called_and_checked(tvm, te, run, tmp_path):
     assert halves(HALVE) == halves(str(tmp_path / "halve.ll")) == [1.5, 4]
     with pytest.raises(il.Error, match=r"expects \(float32\)"):
         halves(HALVE, "float64")
-    with pytest.raises(il.Error, match="cannot read its LLVM IR"):
+    with pytest.raises(il.Error, match="LLVM failed"):
         halves("not IR")
+    with pytest.raises(il.Error, match="LLVM failed"):
+        halves('define void @f() { call void asm "no such instruction", ""()  ret void }')
 
 
+@needs_c_compiler
 def test_a_tensor_intrinsic_calls_compiled_cpp(tvm, te, run):
     if not tvm.contrib.clang.find_clang(required=False):
         pytest.skip("there is no Clang")

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+from support import needs_c_compiler
 
 import intrinlab as il
 
@@ -29,6 +30,23 @@ def test_a_target_and_its_options(tvm):
     assert (target.kind.name, target.host.kind.name) == ("llvm", "c")
     assert target.keys == ["arm_cpu", "cpu"] and target.mattr == ["+neon"]
     assert Target.current() is None
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("tvm.build(s, args, 'llvm -mcp=haswell')", "each option of target"),
+        ("tvm.build([tvm.lower(s, args)] * 2)", "names differ"),
+        ("tvm.build(s)", "args must be a list"),
+        ("tvm.nd.empty((-1,))", "each size in shape"),
+        ("tvm.nd.array([1]).copyto([0])", "target must be an NDArray"),
+        ("tvm.tir.decl_buffer((1,), elem_offset=4)", "must be 0"),
+    ],
+)
+def test_bad_arguments(tvm, doubling, code, message):
+    s, args = doubling
+    with pytest.raises(tvm.TVMError, match=message):
+        eval(code, {"tvm": tvm, "s": s, "args": args})
 
 
 def test_arrays_are_copied_in_and_out(tvm):
@@ -70,6 +88,11 @@ def test_lowered_functions_keep_their_loops_and_build_together(tvm, doubling):
         module.export_library("never.so")
 
 
+def test_lowering_needs_no_output(tvm, doubling):
+    s, (A, B) = doubling
+    assert str(tvm.lower(s, [A], simple_mode=True)) == str(tvm.lower(s, [A, B]))
+
+
 def test_binds_must_describe_the_array(tvm, te, doubling):
     s, (A, B) = doubling
     buffer = tvm.tir.decl_buffer(A.shape, elem_offset=te.size_var(), offset_factor=8)
@@ -78,6 +101,7 @@ def test_binds_must_describe_the_array(tvm, te, doubling):
         tvm.build(s, [A, B], binds={A: tvm.tir.decl_buffer(A.shape, strides=[2])})
 
 
+@needs_c_compiler
 def test_saving_linking_and_loading(tvm, doubling):
     s, (A, B) = doubling
     s[B].parallel(B.op.axis[0])

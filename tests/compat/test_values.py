@@ -39,6 +39,7 @@ def test_an_index_gives_int32_unless_it_is_widened(te, run):
     assert B.dtype == "int32" and B.op.axis[0].name == "i"
     assert run([A, B], np.int32([5, 5, 5])).tolist() == [5, 6, 7]
     wide = te.compute((3,), lambda i: i.astype("int64") << 40)
+    assert te.compute((3,), lambda i: i + 2**40).dtype == "int64"
     assert run([wide]).tolist() == [0, 2**40, 2**41]
 
 
