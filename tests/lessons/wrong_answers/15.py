@@ -11,7 +11,7 @@ def my_tally(ib, tally, bin_of):
         ib.emit(tir.atomic_add(tir.address_of(tally[bin_of(i)]), 1))
 
 
-# %% 2
+# %% 2: never emitted
 def my_tally(ib, tally, bin_of):
     with launch(ib, 10, threads=10) as (i, _, _):
         tally[i] = 0
