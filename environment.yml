@@ -7,6 +7,8 @@ dependencies:
   - numpy>=2.0
   - llvmlite>=0.50,<0.51
   - matplotlib-base>=3.9
+  - pillow>=10
+  - psutil>=6
   - pygments>=2.18
   - threadpoolctl>=3.5
   - tqdm>=4.66
