@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from intrinlab import tir
 from intrinlab.errors import ScheduleError
@@ -21,7 +20,6 @@ from intrinlab.te.relations import Guard, Split, extents_of, relations_among
 from intrinlab.te.stage import Stage
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
 from intrinlab.tir.dtype import INDEX
-from intrinlab.tir.expr import Choice
 from intrinlab.tir.launch import GPU_TAGS
 from intrinlab.tir.stmt import sequence
 
@@ -34,27 +32,6 @@ _CACHE_LINE_BITS = 512
 
 def concurrent_reductions(stage: Stage) -> list[Axis]:
     return [axis for axis in stage.leaf_axes if axis.is_reduction and stage.is_concurrent(axis)]
-
-
-def _may_round(result: Any) -> bool:
-    """Whether it is a new float, and not just a choice among those that it was given."""
-    if isinstance(result, tir.Min | tir.Max | Choice):
-        return any(map(_may_round, result.children[-2:]))
-    return result.dtype.is_float and bool(result.children)
-
-
-def check_order_may_change(stage: Stage) -> None:
-    """On a CPU, a float sum keeps its order unless its author has said otherwise."""
-    formula = stage.op.body[0]  # type: ignore[attr-defined]
-    rounds = any(map(_may_round, formula.combiner.result))
-    for axis in concurrent_reductions(stage):
-        if rounds and not stage.is_factored and axis not in stage.threads:
-            primitive = "vectorize" if stage.kinds[axis] is ForKind.VECTORIZED else "parallel"
-            raise ScheduleError(
-                f"s[{stage.op.name}].{primitive}: {axis.name} is a reduction axis, and a float "
-                f"{formula.combiner.name} in another order has other last digits: allow that with "
-                f"fast_math=True, or choose the order with s.rfactor({stage.op.name}, ...)"
-            )
 
 
 class PartialTotalsNest(LoopNest):

@@ -96,6 +96,17 @@ class Combiner:
     result: tuple[Expr, ...]
     identity: tuple[Expr, ...]
 
+    @property
+    def may_round(self) -> bool:
+        """Whether it makes new floats, and does not just choose among those that it is given."""
+
+        def is_new(value: Any) -> bool:
+            if isinstance(value, tir.Min | tir.Max | tir.expr.Choice):
+                return any(map(is_new, value.children[-2:]))
+            return value.dtype.is_float and bool(value.children)
+
+        return any(map(is_new, self.result))
+
     def apply(self, totals: Sequence[Expr], values: Sequence[Expr]) -> list[Expr]:
         arguments = dict(zip(self.lhs + self.rhs, [*totals, *values], strict=True))
         return [replace_variables(result, arguments) for result in self.result]

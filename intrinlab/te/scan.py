@@ -75,6 +75,7 @@ def scan(
     running_sum: float32[5, 3]
     """
     check_type("name", name, str, "a string")
+    check_type("attrs", attrs, dict | None, "a dict")
     inits, updates = _tensors("init", init), _tensors("update", update)
     states = _tensors("state_placeholder", state_placeholder)
     if not len(inits) == len(updates) == len(set(states)) == len(states):

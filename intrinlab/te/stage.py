@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from intrinlab.errors import ScheduleError, check_choice, check_integer, check_type
 from intrinlab.isa import Instruction
-from intrinlab.te.reduction import Axis
+from intrinlab.te.reduction import Axis, Reduce
 from intrinlab.te.relations import Fuse, Relation, SingleTurn, Split
 from intrinlab.te.scan import ScanOp
 from intrinlab.te.tensor import ComputeOp, Operation, Tensor
@@ -235,6 +236,24 @@ class Stage:
         if not (isinstance(axis, Axis) and self.kinds.get(axis) is kind):
             self._unmarked(primitive, axis)
         self.kinds[axis] = kind
+        # Only `build` knows of fast_math. But `create_schedule(op)[T].parallel(k)` is never built,
+        # since nothing but its stages holds the schedule, so it gets its answer here.
+        if axis.is_reduction and sys.getrefcount(self.schedule) <= len(self.schedule.stages) + 1:
+            self.check_order_of_floats()
+
+    def check_order_of_floats(self) -> None:
+        """On a CPU, a float sum keeps its order unless its author has said otherwise."""
+        formula = self.op.body[0] if isinstance(self.op, ComputeOp) else None
+        if not isinstance(formula, Reduce) or self.is_factored or not formula.combiner.may_round:
+            return
+        for axis, kind in self.kinds.items():
+            if axis.is_reduction and kind in (ForKind.VECTORIZED, ForKind.PARALLEL):
+                raise self._refuse(
+                    "vectorize" if kind is ForKind.VECTORIZED else "parallel",
+                    f"{axis.name} is a reduction axis, and a float {formula.combiner.name} in "
+                    "another order has other last digits: allow that by building with "
+                    f"fast_math=True, or choose the order with s.rfactor({self.op.name}, ...)",
+                )
 
     def vectorize(self, axis: Axis) -> None:
         """Run the turns of `axis` as the lanes of a vector. A long loop takes several vectors.

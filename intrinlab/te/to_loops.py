@@ -13,11 +13,7 @@ from intrinlab.errors import ArgumentValueError, ScheduleError
 from intrinlab.te import sharing
 from intrinlab.te.inlining import inlined_formulas
 from intrinlab.te.loop_nest import LoopNest
-from intrinlab.te.partial_totals import (
-    PartialTotalsNest,
-    check_order_may_change,
-    concurrent_reductions,
-)
+from intrinlab.te.partial_totals import PartialTotalsNest, concurrent_reductions
 from intrinlab.te.reads import guarded_formulas
 from intrinlab.te.reduction import Axis, Domain
 from intrinlab.te.regions import box_read_by
@@ -49,9 +45,9 @@ def schedule_to_loops(
     schedule: Schedule, signature: tir.Function, checked: bool = True, fast_math: bool = False
 ) -> tir.Function:
     """Return `signature` with the body that `schedule` describes."""
-    for stage in schedule.stages:
-        if concurrent_reductions(stage) and not fast_math:
-            check_order_may_change(stage)
+    if not fast_math:
+        for stage in schedule.stages:
+            stage.check_order_of_floats()
     return signature.with_body(_Placer(schedule, signature, checked).place_all())
 
 

@@ -91,6 +91,11 @@ def verify(function: Function) -> None:
                 f"the size {var.name} is {var.dtype}, but only an int64 is read off an array's "
                 f'shape: declare it as te.var("{var.name}"), or add it to args'
             )
+        if any(other.name == var.name for other in (*seen, *function.sizes) if other is not var):
+            raise CompileError(
+                f"two different variables are named {var.name}, and one has no value: define all "
+                "tensors with the same one, and run again each cell that came after it"
+            )
         hint = ", or make it a whole axis of an argument's shape" if var.dtype == INDEX else ""
         raise CompileError(
             f"the variable {var.name} has no value where it is used: it is outside its own loop, "

@@ -173,6 +173,13 @@ def test_a_float_sum_keeps_its_order_unless_told(schedule):
     assert_sums(il.build(s, [A, B], fast_math=True), dtype="float32")
 
 
+def test_a_schedule_that_nobody_keeps_is_answered_at_once():
+    """Released lessons show the refusal in this way."""
+    _, _, B = row_sums("float32")
+    with pytest.raises(il.ScheduleError, match="k is a reduction axis"):
+        te.create_schedule(B.op)[B].parallel(B.op.reduce_axis[0])
+
+
 def test_any_new_float_may_round():
     A, k = te.placeholder((100,)), te.reduce_axis((0, 100))
     B = te.compute((), lambda: te.comm_reducer(te.hypot, lambda _: 0, "norm")(A[k], k))

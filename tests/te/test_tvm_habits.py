@@ -36,6 +36,13 @@ def test_symbolic_sizes_that_differ_are_refused():
         il.build(te.create_schedule(C.op), [A, B, C])([1, 2], [1, 2, 3], np.zeros(3, "float32"))
 
 
+def test_two_sizes_of_one_name_are_explained():
+    A = te.placeholder((te.size_var("n"),))
+    B = te.compute((1,), lambda i: A[i] + te.size_var("n"))
+    with pytest.raises(il.CompileError, match="two different variables are named n"):
+        il.lower(te.create_schedule(B.op), [A, B])
+
+
 def test_short_dtypes_whole_floats_and_tags():
     T = te.compute((8 / 2, 3), lambda i, j: tir.Select(i < j, 1, 0).astype("float"), tag="mask")
     assert (repr(T), T.op.tag) == ("compute: float32[4, 3]", "mask")
