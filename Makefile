@@ -29,8 +29,8 @@ lint: $(VENV)/.dev  ## Check style and types
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-fuzz: $(VENV)/.dev  ## Try random programs at length, and print the smallest that fails
-	$(BIN)/pytest tests/fuzz --hypothesis-profile=long
+fuzz: $(VENV)/.dev  ## Try more random programs, and add up all runs so far
+	PYTHONPATH=tests $(BIN)/python -m fuzz.long_run $(FUZZ_FLAGS)
 
 book: $(VENV)/.book  ## Build the lessons and the manual into site/
 	$(BIN)/sphinx-build -W -b html -c book . site

@@ -1,25 +1,23 @@
 """No schedule may change a result: random definitions under random schedules, against NumPy."""
 
+import functools
 import re
+import warnings
 
 import numpy as np
-from fuzz import definitions, numpy_te, schedules
-from fuzz.harness import Refused
+from fuzz import definitions, engines, numpy_te, schedules
 
-import intrinlab as il
 from intrinlab import te, tir
 
 DTYPES = ["int32", "int32", "int32", "int8", "uint16", "int64", "float32", "float64"]
 SIZES = [2, 1, 3, 4, 5, 7, 8, 9]
 # What is documented to be refused. Any other error is a fault.
-REFUSALS = re.compile(
+REFUSALS = (
     r"cannot unroll|virtual threads .* must be a positive constant"
     r"|cannot vectorize \w+: .*(differs from lane to lane|has an effect|lanes must be|`any_lane)"
     r"|a vector has 1 to 1024 lanes"
-    r"|every turn writes one element of \w+_shared"
     r"|compute_at.*(read outside that loop|nothing inside|not depend on that|cannot tell which)"
     r"|prefetch.*(nothing inside|cannot tell which)|depends on a loop that is not outside it"
-    r"|needs a constant size inside a launch"
 )
 MARGIN, UNTOUCHED = 64, 99
 # Stages nested by compute_at can repeat their work millions of times.
@@ -37,38 +35,33 @@ def _output(definition):
     return re.findall(r"^T\d", definition, re.MULTILINE)[-1]
 
 
-def _sizes(choices, values):
+def pick_sizes(choices, values, percent_symbolic=35):
     sizes = {name: choices.pick(values) for name in "mnp"}
-    symbolic = [name for name in sizes if choices.chance(35)]
+    symbolic = [name for name in sizes if choices.chance(percent_symbolic)]
     if symbolic and choices.chance(10):
         sizes[choices.pick(symbolic)] = 0
     return sizes, symbolic
 
 
-def generate(choices, ways, on_gpu=False):
-    """`ways` holds one list for each engine that is to run the program."""
-    dtype, (sizes, symbolic) = choices.pick(DTYPES), _sizes(choices, SIZES)
+def scheduled(definition, schedule, dtypes, sizes, symbolic):
+    """The arguments of `check`, with the source that `schedule(script)` writes."""
+    scope = _scope(dtypes, sizes, symbolic)
+    exec(definition, scope)
+    script = schedules.Script(scope, _output(definition))
+    schedule(script)
+    return {
+        "definition": definition, "schedule": "\n".join(script.lines), "dtypes": dtypes,
+        "sizes": sizes, "symbolic": symbolic,
+    }  # fmt: skip
+
+
+def generate(choices, ways):
+    dtype, (sizes, symbolic) = choices.pick(DTYPES), pick_sizes(choices, SIZES)
     stages = definitions.Definition(dtype, 0 in sizes.values())
     definition = "\n".join(choices.repeat(stages.stage, 1, 3))
-    scope = _scope([dtype] * 2, sizes, symbolic)
-    exec(definition, scope)
-    schedule = schedules.schedule(choices, scope, _output(definition), on_gpu)
-    return {
-        "definition": definition, "schedule": schedule, "dtypes": [dtype] * 2, "sizes": sizes,
-        "symbolic": symbolic, "ways": [choices.pick(each) for each in ways],
-    }  # fmt: skip
-
-
-def generate_tensorized(choices, ways):
-    way, (sizes, symbolic) = choices.pick(ways), _sizes(choices, [*SIZES, 16, 17, 33])
-    dtypes = ["uint8" if way["target"].startswith("x86") else "int8", "int8"]
-    tile = choices.pick([1, 2, 3]), choices.pick([1, 2])
-    schedule = "s = te.create_schedule(T0.op)\n"
-    schedule += f'te.auto_tensorize(s, T0, "{way["target"]}", tile={tile})'
-    return {
-        "definition": definitions.product(choices), "schedule": schedule, "dtypes": dtypes,
-        "sizes": sizes, "symbolic": symbolic, "ways": [way],
-    }  # fmt: skip
+    schedule = functools.partial(schedules.schedule, choices)
+    program = scheduled(definition, schedule, [dtype] * 2, sizes, symbolic)
+    return program | {"ways": [choices.pick(ways)]}
 
 
 def prepare(definition, dtypes, sizes, symbolic):
@@ -95,21 +88,19 @@ def _statements_run(stmt, values):
     return max(turns, 1) * _statements_run(stmt.body, values | {stmt.loop_var: start + turns - 1})
 
 
-def check(definition, schedule, dtypes, sizes, symbolic, ways):
+def check(definition, schedule, dtypes, sizes, symbolic, ways, refusals=REFUSALS, names=()):
+    """The schedule's source can use `names` too."""
     scope, tensors, arrays, expected = prepare(definition, dtypes, sizes, symbolic)
-    exec(schedule, scope)
+    scope.update(names)
+    with warnings.catch_warnings(action="ignore"):
+        exec(schedule, scope)
     for way in ways:
-        try:
-            kernel = il.build(scope["s"], tensors, **way)
-        except (il.ScheduleError, il.CompileError) as error:
-            if REFUSALS.search(str(error)):
-                raise Refused(error) from None
-            raise
+        kernel = engines.build(scope["s"], tensors, way, refusals)
         work = _statements_run(
             kernel.lowered["unroll"].body, {scope[x]: sizes[x] for x in symbolic}
         )
         if work > MOST_STATEMENTS.get(kernel.engine, MOST_STATEMENTS["compiled"]):
-            raise Refused(f"it would run about {work} statements")
+            raise engines.TooLong(f"it would run about {work} statements")
         memory = np.full(expected.size + 2 * MARGIN, UNTOUCHED, expected.dtype)
         out = memory[MARGIN:-MARGIN].reshape(expected.shape)
         kernel(*arrays, out)

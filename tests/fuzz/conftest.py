@@ -34,6 +34,6 @@ def pytest_terminal_summary(terminalreporter):
     if programs_run:
         terminalreporter.section("distinct random programs that passed")
         for (family, engine), programs in programs_run.items():
-            terminalreporter.line(f"{family:14}{engine:13}{len(programs):7,}")
+            terminalreporter.line(f"{family:14}{engine:16}{len(programs):7,}")
         total = len(set().union(*programs_run.values()))
-        terminalreporter.line(f"{'all':27}{total:7,}")
+        terminalreporter.line(f"{'all':30}{total:7,}")

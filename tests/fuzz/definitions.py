@@ -3,6 +3,7 @@
 The inputs are `A`, of shape (m, n), and `B`, of shape (n, p). An extent is a formula of the sizes.
 """
 
+import functools
 import itertools
 import re
 
@@ -11,6 +12,9 @@ EXTENTS = ["m", "n", "p"] * 4 + ["m + 2", "n + 2", "(n + 1) // 2", "2", "m * n"]
 # A reduction's start and stop, and the extent that its values lie within.
 REDUCTIONS = [("0", x, x) for x in ("n", "m", "p", "n", "3", "3")]
 REDUCTIONS += [("-1", "2", None), ("1", "n", "n"), ("0", "i + 1", "i")]
+# Triangles and bands, and rows whose ends are read from a tensor, as in a sparse matrix.
+UNEVEN_REDUCTIONS = [("0", "i + 1", "i"), ("0", "i", "i"), ("i", "i + 2", ""), ("i", "n", "n")]
+UNEVEN_REDUCTIONS += [("i // 2", "i + 1", "i"), ("0", "data", "n"), *[("data", "data", "n")] * 2]
 
 
 def _indices_within(variables):
@@ -33,8 +37,9 @@ def _indices_within(variables):
 
 
 class Definition:
-    def __init__(self, dtype, has_empty_size):
+    def __init__(self, dtype, has_empty_size, reductions=REDUCTIONS, most_operations=2):
         self.dtype, self.has_empty_size = dtype, has_empty_size
+        self.reductions, self.most_operations = reductions, most_operations
         self.shapes = dict(INPUTS)
 
     def stage(self, choices):
@@ -48,11 +53,13 @@ class Definition:
         lines = [f"def {name}({', '.join(variables)}):"]
         axes = choices.pick(["", "", "", "k", "k", "kr"])
         for axis in axes:
-            start, stop, extent = choices.pick(REDUCTIONS)
+            *ends, extent = choices.pick(self.reductions)
+            start, stop = (self._offset(choices, shape[0]) if x == "data" else x for x in ends)
             variables[axis] = variables.get(extent, extent)
             lines.append(f'    {axis} = te.reduce_axis(({start}, {stop}), "{axis}")')
         value = self._read(choices, previous, variables)
-        for form in choices.repeat(lambda choices: self._operation(choices, variables), 0, 2):
+        operation = functools.partial(self._operation, variables=variables)
+        for form in choices.repeat(operation, 0, self.most_operations):
             value = form.format(value)
         if axes:
             # float32 would round a long sum, and so show its order.
@@ -63,6 +70,11 @@ class Definition:
         lines.append(f"    return {value}")
         lines.append(f'{name} = te.compute(({", ".join(shape)},), {name}, "{name}")')
         return "\n".join(lines)
+
+    def _offset(self, choices, extent):
+        """A number from 0 to n that the row `i` reads from some tensor."""
+        read = self._read(choices, choices.pick(list(self.shapes)), {"i": extent})
+        return f'{read}.astype("int64") % (n + 1)'
 
     def _operation(self, choices, variables):
         def other():
@@ -103,14 +115,10 @@ class Definition:
         return f"te.if_then_else(te.all({', '.join(guards)}), {read}, 7)" if guards else read
 
 
-def product(choices):
-    """A matrix product of bytes, which `auto_tensorize` has an instruction for, and its reader."""
-    a = choices.pick(["A[i, k]", "A[m - 1 - i, k]", "A[i, n - 1 - k]"])
-    b = choices.pick(["B[k, j]", "B[k, p - 1 - j]", "B[k, j // 2]"])
-    lines = [
-        "def T0(i, j):",
-        '    k = te.reduce_axis((0, n), "k")',
-        f'    return te.sum({a}.astype("int32") * {b}.astype("int32"), axis=[k])',
-        'T0 = te.compute((m, p), T0, "T0")',
-    ]
+def stage(name, shape, value, **ranges):
+    """The source of one stage over `i` and `j`, with a reduction axis for each of `ranges`."""
+    lines = [f"def {name}({', '.join('ij'[: len(shape)])}):"]
+    lines += [f'    {axis} = te.reduce_axis((0, {x}), "{axis}")' for axis, x in ranges.items()]
+    lines.append(f"    return {value}")
+    lines.append(f'{name} = te.compute(({", ".join(map(str, shape))},), {name}, "{name}")')
     return "\n".join(lines)

@@ -71,7 +71,7 @@ def _index(depth, choices):
     return f"tir.{kind}({condition()}, {smaller()}, {other()})"
 
 
-def generate(choices):
+def generate(choices, ways=()):
     source = _index(choices.pick([1, 2, 2, 3, 3]), choices)
     ranges = {name: (choices.pick([0, 0, 0, 1, -5]), choices.pick(x)) for name, x in STOPS.items()}
     return {"source": source, "ranges": ranges}

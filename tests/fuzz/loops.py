@@ -1,56 +1,109 @@
-"""Hand-written loops whose turns may share elements: vectorizing one is refused, or harmless."""
+"""Hand-written loops whose turns may share elements: marking one is refused, or harmless.
+
+The source is plain Python, which gives the answer. It is then rewritten for the builder.
+"""
+
+import re
 
 import numpy as np
-from fuzz.harness import Refused
+from fuzz import engines
 
 import intrinlab as il
-from intrinlab import tir
+from intrinlab import te, tir
 
-PLACES = [
-    "i",
-    "i",
-    "i + 8",
-    "i + 1",
-    "7 - i",
-    "15 - i",
-    "i * 2",
-    "i * 2 + 1",
-    "i // 2",
-    "i * 3 % 8",
+LENGTH = 1000
+SIMPLE = ["i", "i", "i", "i + {n}", "i * 2", "i * 2 + 1"]
+CONSTANT = ["i + 1", "{n} - 1 - i", "{n} * 2 - 1 - i", "i // 2", "i * 3 % {n}", "0", "{n} + 1"]
+BY_LOOP = ["j", "i + j", "i * 3 + j", "j * {n} + i", "i * 2 + j", "i + j + {n}"]
+BY_SCALAR = ["i + s", "s", "i * s", "i + s * {n}", "s * {n} + j"]
+BY_DATA = ["A[i]", "place", "A[i] + {n}", "i + A[0]"]
+CONDITIONS = [
+    "i < 2",
+    "i >= 2",
+    "i % 2 == 0",
+    "i != 3",
+    "i == 1",
+    "A[i] > 2",
+    "i < s",
+    "B[i] > 103",
 ]
-FROM_DATA = ["A[i]", "place"]
-CONDITIONS = ["i < 4", "i >= 4", "i % 2 == 0", "i != 3", "i == 5", "A[i] > 7"]
 
 
-def _store(choices, places):
-    source = choices.pick([*PLACES, *FROM_DATA, "0", "9"])
-    value = f"B[{source}] * 3 + i" if choices.chance(65) else "A[i] - i"
+def _statement(choices, places, turns):
+    def place():
+        return choices.pick(places).format(n=turns)
+
+    written = place()
+    if not re.search(r"\bi\b|place", written) and not choices.chance(15):
+        written = "i"
+    if choices.chance(15):
+        return [f"B[ramp({written}, 1, 2)] = {choices.pick('CB')}[ramp({place()}, 1, 2)] + i"]
+    value = f"{choices.pick('BBC')}[{place()}] * {choices.pick('357')} + i"
     if choices.chance(25):
-        value = f"tir.if_then_else({choices.pick(CONDITIONS)}, {value}, 1)"
-    store = f"B[{choices.pick(places)}] = {value}"
-    return f"with ib.if_scope({choices.pick(CONDITIONS)}): {store}" if choices.chance(50) else store
+        value = "A[i] - i"
+    if choices.chance(15):
+        value = f"if_then_else({choices.pick(CONDITIONS)}, {value}, 1)"
+    store = f"{choices.pick('BBBC')}[{written}] = {value}"
+    return [f"if {choices.pick(CONDITIONS)}:", f"    {store}"] if choices.chance(25) else [store]
 
 
-def generate(choices):
-    if choices.chance(50):  # that two scatters stay apart is up to their author
-        return {"source": f"{_store(choices, PLACES)}\n{_store(choices, PLACES)}"}
-    return {"source": _store(choices, PLACES + FROM_DATA)}
+def _inside(header, lines):
+    return [header, *(f"    {line}" for line in lines)]
 
 
-def _run(source, kind):
-    ib = tir.ir_builder.create()
-    A, B = (ib.buffer_ptr(tir.decl_buffer((16,), "int64", name)) for name in "AB")
-    with ib.for_range(0, 8, kind=kind) as i:
-        exec(source, {"tir": tir, "ib": ib, "A": A, "B": B, "i": i, "place": ib.let("place", A[i])})
-    a, b = np.array([1, 9, 1, 2, 15, 4, 8, 0] * 2), np.arange(100, 116)
-    il.build(ib.get(), [A, B], engine="interpreter")(a, b)
-    return b
+def generate(choices, ways):
+    turns, kind = (
+        choices.pick([4, 8, 8, 3, 5, 16, 300]),
+        choices.pick(["vectorize"] * 3 + ["parallel"]),
+    )
+    # Drawing from few places makes many loops whose turns are apart.
+    groups = [choices.pick([SIMPLE, SIMPLE, CONSTANT, BY_LOOP, BY_SCALAR, BY_DATA]) for _ in "ab"]
+    places = [choices.pick(group) for group in groups]
+    parts = choices.repeat(lambda choices: _statement(choices, places, turns), 1, 2)
+    lines = [line for part in parts for line in part]
+    uses_j, j_is_inner = any(re.search(r"\bj\b", x) for x in lines), choices.chance(50)
+    if uses_j and j_is_inner:
+        lines = _inside("for j in serial(0, 3):", lines)
+    if "place" in places:
+        lines = ["place = A[i]", *lines]
+    lines = _inside(f"for i in {kind}({choices.pick([0, 0, 0, 1])}, {turns}):", lines)
+    if uses_j and not j_is_inner:
+        lines = _inside("for j in serial(0, 3):", lines)
+    scalar = choices.pick([0, 1, 2, 2] if turns > 16 else [0, 1, 2, 3, turns, 40])
+    return {"source": "\n".join(lines), "scalar": scalar, "ways": [choices.pick(ways)]}
 
 
-def check(source):
-    try:
-        got = _run(source, "vectorize")
-    except il.CompileError as error:
-        assert "cannot vectorize i" in str(error)
-        raise Refused(error) from None
-    np.testing.assert_array_equal(got, _run(source, "serial"))
+def _arrays():
+    places = np.random.default_rng(0).integers(0, 9, LENGTH)
+    return [places, np.arange(100, 100 + LENGTH), np.arange(LENGTH) * 7]
+
+
+@np.errstate(all="ignore")
+def _in_python(source, scalar):
+    arrays = _arrays()
+    scope = dict(zip("ABC", arrays, strict=True), s=scalar, if_then_else=np.where)
+    scope |= dict.fromkeys(["serial", "vectorize", "parallel"], range)
+    exec(source, scope | {"ramp": lambda base, step, lanes: base + step * np.arange(lanes)})
+    return arrays
+
+
+def for_builder(source):
+    source = re.sub(
+        r"for (\w) in (\w+)\((.*)\):", r'with ib.for_range(\3, kind="\2") as \1:', source
+    )
+    source = re.sub(r"if (.*):", r"with ib.if_scope(\1):", source)
+    return re.sub(r"(?m)^( *)(\w+) = (.*)", r'\1\2 = ib.let("\2", \3)', source)
+
+
+def check(source, scalar, ways):
+    ib, s = tir.ir_builder.create(), te.var("s")
+    buffers = {name: ib.buffer_ptr(tir.decl_buffer((LENGTH,), "int64", name)) for name in "ABC"}
+    names = {"ib": ib, "s": s, "ramp": tir.Ramp, "if_then_else": tir.if_then_else}
+    exec(for_builder(source), buffers | names)
+    for way in ways:
+        kernel, arrays = engines.build(ib.get(), [*buffers.values(), s], way), _arrays()
+        try:
+            kernel(*arrays, scalar)
+        except il.KernelError as error:
+            raise engines.Refused(error) from None
+        np.testing.assert_array_equal(arrays, _in_python(source, scalar), str(way))

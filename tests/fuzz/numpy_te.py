@@ -1,4 +1,7 @@
-"""Enough of `te` to run a definition element by element in NumPy, with no compiler in between."""
+"""Enough of `te` to run a definition in NumPy, with no compiler in between.
+
+An index is an array with one axis for each of its stage's, and two more for a reduction's.
+"""
 
 import functools
 import operator
@@ -19,16 +22,27 @@ class Tensor:
             return np.zeros(np.broadcast(*indices).shape, self.array.dtype)
         return self.array[tuple(i % n for i, n in zip(indices, self.array.shape, strict=True))]
 
+    def vload(self, indices, predicate):
+        return np.where(predicate, self[tuple(indices)], 0)
+
+
+class ReduceAxis(np.ndarray):
+    """It is as long as the longest element's range, so some of its values are not `inside`."""
+
 
 def compute(shape, formula, name):
-    dtype = np.asarray(formula(*np.zeros(len(shape), np.int64))).dtype
-    elements = [formula(*np.array(index, np.int64)) for index in np.ndindex(*shape)]
-    return Tensor(np.array(elements, dtype).reshape(shape))
+    indices = np.indices((*shape, 1, 1), np.int64, sparse=True)[:-2]
+    return Tensor(np.broadcast_to(formula(*indices), (*shape, 1, 1))[..., 0, 0])
 
 
 def reduce_axis(ends, name):
     """An axis named "r" runs down, and any other across, so that two of them make a grid."""
-    return np.arange(*ends).reshape((-1, 1) if name == "r" else (1, -1))
+    start, stop = ends
+    steps = np.arange(np.max(stop - start, initial=0))
+    values = start + steps.reshape((-1, 1) if name == "r" else (1, -1))
+    axis = values.view(ReduceAxis)
+    axis.inside = values < stop
+    return axis
 
 
 def all(*conditions):
@@ -39,8 +53,9 @@ def _reducer(ufunc, identity):
     def reduce(value, other=None, axis=None, where=True):
         if axis is None:
             return ufunc(value, other)
-        terms, where, *_ = np.broadcast_arrays(value, where, *axis)
-        return ufunc.reduce(terms[where], dtype=terms.dtype, initial=identity(terms.dtype))
+        terms, where = np.broadcast_arrays(value, all(where, *(x.inside for x in axis)))
+        start = identity(terms.dtype)
+        return ufunc.reduce(terms, (-2, -1), terms.dtype, keepdims=True, initial=start, where=where)
 
     return reduce
 

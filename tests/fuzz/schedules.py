@@ -30,18 +30,40 @@ class Script:
         axes = ", ".join(f"s[{name}].leaf_axes[{position}]" for position in positions)
         return self.run(f"s[{name}].{primitive}({axes}{extra and ', '}{extra})")
 
+    def attach(self, name, parent, position):
+        self.run(f"s[{name}].compute_at(s[{parent}], s[{parent}].leaf_axes[{position}])")
 
-def _add_cache(choices, script, scopes):
+    def inputs(self, name):
+        return [tensor.name for tensor in self.stage(name).op.input_tensors]
+
+    def readers(self, name):
+        """The stages whose loops read `name`, through any that are inlined."""
+        found = []
+        for reader in self.computed():
+            if name in self.inputs(reader):
+                found += self.readers(reader) if self.stage(reader).inlined else [reader]
+        return list(dict.fromkeys(found))
+
+    def cache_read(self, source, scope, reader):
+        cache = f"{source}_{scope}"
+        if cache not in self.scope:
+            self.run(f'{cache} = s.cache_read({source}, "{scope}", [{reader}])')
+        return cache
+
+    def cache_write(self, name):
+        if f"{name}_local" not in self.scope:
+            self.run(f'{name}_local = s.cache_write({name}, "local")')
+
+
+def add_cache(choices, script, scopes):
     name = choices.pick(script.computed())
     if choices.chance(50):
-        source, scope = choices.pick(script.stage(name).op.input_tensors).name, choices.pick(scopes)
-        if f"{source}_{scope}" not in script.scope:
-            script.run(f'{source}_{scope} = s.cache_read({source}, "{scope}", [{name}])')
-    elif f"{name}_local" not in script.scope:
-        script.run(f'{name}_local = s.cache_write({name}, "local")')
+        script.cache_read(choices.pick(script.inputs(name)), choices.pick(scopes), name)
+    else:
+        script.cache_write(name)
 
 
-def _reshape(choices, script, name):
+def reshape(choices, script, name):
     positions = script.positions(name)
     action = choices.pick(["split"] * 5 + ["fuse", "fuse", "reorder", "reorder", "reorder"])
     if action == "split":
@@ -64,7 +86,7 @@ def _short_loops(stage):
     return [position for position, axis in enumerate(stage.leaf_axes) if axis in fixed]
 
 
-def _mark(choices, script, name, on_gpu):
+def mark(choices, script, name, on_gpu):
     stage, positions = script.stage(name), script.positions(name)
     plain = [position for position in positions if not stage.leaf_axes[position].is_reduction]
     if choices.chance(55):
@@ -85,57 +107,31 @@ def _mark(choices, script, name, on_gpu):
                 )
 
 
-def _launch(choices, script, name, threads):
-    axes = script.stage(name).leaf_axes
-    first = choices.pick([position for position, x in enumerate(axes) if not x.is_reduction])
-    if first:
-        script.apply(name, "reorder", first, *range(first))
+def launch(script, name, threads):
     script.apply(name, "split", 0, extra=f"factor={threads}")
     script.apply(name, "bind", 0, extra='te.thread_axis("blockIdx.x")')
     script.apply(name, "bind", 1, extra='te.thread_axis("threadIdx.x")')
 
 
-def _fill_together(script, name, threads):
-    script.apply(name, "fuse", *script.positions(name))
-    script.apply(name, "split", 0, extra=f"nparts={threads}")
-    script.apply(name, "bind", 0, extra='te.thread_axis("threadIdx.x")')
-
-
-def schedule(choices, scope, output, on_gpu):
+def schedule(choices, script):
     """Place each stage, from the output back, and then reshape and mark its loops."""
-    script, placed, launched = Script(scope, output), [], []
-    threads = choices.pick([2, 3, 4]) if on_gpu else None
-    scopes = ["local", "shared", "shared"] if on_gpu else ["local"]
-    choices.repeat(lambda choices: _add_cache(choices, script, scopes), 0, 1 + on_gpu)
+    placed = []
+    choices.repeat(lambda choices: add_cache(choices, script, ["local"]), 0, 1)
 
     def arrange(choices, name):
         place = choices.pick(["root", "at", "at", "at", "inline"]) if placed else "root"
-        is_shared = name.endswith("_shared")
         if place == "inline" and script.run(f"s[{name}].compute_inline()"):
             return
-        parent = None
-        if place == "at" or is_shared:
-            readers = [x for x in placed if scope[name] in script.stage(x).op.input_tensors]
-            parent = choices.pick(placed if choices.chance(15) else readers or placed[-1:])
-            if is_shared and parent not in launched:
-                script.run(f"s[{name}].compute_inline()")
-                return
-            position = choices.pick(script.positions(parent)[parent in launched :])
-            script.run(f"s[{name}].compute_at(s[{parent}], s[{parent}].leaf_axes[{position}])")
+        if place == "at":
+            parent = choices.pick(placed if choices.chance(15) else script.readers(name))
+            script.attach(name, parent, choices.pick(script.positions(parent)))
         placed.append(name)
-        if is_shared:
-            _fill_together(script, name, threads)
-            return
-        choices.repeat(lambda choices: _reshape(choices, script, name), 0, 3)
-        if on_gpu and not parent:
-            _launch(choices, script, name, threads)
-            launched.append(name)
-        _mark(choices, script, name, on_gpu)
-        inputs = [x.name for x in script.stage(name).op.input_tensors if x.name in ("A", "B")]
+        choices.repeat(lambda choices: reshape(choices, script, name), 0, 3)
+        mark(choices, script, name, on_gpu=False)
+        inputs = [x for x in script.inputs(name) if x in ("A", "B")]
         if inputs and choices.chance(5):
             axis = f"s[{name}].leaf_axes[{choices.pick(script.positions(name))}]"
             script.run(f"s[{name}].prefetch({inputs[0]}, {axis}, 2)")
 
     for name in reversed(script.computed()):
         choices.part(lambda choices, name=name: arrange(choices, name))
-    return "\n".join(script.lines)

@@ -1,51 +1,24 @@
-"""Each family on each engine. The numbers are how many programs the default profile runs."""
+"""Each family on each engine, under Hypothesis."""
 
 from functools import partial
 
 import pytest
-from fuzz import computations, expressions, indices, loops
-from fuzz.harness import ENGINES, fuzz
-from support import needs_c_compiler, needs_opencl
+from fuzz.engines import ENGINES
+from fuzz.families import MIX
+from fuzz.harness import fuzz
+from support import needs_c_compiler, needs_nvrtc, needs_opencl
 
-NEEDS = {"c": [needs_c_compiler], "opencl": [needs_opencl]}
-
-
-def engines(**counts):
-    cases = [pytest.param(x, n, id=x, marks=NEEDS.get(x, [])) for x, n in counts.items()]
-    return pytest.mark.parametrize(("engine", "count"), cases)
-
-
-@engines(interpreter=80, llvm=50, portable=8, c=15, emulator=20, opencl=6)
-def test_expressions(engine, count):
-    fuzz(partial(expressions.generate, ways=ENGINES[engine]), expressions.check, count, engine)
+NEEDS = {
+    "c": needs_c_compiler,
+    "opencl": needs_opencl,
+    "opencl-quick": needs_opencl,
+    "nvrtc": needs_nvrtc,
+}
 
 
-@engines(interpreter=70, llvm=50, portable=8, c=10, emulator=12)
-def test_computations(engine, count):
-    fuzz(partial(computations.generate, ways=[ENGINES[engine]]), computations.check, count, engine)
-
-
-@engines(portable=4, emulator=4)
-def test_tensorized_computations(engine, count):
-    generate = partial(computations.generate_tensorized, ways=ENGINES[engine])
-    fuzz(generate, computations.check, count, engine)
-
-
-@engines(interpreter=15, llvm=6)
-def test_blocks_and_threads(engine, count):
-    generate = partial(computations.generate, ways=[ENGINES[engine]], on_gpu=True)
-    fuzz(generate, computations.check, count, f"{engine} with blocks")
-
-
-@needs_c_compiler
-@needs_opencl
-def test_one_computation_on_every_engine():
-    fuzz(partial(computations.generate, ways=ENGINES.values(), on_gpu=True), computations.check, 3)
-
-
-def test_indices():
-    fuzz(indices.generate, indices.check, 1100)
-
-
-def test_loops():
-    fuzz(loops.generate, loops.check, 40)
+@pytest.mark.parametrize(
+    "row", [pytest.param(x, id=f"{x.name}-{x.engine}", marks=NEEDS.get(x.engine, ())) for x in MIX]
+)
+def test_random_programs(row):
+    generate = partial(row.family.generate, ways=ENGINES.get(row.engine))
+    fuzz(generate, row.family.check, row.count, row.engine)

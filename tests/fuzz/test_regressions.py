@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from fuzz import expressions
-from fuzz.harness import ENGINES
+from fuzz.engines import ENGINES
 from support import needs_c_compiler, needs_opencl
 
 source_engines = pytest.mark.parametrize(

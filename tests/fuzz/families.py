@@ -1,0 +1,69 @@
+"""Each family on each engine: its share of the long run's seeds, and its count in `make test`."""
+
+from types import ModuleType
+from typing import NamedTuple
+
+from fuzz import (
+    barriers,
+    chains,
+    computations,
+    expressions,
+    extremes,
+    indices,
+    instructions,
+    intrinsics,
+    launches,
+    loops,
+)
+
+
+class Row(NamedTuple):
+    family: ModuleType
+    engine: str
+    weight: int
+    count: int
+
+    @property
+    def name(self):
+        return self.family.__name__.removeprefix("fuzz.")
+
+
+MIX = [
+    Row(launches, "opencl-quick", 270, 40),
+    Row(launches, "opencl", 8, 5),
+    Row(launches, "gpu-interpreter", 75, 90),
+    Row(launches, "llvm", 15, 15),
+    Row(launches, "nvrtc", 8, 5),
+    Row(chains, "interpreter", 210, 120),
+    Row(chains, "llvm", 100, 50),
+    Row(chains, "c", 3, 5),
+    Row(computations, "interpreter", 25, 40),
+    Row(computations, "llvm", 15, 30),
+    Row(computations, "portable", 2, 6),
+    Row(computations, "c", 2, 6),
+    Row(computations, "emulator", 2, 8),
+    Row(intrinsics, "interpreter", 70, 60),
+    Row(intrinsics, "llvm", 50, 30),
+    Row(instructions, "interpreter", 30, 20),
+    Row(instructions, "llvm", 25, 20),
+    Row(instructions, "portable", 5, 8),
+    Row(instructions, "emulator", 5, 8),
+    Row(extremes, "llvm", 60, 60),
+    Row(extremes, "interpreter", 10, 10),
+    Row(extremes, "opencl-quick", 20, 8),
+    Row(extremes, "c", 2, 4),
+    Row(loops, "llvm", 50, 120),
+    Row(loops, "interpreter", 30, 120),
+    Row(barriers, "opencl", 5, 15),
+    Row(barriers, "llvm", 3, 8),
+    Row(barriers, "gpu-interpreter", 3, 15),
+    Row(expressions, "interpreter", 10, 60),
+    Row(expressions, "llvm", 10, 40),
+    Row(expressions, "portable", 2, 8),
+    Row(expressions, "c", 3, 12),
+    Row(expressions, "emulator", 4, 15),
+    Row(expressions, "opencl", 1, 5),
+    Row(indices, "", 50, 250),
+]
+# The others are written by hand with the builder, or are bare expressions.
+SCHEDULED = {"launches", "chains", "computations", "intrinsics", "instructions", "extremes"}
