@@ -19,7 +19,7 @@ DETAILS = {
     "a": [*PLAIN_A * 4, "k, i", "i, j * 2", "i, j // 2", "i // 2, j % 2"],
     "b": [*PLAIN_B * 4, "j, k", "k * 2, j", "j % 2, i"],
     "read": ["A[{}]"] * 4 + MASKED,
-    "second": "BBBBBA",
+    "second": "B" * 14 + "A",
     "cast": ["int32", "int32", "int8", "uint8"],
     "operation": OPERATIONS,
     "reducer": ["sum", "sum", "max", "min"],
@@ -82,7 +82,7 @@ def generate(choices, ways):
     depth, any_strides = choices.pick([0, 0, 2, 2, 3, 1]), not choices.chance(5)
     declared = {name: choices.pick(forms) for name, forms in DETAILS.items()} | {"where": ""}
     used = dict(declared)
-    if choices.chance(35):
+    if choices.chance(30):
         detail = choices.pick([*DETAILS, "a", "b", "read", "read"])
         used[detail] = choices.pick([x for x in DETAILS[detail] if x != declared[detail]])
     shape = [size * choices.pick([1, 1, 2]) + choices.chance(25) for size in tile]
