@@ -2,7 +2,6 @@
 
 import functools
 import re
-import warnings
 
 import numpy as np
 from fuzz import definitions, engines, numpy_te, schedules
@@ -92,8 +91,7 @@ def check(definition, schedule, dtypes, sizes, symbolic, ways, refusals=REFUSALS
     """The schedule's source can use `names` too."""
     scope, tensors, arrays, expected = prepare(definition, dtypes, sizes, symbolic)
     scope.update(names)
-    with warnings.catch_warnings(action="ignore"):
-        exec(schedule, scope)
+    exec(schedule, scope)
     for way in ways:
         kernel = engines.build(scope["s"], tensors, way, refusals)
         work = _statements_run(

@@ -1,7 +1,6 @@
 """The ways in which a random program is built, and which errors count as refusing it."""
 
 import re
-import warnings
 from unittest import mock
 
 import intrinlab as il
@@ -69,8 +68,7 @@ def _build(program, args, quick=False, ptx=False, **keywords):
 def build(program, args, way, refusals=""):
     """Raise `Refused` for an error that matches `refusals`. If that is None, it must build."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # narrow sums wrap here on purpose
-            return _build(program, args, **way)
+        return _build(program, args, **way)
     except (il.ScheduleError, il.CompileError) as error:
         if refusals is None or _NOT_A_REFUSAL.search(str(error)):
             raise

@@ -29,9 +29,9 @@ class Row(NamedTuple):
 
 
 MIX = [
-    Row(launches, "opencl-quick", 270, 40),
+    Row(launches, "opencl-quick", 270, 60),
     Row(launches, "opencl", 8, 5),
-    Row(launches, "gpu-interpreter", 75, 90),
+    Row(launches, "gpu-interpreter", 75, 200),
     Row(launches, "llvm", 15, 15),
     Row(launches, "nvrtc", 8, 5),
     Row(chains, "interpreter", 210, 120),

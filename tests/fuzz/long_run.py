@@ -16,6 +16,7 @@ import signal
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 from fuzz.choices import SeededChoices
@@ -43,6 +44,7 @@ def _cpu_time():
 
 def _work(pipe, only):
     """For each seed that arrives, send the program's reproducer, and then how it ended."""
+    warnings.simplefilter("ignore", UserWarning)
     il.set_num_threads(2)
     gc.freeze()
     gc.set_threshold(50_000)

@@ -16,6 +16,7 @@ NEEDS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")  # of narrow sums, and loops that run in order
 @pytest.mark.parametrize(
     "row", [pytest.param(x, id=f"{x.name}-{x.engine}", marks=NEEDS.get(x.engine, ())) for x in MIX]
 )
