@@ -10,6 +10,8 @@ from typing import NamedTuple
 from fuzz import computations, definitions, schedules
 from fuzz.definitions import stage
 
+import intrinlab as il
+
 PADDED = "te.if_then_else(te.all(i >= 1, i <= m, j >= 1, j <= n), A[i - 1, j - 1], 0)"
 PRODUCT = stage("T0", "mp", "te.sum(A[i, k] * B[k, j], axis=[k])", k="n")
 ROW_MAX = stage("T0", "m", "te.max(A[i, k], axis=[k])", k="n")
@@ -203,4 +205,10 @@ def generate(choices, ways):
 
 
 def check(must_build, **program):
-    computations.check(**program, refusals=None if must_build else "")
+    refusals = None if must_build else ""
+    try:
+        computations.check(**program, refusals=refusals)
+    except il.KernelError as error:
+        if "divergent barrier" in str(error):  # which every engine but the interpreter refuses
+            computations.check(**program | {"ways": [{"target": "native"}]}, refusals=refusals)
+        raise
