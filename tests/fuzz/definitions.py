@@ -42,7 +42,7 @@ class Definition:
         self.reductions, self.most_operations = reductions, most_operations
         self.shapes = dict(INPUTS)
 
-    def stage(self, choices):
+    def stage(self, choices, reductions=("", "", "", "k", "k", "kr")):
         """Write one more stage, which reads the one before it."""
         name, previous = f"T{len(self.shapes) - 2}", list(self.shapes)[-1]
         rank = choices.pick([2, 2, 2, 2, 1, 1, 3])
@@ -51,7 +51,7 @@ class Definition:
             shape = list(self.shapes[previous])
         variables = dict(zip("ijh", shape, strict=False))
         lines = [f"def {name}({', '.join(variables)}):"]
-        axes = choices.pick(["", "", "", "k", "k", "kr"])
+        axes = choices.pick(reductions)
         for axis in axes:
             *ends, extent = choices.pick(self.reductions)
             start, stop = (self._offset(choices, shape[0]) if x == "data" else x for x in ends)

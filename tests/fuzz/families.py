@@ -14,6 +14,7 @@ from fuzz import (
     intrinsics,
     launches,
     loops,
+    totals,
 )
 
 
@@ -29,7 +30,7 @@ class Row(NamedTuple):
 
 
 MIX = [
-    Row(launches, "opencl-quick", 270, 60),
+    Row(launches, "opencl-quick", 250, 60),
     Row(launches, "opencl", 8, 5),
     Row(launches, "gpu-interpreter", 75, 200),
     Row(launches, "llvm", 15, 15),
@@ -42,6 +43,11 @@ MIX = [
     Row(computations, "portable", 2, 6),
     Row(computations, "c", 2, 6),
     Row(computations, "emulator", 2, 8),
+    Row(totals, "interpreter", 80, 40),
+    Row(totals, "llvm", 40, 20),
+    Row(totals, "gpu-interpreter", 30, 25),
+    Row(totals, "opencl-quick", 40, 10),
+    Row(totals, "nvrtc", 2, 3),
     Row(intrinsics, "interpreter", 70, 60),
     Row(intrinsics, "llvm", 50, 30),
     Row(instructions, "interpreter", 30, 20),
@@ -65,5 +71,5 @@ MIX = [
     Row(expressions, "opencl", 1, 5),
     Row(indices, "", 50, 250),
 ]
-# The others are written by hand with the builder, or are bare expressions.
-SCHEDULED = {"launches", "chains", "computations", "intrinsics", "instructions", "extremes"}
+# Without those that are written by hand with the builder, or are bare expressions.
+SCHEDULED = {row.name for row in MIX} - {"loops", "barriers", "expressions", "indices"}
