@@ -14,7 +14,7 @@ SIZES = [2, 1, 3, 4, 5, 7, 8, 9]
 REFUSALS = (
     r"cannot unroll|virtual threads .* must be a positive constant"
     r"|cannot vectorize \w+: .*(differs from lane to lane|has an effect|lanes must be|`any_lane)"
-    r"|a vector has 1 to 1024 lanes"
+    r"|a vector has 1 to 1024 lanes|would be about .* instructions|a float sum in another order"
     r"|compute_at.*(read outside that loop|nothing inside|not depend on that|cannot tell which)"
     r"|prefetch.*(nothing inside|cannot tell which)|depends on a loop that is not outside it"
 )

@@ -30,7 +30,7 @@ class Row(NamedTuple):
 
 
 MIX = [
-    Row(launches, "opencl-quick", 250, 60),
+    Row(launches, "opencl-quick", 170, 60),
     Row(launches, "opencl", 8, 5),
     Row(launches, "gpu-interpreter", 75, 200),
     Row(launches, "llvm", 15, 15),

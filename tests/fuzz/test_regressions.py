@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from fuzz import expressions
+from fuzz import expressions, extremes, launches
+from fuzz.definitions import stage
 from fuzz.engines import ENGINES
 from support import needs_c_compiler, needs_opencl
 
@@ -41,3 +42,25 @@ def test_positions_of_64_bits_in_a_run_time_permute():
 def test_compress_in_parts_of_a_register_and_in_several(dtype, registers):
     lanes = int(registers * 64) // np.dtype(dtype).itemsize
     check("v0 = compress(x0, x0 < x1)", [dtype] * 2, "llvm", lanes)
+
+
+def test_a_shared_copy_between_two_loops_over_blocks():
+    schedule = """
+s = te.create_schedule(T0.op)
+S = s.cache_read(A, "shared", [T0])
+rows, _ = s[T0].split(T0.op.axis[0], 4)
+s[T0].bind(rows, te.thread_axis("blockIdx.y"))
+s[T0].bind(T0.op.axis[1], te.thread_axis("blockIdx.x"))
+s[S].compute_at(s[T0], rows)
+"""
+    launches.check(
+        definition=stage("T0", ["m + 2", "n + 2"], launches.PADDED), schedule=schedule,
+        dtypes=["int64"] * 2, sizes={"m": 4, "n": 3, "p": 1}, symbolic=[],
+        ways=ENGINES["gpu-interpreter"], must_build=True,
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize("ends", ["x - 1, min(x + 1, n)", "max(x, y), min(x + 2, y + 2)"])
+def test_an_empty_range_whose_length_overflows(ends):
+    schedule = "s = te.create_schedule(B.op)"
+    extremes.check("when(x < n, lambda: A[k])", ends, True, schedule, ENGINES["llvm"][:1])
