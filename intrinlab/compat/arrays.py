@@ -8,7 +8,7 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab import tir
-from intrinlab.compat.lacking import lacks
+from intrinlab.compat.lacking import Partial, lacks
 from intrinlab.compat.target import KINDS
 from intrinlab.errors import check_integer, check_type
 
@@ -24,7 +24,7 @@ def enabled(target: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Device:
+class Device(Partial):
     kind: str
     device_id: int = 0
 
@@ -35,6 +35,13 @@ class Device:
     @property
     def max_threads_per_block(self) -> int:
         return il.Target(self.kind).max_num_threads
+
+    @property
+    def max_shared_memory_per_block(self) -> int:
+        """In bytes. Every CUDA device has this limit on arrays of a constant size."""
+        if self.kind != "cuda":
+            raise lacks(f"Device.max_shared_memory_per_block for {self}")
+        return 48 * 1024
 
     def sync(self) -> None:
         """There is nothing to wait for: a kernel has finished when its call returns."""
@@ -54,7 +61,7 @@ DEVICES = {
 }
 
 
-class NDArray:
+class NDArray(Partial):
     """With a vector dtype, `memory` has the lanes as one more axis."""
 
     def __init__(
@@ -87,6 +94,9 @@ class NDArray:
         check_type("target", target, NDArray | Device, "an NDArray or a device")
         other = NDArray(self.shape, self.dtype, target) if isinstance(target, Device) else target
         return other.copyfrom(self)
+
+    def same_as(self, other: Any) -> bool:
+        return self is other
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.memory[key] = value

@@ -17,7 +17,7 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab import bench, te
-from intrinlab.compat.lacking import Lacking
+from intrinlab.compat.lacking import Partial
 from intrinlab.compat.module import build
 from intrinlab.compat.target import Target
 from intrinlab.errors import check_choice, check_integer
@@ -45,11 +45,8 @@ class Split:
         return axes
 
 
-class Config(dict[str, Any]):
+class Config(dict[str, Any], Partial):
     """One choice for each knob: the one that `chosen` numbers, or else its first."""
-
-    define_reorder = Lacking("autotvm's define_reorder")
-    define_annotate = Lacking("autotvm's define_annotate")
 
     def __init__(self, chosen: dict[str, int] | None = None) -> None:
         self.chosen = chosen or {}
@@ -148,7 +145,7 @@ class ConfigSpace:
         return f"ConfigSpace(len={len(self)}, {knobs})"
 
 
-class Task:
+class Task(Partial):
     def __init__(self, task_name: str, args: Any, target: Any, target_host: Any = None) -> None:
         check_choice("task_name", task_name, _templates)
         self.name = task_name
@@ -163,7 +160,7 @@ class Task:
             return _run(self.name, self.args, config)
 
 
-class RandomTuner:
+class RandomTuner(Partial):
     """Tries configurations in a random order, and none twice."""
 
     def __init__(self, task: Task) -> None:

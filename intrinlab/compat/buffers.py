@@ -6,6 +6,8 @@ from typing import Any
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.compat.lacking import lacks
+from intrinlab.compat.sizes import wide_twin
+from intrinlab.errors import check_choice
 from intrinlab.tir import ir_builder
 
 _ACCESSES = (tir.Load, tir.Store, tir.AddressOf)
@@ -24,6 +26,7 @@ class Buffer(tir.Buffer):
     READ, WRITE = 1, 2
     owner: Any = None
     start: Any = 0
+    buffer_type = ""
     elem_offset = tir.const(0, "int32")  # since `data` points at the first element
 
     @property
@@ -65,9 +68,10 @@ def decl_buffer(
     offset_factor: int = 0,
     buffer_type: str = "",
 ) -> Buffer:
-    if buffer_type:
-        raise lacks(f"buffer_type {buffer_type!r}")
-    buffer = Buffer(shape, dtype or "float32", name, strides or None, as_scope(scope))
+    check_choice("buffer_type", buffer_type, ("", "auto_broadcast"))
+    steps = [wide_twin(x) if isinstance(x, tir.Var) else x for x in strides or ()]
+    buffer = Buffer(shape, dtype or "float32", name, steps or None, as_scope(scope))
+    buffer.buffer_type = buffer_type
     # A variable stands for the offset of whatever is bound to the buffer, which is always 0 here.
     offset = 0 if elem_offset is None or isinstance(elem_offset, tir.Var) else elem_offset
     if data is not None:

@@ -10,6 +10,7 @@ import intrinlab as il
 from intrinlab import isa, tir
 from intrinlab.compat.buffers import buffer_of
 from intrinlab.compat.lacking import lacks
+from intrinlab.compat.tensors import size_var
 from intrinlab.compat.values import VALUES, convert
 
 CallEffectKind = enum.IntEnum(
@@ -100,6 +101,7 @@ class _Respelled:
 
     def __init__(self, kind: type, build: Callable[..., Any]) -> None:
         self.kind = kind
+        self.__name__ = kind.__name__
         self.build = build
 
     def __call__(self, *args: Any, **options: Any) -> Any:
@@ -131,3 +133,7 @@ def _call(dtype: Any, op: Any, args: Any) -> tir.Expr:
 Load = _Respelled(tir.Load, _load)
 Store = _Respelled(tir.Store, _store)
 Call = _Respelled(tir.Call, _call)
+Evaluate = _Respelled(tir.Evaluate, lambda value: tir.Evaluate(convert(value)))
+Broadcast = _Respelled(tir.Broadcast, lambda value, lanes: tir.Broadcast(convert(value), lanes))
+SizeVar = _Respelled(tir.SizeVar, size_var)
+DataType = _Respelled(tir.DType, tir.as_dtype)

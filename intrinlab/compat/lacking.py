@@ -15,16 +15,18 @@ _ADVICE = {
     ),
     r"wmma|warp|mma_sync|_fragment|_matrix_sync": 'use the scopes "shared" and "local"',
     r"auto_scheduler": "use te.auto_tensorize and il.bench.sweep",
-    r"autotvm": "use define_knob, define_split and tuner.RandomTuner, or il.bench.sweep",
+    r"autotvm|Config|Task|Tuner": "use define_knob, define_split, RandomTuner, or il.bench.sweep",
     r"InferBound|ScheduleOps|driver|transform|ir_pass|analysis": (
         "il.lower(s, args).steps holds the program after each pass"
     ),
+    r"structural_equal": "equal expressions are one object: use a.same_as(b)",
     r"arith": "use il.arith.simplify and il.arith.can_prove",
     r"nvcc": 'module.imported_modules[0].get_source("ptx") gives the PTX',
-    r"auto_broadcast": "declare the full shape, and pass np.broadcast_to(array, shape)",
+    r"f_preproc": "time it with il.bench.time",
     r"scalar_params": "pass the scalar as a tensor of shape (1,)",
     r"env_threads|create_group": "bind and place each stage by itself",
     r"pragma|attribute": "change the loops with a tir.transform.prim_func_pass",
+    r"Device\.": "il.Target describes a processor",
     r"target|device": 'use "llvm", "c", "cuda" or "opencl"',
     r"^tvm\.(var|placeholder|compute|create_schedule|\w+_axis)$": "it is in tvm.te since TVM 0.7",
     r"": 'the manual\'s page "Coming from TVM" lists what there is, and what replaces the rest',
@@ -34,6 +36,17 @@ _ADVICE = {
 def lacks(name: str) -> il.Error:
     advice = next(text for pattern, text in _ADVICE.items() if re.search(pattern, name))
     return il.Error(f"intrinlab's stand-in for TVM has no {name}: {advice}")
+
+
+class LackingAttribute(il.Error, AttributeError):
+    pass
+
+
+class Partial:
+    """One of TVM's classes. Asking for an attribute that it lacks gives advice."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise LackingAttribute(*lacks(f"{type(self).__name__}.{name}").args)
 
 
 class Lacking:

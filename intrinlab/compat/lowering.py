@@ -8,12 +8,14 @@ from typing import Any, ClassVar
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.compat.buffers import buffer_of, check_binding, resolve_views
+from intrinlab.compat.lacking import Partial
 from intrinlab.compat.schedule import ignore
+from intrinlab.compat.sizes import broadcasting, int32_sizes, widen_sizes
 from intrinlab.errors import check_type
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PrimFunc:
+class PrimFunc(Partial):
     """`body` holds the loops as a user's pass sees them, and it prints them vectorized too."""
 
     params: Any
@@ -37,8 +39,9 @@ class PrimFunc:
     def ours(self) -> tuple[Any, list[Any]]:
         """The program and the arguments, as `il.build` takes them."""
         args = [self.buffer_map.get(param, buffer_of(param)) for param in self.params]
-        is_schedule = isinstance(self.body, te.Schedule)
-        return self.body if is_schedule else resolve_views(self.body, args), args
+        if isinstance(self.body, te.Schedule):
+            return self.body, args
+        return widen_sizes(resolve_views(self.body, args), args)
 
     def __repr__(self) -> str:
         tags: list[str] = []
@@ -47,7 +50,7 @@ class PrimFunc:
         return repr(il.lower(*self.ours(), self.name, target=target, until="unroll"))
 
 
-class IRModule(dict[str, PrimFunc]):
+class IRModule(dict[str, PrimFunc], Partial):
     @staticmethod
     def from_expr(expr: PrimFunc) -> "IRModule":
         return IRModule({expr.name: expr})
@@ -58,6 +61,9 @@ class IRModule(dict[str, PrimFunc]):
 
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self.values()))
+
+    def astext(self, show_meta_data: bool = True) -> str:
+        return repr(self)
 
 
 class PassContext:
@@ -108,15 +114,24 @@ def prim_func_pass(
     return make if pass_func is None else make(pass_func)
 
 
-def function_of(sch: te.Schedule, args: Any, name: str, binds: Any) -> PrimFunc:
-    """A function whose body is still the schedule."""
+def function_of(sch: te.Schedule, args: Any, name: str, binds: Any, as_loops: bool) -> PrimFunc:
+    """Without `as_loops`, its body stays the schedule, if `il.build` can take that as it is."""
     check_type("args", args, list | tuple, "a list of tensors, buffers and variables")
     for tensor, buffer in (binds or {}).items():
         check_binding(buffer, tensor)
     tensors = {buffer: tensor for tensor, buffer in (binds or {}).items()}
     params = [tensors.get(arg, arg) for arg in args]
     imports = tuple(getattr(sch, "imports", ()))
-    return PrimFunc(params, sch, attrs={"global_symbol": name}, imports=imports)
+    f = PrimFunc(params, sch, attrs={"global_symbol": name}, imports=imports)
+    sizes = int32_sizes(params)
+    with broadcasting(sch, params, binds or {}) as broadcasts:
+        if not (as_loops or sizes or broadcasts):
+            return f
+        loops = il.lower(sch, f.ours()[1] + sizes, name, until="check_sizes").function
+    added = set(sizes)
+    return dataclasses.replace(
+        f, params=[param for param in loops.params if param not in added], body=loops.body
+    )
 
 
 def added_passes() -> list[Any]:
@@ -128,9 +143,7 @@ def lower(
     inp: Any, args: Any = None, name: str = "main", binds: Any = None, simple_mode: bool = False
 ) -> IRModule:
     if isinstance(inp, te.Schedule):
-        f = function_of(inp, args, name, binds)
-        loops = il.lower(*f.ours(), name, until="check_sizes").function
-        inp = dataclasses.replace(f, params=loops.params, body=loops.body)
+        inp = function_of(inp, args, name, binds, as_loops=True)
     check_type("inp", inp, PrimFunc | IRModule, "a schedule, a PrimFunc or an IRModule")
     if isinstance(inp, PrimFunc):
         inp = IRModule({name: inp.with_attr("global_symbol", name)})

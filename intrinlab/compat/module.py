@@ -12,6 +12,7 @@ import intrinlab as il
 from intrinlab import te
 from intrinlab.compat import toolchain
 from intrinlab.compat.arrays import NDArray
+from intrinlab.compat.lacking import Partial, lacks
 from intrinlab.compat.lowering import IRModule, PrimFunc, added_passes, function_of, lower
 from intrinlab.compat.target import Target
 from intrinlab.errors import check_choice, check_integer, warn
@@ -35,7 +36,7 @@ def _unwrapped(args: Sequence[Any]) -> list[Any]:
     return [arg.memory if isinstance(arg, NDArray) else arg for arg in args]
 
 
-class Module:
+class Module(Partial):
     """Some kernels, by name. Calling it calls the first, which is `kernel`."""
 
     def __init__(self, *kernels: il.Kernel) -> None:
@@ -64,8 +65,10 @@ class Module:
 
     def time_evaluator(
         self, func_name: str, dev: Any = None, number: int = 10, repeat: int = 1,
-        min_repeat_ms: float = 0, *, ctx: Any = None,
+        min_repeat_ms: float = 0, f_preproc: str = "", *, ctx: Any = None,
     ) -> Callable[..., BenchmarkResult]:  # fmt: skip
+        if f_preproc:
+            raise lacks("f_preproc")
         kernel = self[func_name].kernel
         check_integer("number", number, 1, 2**31)
         check_integer("repeat", repeat, 1, 2**31)
@@ -137,9 +140,13 @@ def build(
     name: str = "default_function", binds: Any = None,
 ) -> Module:  # fmt: skip
     """The host is always this process, so `target_host` changes nothing."""
+    if isinstance(inputs, dict) and not isinstance(inputs, IRModule):
+        if len(inputs) != 1:
+            raise il.ArgumentValueError("inputs must hold one target: build for each by itself")
+        ((target, inputs),) = inputs.items()
     with Target(target or Target.current() or "llvm", target_host) as chosen:
         if isinstance(inputs, te.Schedule) and not added_passes():
-            functions = [function_of(inputs, args, name, binds)]
+            functions = [function_of(inputs, args, name, binds, as_loops=False)]
         else:
             parts = inputs if isinstance(inputs, list | tuple) else [inputs]
             modules = [x if isinstance(x, IRModule) else lower(x, args, name, binds) for x in parts]

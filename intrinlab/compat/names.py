@@ -30,26 +30,27 @@ def _of(source: Any, names: str | None = None) -> dict[str, Any]:
 
 _TIR = {
     **_of(tir), **VALUES, **_of(te, "sum comm_reducer"),
-    **_of(calls, "Load Store Call CallEffectKind call_intrin call_extern"),
-    **_of(calls, "call_llvm_intrin call_llvm_pure_intrin"),
+    **_of(calls, "Load Store Call Evaluate Broadcast SizeVar CallEffectKind"),
+    **_of(calls, "call_intrin call_extern call_llvm_intrin call_llvm_pure_intrin"),
     "call_pure_intrin": calls.call_intrin, "likely": convert, "PrimFunc": lowering.PrimFunc,
     "Buffer": buffers.Buffer, "decl_buffer": buffers.decl_buffer, "IterVar": te.Axis,
     "PrimExpr": tir.Expr, "BufferLoad": tir.Load, "ProducerLoad": tir.Load,
 }  # fmt: skip
 _SCHEDULE = {
-    **_of(schedule, "Schedule Stage"),
+    **_of(schedule, "Schedule Stage"), "IterVar": te.Axis,
     "create_schedule": schedule.Schedule, "AutoInlineInjective": schedule.auto_inline_injective,
 }  # fmt: skip
 _DEVICES = {**arrays.DEVICES, "device": arrays.device, "context": arrays.device}
 _ND = {**_DEVICES, **_of(arrays, "array NDArray"), "empty": arrays.NDArray}
 _PASSES = _of(lowering, "PassContext")
 _BUILD = {"build": module.build, "lower": lowering.lower}
+_FOLDERS = {"tempdir": toolchain.TempDirectory}
 _TOPI_UTILS = {"get_const_tuple": topi.get_const_tuple, "get_const_int": int}
 
 MODULES: dict[str, dict[str, Any]] = {
     "tvm": {
         **_BUILD, **_DEVICES, "TVMError": il.Error, "IRModule": lowering.IRModule,
-        "__version__": "0.8.0+intrinlab",
+        "DataType": calls.DataType, "__version__": "0.8.0+intrinlab",
     },
     "tvm.driver": _BUILD,
     "tvm.error": {"TVMError": il.Error},
@@ -75,7 +76,7 @@ MODULES: dict[str, dict[str, Any]] = {
     "tvm.nd": _ND,
     "tvm.runtime": {
         **_DEVICES, **_of(arrays, "enabled Device NDArray"), **_of(module, "load_module Module"),
-        "convert": convert, "const": const, "DataType": tir.as_dtype,
+        "convert": convert, "const": const, "DataType": calls.DataType,
     },
     "tvm.runtime.ndarray": _ND,
     "tvm.target": {**_of(target, "Target cuda"), "create": target.Target},
@@ -85,7 +86,7 @@ MODULES: dict[str, dict[str, Any]] = {
     },
     "tvm.testing": TESTING,
     "tvm.contrib": {},
-    "tvm.contrib.utils": {"tempdir": toolchain.TempDirectory},
+    **dict.fromkeys(["tvm.contrib.util", "tvm.contrib.utils"], _FOLDERS),
     "tvm.contrib.cc": _of(toolchain, "create_shared"),
     "tvm.contrib.clang": _of(toolchain, "create_llvm find_clang"),
     "tvm.autotvm": {
@@ -97,5 +98,5 @@ MODULES: dict[str, dict[str, Any]] = {
     "tvm.autotvm.tuner": _of(autotvm, "RandomTuner"),
     "tvm.autotvm.callback": _of(autotvm, "log_to_file"),
     **dict.fromkeys(["topi", "tvm.topi"], topi.ELEMENTWISE),
-    **dict.fromkeys(["topi.util", "topi.utils", "tvm.topi.utils"], _TOPI_UTILS),
+    **dict.fromkeys(["topi.util", "topi.utils", "tvm.topi.util", "tvm.topi.utils"], _TOPI_UTILS),
 }  # fmt: skip

@@ -4,7 +4,7 @@ from typing import Any
 
 from intrinlab import te
 from intrinlab.compat.buffers import as_scope
-from intrinlab.compat.lacking import Lacking, lacks
+from intrinlab.compat.lacking import Partial, lacks
 from intrinlab.errors import check_type, warn
 
 _HINTS = (
@@ -17,9 +17,8 @@ def ignore(hint: str) -> None:
     warn(f"{hint} does nothing in intrinlab's stand-in for TVM; the result is the same without it")
 
 
-class Stage(te.Stage):
+class Stage(te.Stage, Partial):
     schedule: "Schedule"
-    env_threads = Lacking("Stage.env_threads")
 
     @property
     def leaf_iter_vars(self) -> list[te.Axis]:
@@ -47,9 +46,7 @@ class Stage(te.Stage):
         ignore("storage_align")
 
 
-class Schedule(te.Schedule):
-    create_group = Lacking("Schedule.create_group")
-
+class Schedule(te.Schedule, Partial):
     def __init__(self, ops: Any) -> None:
         super().__init__(te.create_schedule(ops).outputs)
         self.imports: list[str] = []

@@ -4,18 +4,18 @@ from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import intrinlab as il
-from intrinlab.compat.lacking import lacks
+from intrinlab.compat.lacking import Partial, lacks
 from intrinlab.errors import check_choice, check_type
 
 KINDS = ("llvm", "c", "cuda", "opencl")
 _PROCESSOR_OPTIONS = ("mtriple", "mcpu", "mattr")
 _OTHER_OPTIONS = (
     "device", "keys", "model", "libs", "tag", "arch", "max_num_threads", "max_threads_per_block",
-    "thread_warp_size", "mfloat-abi", "mabi", "system-lib", "runtime", "link-params",
+    "thread_warp_size", "mfloat-abi", "mabi", "system-lib", "runtime", "link-params", "opt-level",
 )  # fmt: skip
 
 
-class Target:
+class Target(Partial):
     """Made from a string such as "llvm -mcpu=core-avx2", or a dict. Any kind can be named."""
 
     _entered: ClassVar[list["Target"]] = []
@@ -36,6 +36,7 @@ class Target:
         self.attrs = {key.lstrip("-"): x for key, _, x in (word.partition("=") for word in words)}
         self.mcpu = self.attrs.get("mcpu", "")
         self.mattr = [*filter(None, self.attrs.get("mattr", "").split(","))]
+        self.libs = [*filter(None, self.attrs.get("libs", "").split(","))]
         self.model = self.attrs.get("model", "unknown")
         self.device_name = self.attrs.get("device", "")
         general = ["cpu"] if kind in ("llvm", "c") else [kind, "gpu"]

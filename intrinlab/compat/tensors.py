@@ -11,6 +11,10 @@ from intrinlab.compat.buffers import bind_buffers, decl_buffer, resolve_views
 from intrinlab.compat.lacking import lacks
 
 
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def size_var(name: str = "size", dtype: str = "int32") -> tir.Var:
     return te.size_var(name)
 
@@ -21,10 +25,13 @@ def compute(shape: Any, fcompute: Callable[..., Any], *args: Any, **options: Any
     @functools.wraps(fcompute)
     def element(*indices: Any) -> Any:
         value = fcompute(*indices)
-        is_reduction = hasattr(value, "combiner")
-        if isinstance(value, tir.Expr) and value.dtype == "int64" and not is_reduction:
+        values = _as_list(value)
+        is_wide = any(isinstance(x, tir.Expr) and x.dtype == "int64" for x in values)
+        if is_wide and not hasattr(values[0], "combiner"):
             with contextlib.suppress(il.Error):  # a constant may need all 64 bits
-                return value.astype(fcompute(*(i.astype("int32") for i in indices)).dtype)
+                narrow = _as_list(fcompute(*(i.astype("int32") for i in indices)))
+                pairs = zip(values, narrow, strict=True)
+                return [x.astype(y.dtype) if isinstance(x, tir.Expr) else x for x, y in pairs]
         return value
 
     return te.compute(shape, element, *args, **options)
@@ -44,7 +51,7 @@ def extern(
     def buffers_for(tensors: list[Any], given: Any) -> list[Any]:
         if given is None:
             return [decl_buffer(t.shape, t.dtype, t.name) for t in tensors]
-        return list(given) if isinstance(given, list | tuple) else [given]
+        return _as_list(given)
 
     def body(ins: list[Any], outs: list[Any]) -> Any:
         reads = buffers_for(ins, in_buffers)
@@ -52,7 +59,11 @@ def extern(
         stmt = resolve_views(fcompute(reads, writes), reads + writes)
         return bind_buffers(stmt, dict(zip(reads + writes, ins + outs, strict=True)))
 
-    return te.extern(shape, inputs, body, name, dtype)
+    result = te.extern(shape, inputs, body, name, dtype)
+    op = _as_list(result)[0].op
+    op.tag = tag
+    op.attrs = dict(attrs or {})
+    return result
 
 
 def decl_tensor_intrin(
@@ -70,8 +81,7 @@ def decl_tensor_intrin(
     buffers = {t: decl_buffer(t.shape, t.dtype, t.name, **options) for t in tensors}
 
     def parts(ins: list[Any], outs: list[Any]) -> Any:
-        result = fcompute(ins, outs)
-        stmts = list(result) if isinstance(result, list | tuple) else [result]
+        stmts = _as_list(fcompute(ins, outs))
         stmts += [None] * (3 - len(stmts))
         return [resolve_views(stmt, ins + outs) for stmt in stmts]
 

@@ -1,6 +1,7 @@
 """`tvm.testing`."""
 
 import functools
+import inspect
 import unittest
 from collections.abc import Callable
 from typing import Any
@@ -32,13 +33,19 @@ def enabled_targets() -> list[tuple[str, Any]]:
 
 
 def parametrize_targets(*args: Any) -> Any:
-    """Run a pytest test that takes `target` and `dev` for these targets, or else for all."""
+    """Run a pytest test that takes `target`, and maybe `dev`, for these targets or for all."""
     import pytest
 
     if len(args) == 1 and callable(args[0]):
         return parametrize_targets()(args[0])
     cases = [(x, device(x)) for x in args if enabled(x)] if args else enabled_targets()
-    return pytest.mark.parametrize(("target", "dev"), cases)
+
+    def decorate(test: Callable[..., Any]) -> Any:
+        if "dev" in inspect.signature(test).parameters:
+            return pytest.mark.parametrize(("target", "dev"), cases)(test)
+        return pytest.mark.parametrize("target", [target for target, _ in cases])(test)
+
+    return decorate
 
 
 def parameter(*values: Any, ids: Any = None) -> Any:

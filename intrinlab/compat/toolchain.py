@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +38,12 @@ _C_TYPES: dict[str, Any] = {
 class TempDirectory:
     """A folder that is removed with this object."""
 
-    def __init__(self) -> None:
-        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-        self.temp_dir = self._folder.name
+    def __init__(self, custom_path: Any = None) -> None:
+        if custom_path:
+            os.mkdir(custom_path)  # it must be new, since it will be removed
+        self.temp_dir = os.path.abspath(custom_path or tempfile.mkdtemp())
         self.path = Path(self.temp_dir)
+        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
     def __truediv__(self, name: str) -> Path:
         return self.path / name
@@ -51,13 +54,11 @@ class TempDirectory:
     def listdir(self) -> list[str]:
         return os.listdir(self.path)
 
-    def remove(self, *_: object) -> None:
-        self._folder.cleanup()
-
     def __enter__(self) -> "TempDirectory":
         return self
 
-    __exit__ = __del__ = remove
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
 
 
 def _run(tool: str, command: list[Any]) -> None:

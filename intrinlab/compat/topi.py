@@ -23,12 +23,14 @@ _FORMULAS: dict[str, Any] = {
     "logical_xor": lambda x, y: te.all(x) ^ te.all(y), "logical_not": lambda x: ~te.all(x),
     "sign": lambda x: (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype),
     "clip": lambda x, a_min, a_max: tir.max(tir.min(x, a_max), a_min),
+    "full_like": lambda x, fill_value: tir.const(fill_value, x.dtype),
     "cast": lambda x, dtype: x.astype(dtype),
     "reinterpret": lambda x, dtype: tir.reinterpret(dtype, x),
 }  # fmt: skip
 
 
 def _elementwise(name: str, formula: Callable[..., Any], *operands: Any, **options: Any) -> Any:
+    operands += tuple(options.pop(key) for key in ("x", "data", "lhs", "rhs") if key in options)
     tensors = [x for x in operands if isinstance(x, te.Tensor)]
     if not tensors:
         return formula(*operands, **options)
@@ -53,4 +55,7 @@ def get_const_tuple(in_tuple: Any) -> tuple[Any, ...]:
     return tuple(size.value if isinstance(size, tir.IntImm) else size for size in sizes)
 
 
-ELEMENTWISE = {name: functools.partial(_elementwise, name, x) for name, x in _FORMULAS.items()}
+ELEMENTWISE: dict[str, Any] = {
+    name: functools.partial(_elementwise, name, x) for name, x in _FORMULAS.items()
+}
+ELEMENTWISE["elemwise_sum"] = lambda xs: _elementwise("sum", lambda *x: sum(x[1:], x[0]), *xs)

@@ -48,7 +48,12 @@ LACKING = {
     "s[B].pragma(B.op.axis[0], 'debug_skip_region')": "prim_func_pass",
     "tvm.build(s, [A, B], 'metal')": 'use "llvm"',
     "tvm.nd.empty((1,), 'int8', tvm.vulkan(0))": 'use "llvm"',
-    "tvm.tir.decl_buffer((1,), buffer_type='auto_broadcast')": "np.broadcast_to",
+    "s[B].env_threads([])": "Stage.env_threads: bind",
+    "s.create_group(B, A)": "Schedule.create_group: bind",
+    "tvm.cuda().compute_version": "il.Target",
+    "tvm.cpu().max_shared_memory_per_block": "il.Target",
+    "tvm.autotvm.get_config().define_reorder": "define_split",
+    "tvm.build(s, [A, B]).time_evaluator('f', f_preproc='flush')": "il.bench.time",
     "tvm.placeholder((1,))": "in tvm.te",
     "isinstance(A, tvm.tir.Block)": "Coming from TVM",
     "1 == tvm.nothing": "Coming from TVM",
@@ -79,7 +84,14 @@ def test_the_testing_helpers(tvm):
         testing.requires_tensorcore(len)([])
     assert testing.device_enabled("opencl -device=intel_graphics")
     assert not testing.device_enabled("vulkan") and not tvm.runtime.enabled("stackvm")
-    assert testing.parametrize_targets("llvm", "metal").args[1] == [("llvm", tvm.cpu())]
+
+    def with_device(target, dev): ...
+
+    def without(target): ...
+
+    decorate = testing.parametrize_targets("llvm", "metal")
+    assert decorate(with_device).pytestmark[0].args[1] == [("llvm", tvm.cpu())]
+    assert decorate(without).pytestmark[0].args == ("target", ["llvm"])
     testing.assert_allclose([1e-8], [0])
     for wrong in ([1.0, 1.0], [1.001]):
         with pytest.raises(AssertionError):

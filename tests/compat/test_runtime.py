@@ -145,3 +145,19 @@ def test_a_block_of_threads_sums_a_row(tvm, te):
     out = tvm.nd.empty((3,), "int32", tvm.cuda(0))
     module(tvm.nd.array(x, tvm.cuda(0)), out)
     assert np.array_equal(out.numpy(), x.sum(1))
+
+
+def test_build_takes_a_dict_of_one_target(tvm, doubling):
+    lowered = tvm.lower(*doubling)
+    assert tvm.build({"llvm": lowered}, target="metal").type_key == "llvm"
+    with pytest.raises(il.Error, match="one target"):
+        tvm.build({"c": lowered, "llvm": lowered})
+
+
+def test_a_temporary_folder_must_be_new_and_is_removed(tvm, tmp_path):
+    with pytest.raises(FileExistsError):
+        tvm.contrib.utils.tempdir(tmp_path)
+    folder = tvm.contrib.utils.tempdir(tmp_path / "new")
+    assert list(tmp_path.iterdir()) == [folder.path]
+    del folder
+    assert not list(tmp_path.iterdir())

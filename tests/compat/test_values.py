@@ -60,3 +60,15 @@ def test_topi_broadcasts(tvm, te, run):
     Z = topi.cast(topi.clip(topi.maximum(signs * X, Y), 0, a_max=30), "int16")
     expected = np.clip(np.maximum(np.sign(np.sqrt(x) - y) * x, y), 0, 30).astype("int16")
     np.testing.assert_array_equal(run([X, Y, Z], x, y), expected, strict=True)
+
+
+def test_each_of_several_outputs_has_tvms_dtype(te):
+    outputs = te.compute((3,), lambda i: (i + 1, i.astype("int64"), 0.5))
+    assert [t.dtype for t in outputs] == ["int32", "int64", "float32"]
+
+
+def test_topi_takes_operands_by_name_and_in_a_list(tvm, te, run):
+    A = te.placeholder((2,))
+    difference = tvm.topi.subtract(rhs=A, lhs=tvm.topi.full_like(A, 10))
+    B = tvm.topi.elemwise_sum([difference, difference, tvm.topi.sqrt(x=A)])
+    assert run([A, B], np.float32([4, 9])).tolist() == [14, 5]
