@@ -83,8 +83,15 @@ def _statements_run(stmt, values):
     if not isinstance(stmt, tir.For):
         inside = [child for child in stmt.children if isinstance(child, tir.Stmt)]
         return sum(_statements_run(child, values) for child in inside) or 1
-    start, turns = (getattr(tir.substitute(x, values), "value", 9) for x in (stmt.min, stmt.extent))
+    ends = [tir.substitute(x, values) for x in (stmt.min, stmt.extent)]
+    start, turns = (x.value if isinstance(x, tir.IntImm) else 9 for x in ends)
     return max(turns, 1) * _statements_run(stmt.body, values | {stmt.loop_var: start + turns - 1})
+
+
+def refuse_if_too_long(kernel, sizes):
+    work = _statements_run(kernel.lowered["unroll"].body, sizes)
+    if work > MOST_STATEMENTS.get(kernel.engine, MOST_STATEMENTS["compiled"]):
+        raise engines.TooLong(f"it would run about {work} statements")
 
 
 def check(definition, schedule, dtypes, sizes, symbolic, ways, refusals=REFUSALS, names=()):
@@ -94,11 +101,7 @@ def check(definition, schedule, dtypes, sizes, symbolic, ways, refusals=REFUSALS
     exec(schedule, scope)
     for way in ways:
         kernel = engines.build(scope["s"], tensors, way, refusals)
-        work = _statements_run(
-            kernel.lowered["unroll"].body, {scope[x]: sizes[x] for x in symbolic}
-        )
-        if work > MOST_STATEMENTS.get(kernel.engine, MOST_STATEMENTS["compiled"]):
-            raise engines.TooLong(f"it would run about {work} statements")
+        refuse_if_too_long(kernel, {scope[x]: sizes[x] for x in symbolic})
         memory = np.full(expected.size + 2 * MARGIN, UNTOUCHED, expected.dtype)
         out = memory[MARGIN:-MARGIN].reshape(expected.shape)
         kernel(*arrays, out)

@@ -15,6 +15,7 @@ ENGINES = {
     "opencl": [{"target": "opencl", "engine": "native"}],
     "opencl-quick": [{"target": "opencl", "engine": "native", "quick": True}],
     "gpu-interpreter": [{"target": x, "engine": "interpreter"} for x in ("cuda", "opencl")],
+    "gpu-portable": [{"target": x, "engine": "portable"} for x in ("cuda", "opencl")],
     "nvrtc": [{"target": "cuda", "engine": "interpreter", "ptx": True}],
 }
 
