@@ -49,6 +49,9 @@ class LoopNest:
         self._indices = [values[axis] if in_place else offsets[axis] for axis in stage.op.axis]
         self._extents = {axis: replace_variables(x, values) for axis, x in extents.items()}
         self._guards = [Guard(replace_variables(g.condition, values), g.tail) for g in guards]
+        for axis in stage.op.axis:  # past the guards, so a box of one row reads no further rows
+            if extents[axis] is tir.const(1, "int64"):
+                values[axis] = domains[axis].min
         self._body = [replace_variables(value, values) for value in _terms(body)]
         self._combiner = body[0].combiner if isinstance(body[0], Reduce) else None
         self._init = [replace_variables(value, values) for value in getattr(body[0], "init", ())]

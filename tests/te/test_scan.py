@@ -87,6 +87,14 @@ def test_an_update_may_be_a_cached_reduction_over_all_earlier_rows():
     np.testing.assert_array_equal(y, x)
 
 
+def test_a_ragged_split_of_fused_loops_reads_no_later_row():
+    before = te.compute((m, n), lambda t, i: state[t - 1, i], "before")
+    s, _, update, result = running(lambda t, i: before[t, i] + X[t, i])
+    s[update].split(s[update].fuse(*update.op.axis), 4)
+    x, y = run(il.build(s, [X, result]), (6, 5))
+    np.testing.assert_array_equal(y, x.cumsum(0))
+
+
 def test_a_step_may_be_read_at_columns_from_data():
     doubled = te.compute((m, n), lambda t, i: state[t - 1, i] * 2, "doubled")
     s, _, _, result = running(lambda t, i: doubled[t, X[t, i]])
