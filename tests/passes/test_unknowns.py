@@ -16,9 +16,7 @@ def plain(output, *args, **options):
 
 
 @every_way
-@pytest.mark.parametrize(
-    "index", [lambda i, x: i + x, lambda i, x: i * x, lambda i, x: x * x + i], ids=str
-)
+@pytest.mark.parametrize("index", [lambda i, x: i + x, lambda i, x: i * x, lambda i, x: x * x + i])
 def test_a_huge_size_cannot_wrap_past_a_guard(way, index):
     n, skip = te.size_var("n"), te.size_var("skip")
     A = te.placeholder((n,), "uint8", "A")
