@@ -28,7 +28,7 @@ import intrinlab as il
 
 CPU_SECONDS = 20  # for one program, from drawing it to comparing its result
 WALL_SECONDS = 300  # for one that waits forever, and so uses no CPU
-POCL = {"POCL_DEVICES": "basic", "POCL_KERNEL_CACHE": "0", "POCL_WORK_GROUP_METHOD": "loops"}
+POCL = {"POCL_DEVICES": "basic", "POCL_KERNEL_CACHE": "0"}
 
 
 def _plan(seed, mix):
