@@ -113,11 +113,10 @@ def run(seeds, only, folder):
 
 def _kind(message):
     """A message's first line, without what belongs to one program."""
-    particulars = (
-        r"`.*?(`|$)|\[[^]]*]|\([^)]*\)|\b([ABCS]|T\d)(_\w+)?\b|\b[ijhkr]\d?(_\w+)?\b|\w+Idx\.\w|-?\d+"
-    )
+    quoted = r"`.*?(`|$)|\[[^]]*]|\([^)]*\)"
+    names = r"\b([ABCS]|T\d|[ijhkr]\d?)(_\w+)?\b|\w+Idx\.\w|-?\d+"
     line = re.sub(r" with \w+ = [^:]*|, when .*|; the loops .*", "", message.partition("\n")[0])
-    return re.sub(particulars, "_", line)[:150]
+    return re.sub(f"{quoted}|{names}", "_", line)[:150]
 
 
 def report(records):
