@@ -84,13 +84,29 @@ def bounds(
                 x, y = of_sum(a), of_sum(b)
                 pick = tir.min if isinstance(atom, tir.Min) else tir.max
                 return x and y and (pick(x[0], y[0]), pick(x[1], y[1]))
-            case tir.expr.Choice(_, yes, no):
+            case tir.Call(_, op, (a,)) if op.name == "tir.abs" and scope.is_index(a):
+                return of_sum(tir.max(a, -a))
+            case tir.expr.Choice(test, yes, no):
+                if (pick_one := _as_min_or_max(test, yes, no, scope)) is not None:
+                    return of_sum(pick_one)
                 return hull([of_sum(yes), of_sum(no)], scope)
             case tir.Require(_, _, checked):
                 return of_sum(checked)
         return None
 
     return of_sum(value)
+
+
+def _as_min_or_max(test: Expr, yes: Expr, no: Expr, scope: Simplifier) -> Expr | None:
+    """A mirrored edge, `-i if i < 0 else i`, has the tighter bounds of `max(-i, i)`."""
+    if test.branches or not (scope.is_index(yes) and scope.is_index(no)):
+        return None
+    taken, passed = scope.assuming(test), scope.assuming(test, False)
+    if taken.can_prove(yes >= no) and passed.can_prove(no >= yes):
+        return tir.max(yes, no)
+    if taken.can_prove(yes <= no) and passed.can_prove(no <= yes):
+        return tir.min(yes, no)
+    return None
 
 
 def hull(intervals: list[Interval | None], scope: Simplifier) -> Interval | None:

@@ -156,3 +156,21 @@ def test_a_block_too_large_for_opencl_is_refused_at_the_call():
     kernel = il.build(*copy_on(TX, te.size_var("n")), "opencl")
     with pytest.raises(il.KernelError, match="a block has n threads"):
         kernel(numbers(257), numbers(257))
+
+
+@gpu_ways
+@pytest.mark.parametrize("mirror", [lambda v: te.if_then_else(v < 0, -v, v), tir.abs])
+def test_a_mirrored_edge_has_a_shared_halo_at_any_size(mirror, way):
+    n, thread = te.size_var("n"), te.thread_axis("threadIdx.x")
+    A, k = te.placeholder((n,), "int32", "A"), te.reduce_axis((-1, 2), "k")
+    C = te.compute((n,), lambda i: te.sum(A[te.min(mirror(i + k), n - 1)], k), "C")
+    s = te.create_schedule(C.op)
+    halo = s.cache_read(A, "shared", [C])
+    block, inner = s[C].split(C.op.axis[0], 4)
+    s[C].bind(block, te.thread_axis("blockIdx.x"))
+    s[C].bind(inner, thread)
+    s[halo].compute_at(s[C], inner)
+    s[halo].bind(s[halo].split(halo.op.axis[0], 4)[1], thread)
+    a = np.arange(13, dtype="int32") ** 2
+    il.build(s, [A, C], **way)(a, c := np.zeros_like(a))
+    np.testing.assert_array_equal(c, np.convolve([a[1], *a, a[-1]], [1, 1, 1], "valid"))
