@@ -116,6 +116,20 @@ def test_nms_options():
     assert_same(kernels.nms(*few, engine="interpreter"), greedy(*few))
 
 
+def first_of_each_class(kept, classes, quota):
+    places = [np.count_nonzero(classes[kept[:i]] == classes[x]) for i, x in enumerate(kept)]
+    return kept[np.less(places, quota)]
+
+
+def test_a_limit_for_each_class():
+    boxes, scores, classes = crowd(400)
+    kept = greedy(boxes, scores, 0.2, classes)
+    for quota, most in [(0, None), (1, None), (40, None), (40, 100), (2**63, None)]:
+        got = kernels.nms(boxes, scores, 0.2, classes=classes, max_per_class=quota, max_output=most)
+        assert_same(got, first_of_each_class(kept, classes, quota)[:most])
+    assert_same(kernels.nms(boxes, scores, 0.2, max_per_class=7), greedy(boxes, scores, 0.2)[:7])
+
+
 @pytest.mark.parametrize(
     ("boxes", "scores", "options", "kept"),
     [

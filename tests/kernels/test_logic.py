@@ -17,7 +17,7 @@ from support import (
 import intrinlab as il
 from intrinlab.kernels import logic
 
-NAMES = [name for name in logic.__all__ if not name.endswith("_scalar")]
+NAMES = [name for name in logic.__all__ if not name.endswith(("_scalar", "_not"))]
 DTYPES = ["bool", *INTEGERS, *FLOATS]
 MIXED = [
     ("int64", "uint64"), ("uint64", "int8"), ("int64", "float32"), ("uint8", "int8"),
@@ -37,6 +37,11 @@ def test_every_operator_on_every_pair_of_dtypes(name):
         a, b = edge_values(first)[:, None], np.resize(edge_values(second), 32)
         got = getattr(logic, name)(a, b, engine="interpreter")
         assert_same(got, getattr(np, name)(a, b), f"{first} {second}")
+
+
+def test_logical_not():
+    for a in [*map(edge_values, DTYPES), 0, 2.5, [[0], [3]]]:
+        assert_same(logic.logical_not(a, engine="interpreter"), np.asarray(np.logical_not(a)))
 
 
 @pytest.mark.parametrize(("dtypes", "name"), list(zip(PAIRS, itertools.cycle(NAMES))))

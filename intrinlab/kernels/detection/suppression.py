@@ -11,8 +11,8 @@ import numpy as np
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_choice, check_integer, check_type
-from intrinlab.kernels.common.arguments import FLOAT_NAMES
-from intrinlab.kernels.common.loops import set_bits, variable
+from intrinlab.kernels.common.arguments import FLOAT_NAMES, checked_target
+from intrinlab.kernels.common.loops import set_bits, variable, where
 from intrinlab.kernels.sorting.scores import as_scores, best_scores
 from intrinlab.tir import Expr
 
@@ -55,9 +55,10 @@ def _coarse(coordinates: Expr) -> Expr:
 
 @il.cached
 def _build(
-    dtype: str, box_format: str, has_classes: bool, target: il.Target, engine: str
+    dtype: str, box_format: str, has_classes: bool, has_quota: bool, target: il.Target, engine: str
 ) -> il.Kernel:
     n, most = te.size_var("n"), te.size_var("most")
+    quota = te.var("quota", "int64")
     real = "float64" if dtype == "float64" else "float32"
     threshold = te.var("threshold", real)
     boxes = tir.decl_buffer((n, 4), dtype, "boxes")
@@ -67,6 +68,7 @@ def _build(
     ib = tir.ir_builder.create()
     # Most boxes do not even touch, which 16 bits of each side are enough to see.
     outlines = ib.allocate("int16", (most // _GROUP + 1, 4, _GROUP), "outlines").buffer
+    kept_classes = ib.allocate("int64", (most if has_quota else 0,), "kept_classes")
     is_kept = ib.allocate("bool", (1,), "is_kept")
     found = variable(ib, "found", 0)
 
@@ -97,6 +99,14 @@ def _build(
                 is_kept[0] &= ~loses
             with ib.if_scope(~is_kept[0]):
                 ib.break_loop()
+        if has_quota:
+            with ib.if_scope(is_kept[0]):
+                label = ib.let("label", classes[index])
+                taken = variable(ib, "taken", 0)
+                with where(ib, found[0], lambda i: kept_classes[i] == label):
+                    taken[0] += 1
+                is_kept[0] = taken[0] < quota
+                kept_classes[found[0]] = label
         with ib.if_scope(is_kept[0]):
             group, lane = found[0] // _GROUP, found[0] % _GROUP
             with ib.if_scope(lane == 0):
@@ -107,7 +117,7 @@ def _build(
             ib.emit(result.vstore([found[0]], index))
             found[0] += 1
     ib.emit(count.vstore([0], found[0]))
-    args = [boxes, order, classes, result, count, threshold]
+    args = [boxes, order, classes, result, count, threshold, quota]
     # The wrapper has checked the shapes, and the order comes from our own sort.
     return il.build(ib.get(), args, target, "nms", engine=engine, checked=False)
 
@@ -120,6 +130,7 @@ def nms(
     classes: Any = None,
     score_threshold: float | None = None,
     max_output: int | None = None,
+    max_per_class: int | None = None,
     box_format: str = "corners",
     target: str | il.Target = "native",
     engine: str = "auto",
@@ -130,7 +141,8 @@ def nms(
     the width and the height. `scores` and any `classes` are `(n,)`. A box goes if its IoU with a
     kept box of its class is above `iou_threshold`, or if its score is NaN or not above
     `score_threshold`. Of equal scores, the first is better. `max_output` limits the total over all
-    classes, unlike ONNX's limit. `target` and `engine` are as for `il.build`.
+    classes, and `max_per_class` each of them, as ONNX does. `target` and `engine` are as for
+    `il.build`.
 
     >>> boxes = np.float32([[0, 0, 10, 10], [1, 1, 10, 10], [20, 20, 30, 30]])
     >>> kernels.nms(boxes, np.float32([0.8, 0.9, 0.3]), 0.5)
@@ -145,22 +157,24 @@ def nms(
     if not 0 <= iou_threshold <= 1:
         raise il.ArgumentValueError(f"iou_threshold must be between 0 and 1, not {iou_threshold}")
     most = n if max_output is None else min(n, check_integer("max_output", max_output, 0, 2**63))
+    quota = n if max_per_class is None else check_integer("max_per_class", max_per_class, 0, 2**63)
+    most = min(most, quota) if classes is None else most
     check_choice("box_format", box_format, ("corners", "center"))
     if score_threshold is not None:
         check_type("score_threshold", score_threshold, _NUMBER, "a number")
 
-    target = il.Target(target)
-    values, order = best_scores(values, n, target, engine)
+    target = checked_target(target, engine)
+    values, order = best_scores(values, n, True, target, engine)
     if score_threshold is not None:
-        wide = np.float64 if values.dtype == np.float64 else np.float32
+        wide = np.float64 if values.itemsize == 8 or values.dtype.kind in "iu" else np.float32
         limit = il.as_array("score_threshold", [score_threshold], wide)
         order = order[: np.count_nonzero(values > limit)]
     elif n and math.isnan(values.item(-1)):
         order = order[: np.count_nonzero(values == values)]
     result, count = np.empty(most, np.int64), np.empty(1, np.int64)
     dtype = FLOAT_NAMES[corners.dtype.char]
-    kernel = _build(dtype, box_format, classes is not None, target, engine)
-    kernel(corners, order, labels, result, count, float(iou_threshold))
+    kernel = _build(dtype, box_format, classes is not None, quota < most, target, engine)
+    kernel(corners, order, labels, result, count, float(iou_threshold), min(quota, n))
     return result[: count.item()].copy()
 
 

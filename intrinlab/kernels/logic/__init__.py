@@ -18,7 +18,7 @@ from intrinlab.kernels.logic.operators import OPERATORS
 
 __all__ = [  # noqa: RUF022
     "equal", "not_equal", "greater", "less", "greater_equal", "less_equal",
-    "logical_and", "logical_or", "logical_xor",
+    "logical_and", "logical_or", "logical_xor", "logical_not",
     "equal_scalar", "not_equal_scalar", "greater_scalar", "less_scalar", "greater_equal_scalar",
     "less_equal_scalar", "logical_and_scalar", "logical_or_scalar", "logical_xor_scalar",
 ]  # fmt: skip
@@ -27,6 +27,7 @@ Shape = tuple[int, ...]
 
 _RANK = 5  # every shape is brought to this rank if it can be, so that one kernel serves all
 _SHORT_ROW, _LONG_ROW = 128, 2048
+_TRUE = np.array(True)
 
 
 def _coalesce(a: Shape, b: Shape) -> tuple[Shape, list[Shape]]:
@@ -150,6 +151,19 @@ def _between_arrays(name: str) -> Callable[..., np.ndarray]:
     {getattr(np, name)([0.0, 1.0, 2.0], 1.0).tolist()}
     """
     return function
+
+
+def logical_not(
+    a: Any, *, out: Any = None, target: str | il.Target = "native", engine: str = "auto"
+) -> np.ndarray:
+    """What `np.logical_not(a)` gives: bools in the shape of `a`, an array of any real dtype.
+
+    The result goes to `out` if that is given. `target` and `engine` are as for `il.build`.
+
+    >>> kernels.logic.logical_not([0.0, 2.0, np.nan]).tolist()
+    [True, False, False]
+    """
+    return _apply((out, a, _TRUE), "logical_xor", target, engine)
 
 
 def _with_scalar(name: str) -> Callable[..., np.ndarray]:

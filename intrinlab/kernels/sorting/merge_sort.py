@@ -13,32 +13,34 @@ import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.kernels.common.loops import set_bits, variable
 from intrinlab.kernels.sorting.network import Network
-from intrinlab.kernels.sorting.records import Record, RecordFormat, key_of, score_of
+from intrinlab.kernels.sorting.records import Ranking, Record, RecordFormat
 from intrinlab.tir import Expr
 
 _SCAN = 32  # scores tested at a time
+_ALL = 2**_SCAN - 1
 SPARE = 256  # records after the buffer's capacity, for the last scores and for padding
 
 
 @il.cached
 def build_sort(
-    dtype: str, is_wide: bool, target: il.Target, engine: str
+    ranking: Ranking, is_long: bool, target: il.Target, engine: str
 ) -> tuple[il.Kernel, RecordFormat]:
-    sorter = _Sorter(dtype, RecordFormat.of(is_wide, target), target)
+    sorter = _Sorter(ranking, RecordFormat.of(ranking, is_long, target), target)
     # The wrapper has checked that k is from 1 to n, and that the buffer has room.
     kernel = il.build(sorter.write(), sorter.args, target, "top_k", engine=engine, checked=False)
     return kernel, sorter.form
 
 
 class _Sorter:
-    def __init__(self, dtype: str, form: RecordFormat, target: il.Target) -> None:
+    def __init__(self, ranking: Ranking, form: RecordFormat, target: il.Target) -> None:
         self.ib = tir.ir_builder.create()
+        self.ranking = ranking
         self.form = form
         self.lanes = target.vector_bits // 64
         self.block = self.lanes * (16 if target.vector_registers >= 32 and not form.is_wide else 8)
         self.rows, self.n, self.k, self.size = map(te.size_var, ["rows", "n", "k", "size"])
-        self.scores = tir.decl_buffer((self.rows, self.n), dtype, "scores")
-        self.values = tir.decl_buffer((self.rows, self.k), dtype, "values")
+        self.scores = tir.decl_buffer((self.rows, self.n), ranking.dtype, "scores")
+        self.values = tir.decl_buffer((self.rows, self.k), ranking.dtype, "values")
         self.indices = tir.decl_buffer((self.rows, self.k), "int64", "indices")
         # Each merge reads one side, and writes the other.
         self.records = tir.decl_buffer((2, form.fields, self.size), form.dtype, "records")
@@ -59,10 +61,10 @@ class _Sorter:
 
     def write(self) -> tir.Stmt:
         ib, form = self.ib, self.form
-        key_dtype = key_of(self.scores[0, 0]).dtype
+        key_dtype = self.ranking.key_dtype
         with ib.for_range(0, self.rows, "row") as row:
             count, seen, side = (variable(ib, name, 0) for name in ("count", "seen", "side"))
-            threshold = variable(ib, "threshold", key_dtype.limits[1], key_dtype)
+            threshold = variable(ib, "threshold", 0, key_dtype)
             with ib.while_loop(seen[0] < self.n):
                 self._collect(row, seen, count, threshold[0])
                 self._sort(count[0], side)
@@ -85,10 +87,10 @@ class _Sorter:
 
         with ib.for_range(0, self.k // _SCAN, "vector") as vector:
             keys, indices = self.form.unpack(self._load(side, vector * _SCAN, _SCAN))
-            scores = ib.let("scores", score_of(keys, self.scores.dtype.with_lanes(_SCAN)))
+            keys = ib.let("keys", keys)
             ib.emit(self.indices.vstore([row, vector * _SCAN], indices))
-            ib.emit(self.values.vstore([row, vector * _SCAN], scores))
-            with set_bits(ib, tir.mask_to_bits(~(abs(scores) > 0))) as lane:  # zeros and NaN
+            ib.emit(self.values.vstore([row, vector * _SCAN], self.ranking.score_of(keys)))
+            with set_bits(ib, tir.mask_to_bits(self.ranking.is_shared(keys))) as lane:
                 fetch(vector * _SCAN + lane)
         with ib.for_range(self.k // _SCAN * _SCAN, self.k) as place:
             fetch(place)
@@ -96,6 +98,9 @@ class _Sorter:
     def _collect(self, row: Expr, seen: Any, count: Any, threshold: Expr) -> None:
         """Append records until the scores end or the buffer is full. A later tie cannot win."""
         ib = self.ib
+        key_of = self.ranking.key_of
+        # There is no threshold before the first sort, since every key may be some integer's.
+        unopposed = ib.let("unopposed", tir.select(seen[0] == 0, tir.const(_ALL, "uint64"), 0))
 
         def append(index: Expr, keys: Expr) -> None:
             self._store(0, count[0], self.form.pack(keys, index))
@@ -104,8 +109,8 @@ class _Sorter:
         with ib.while_loop((seen[0] + _SCAN <= self.n) & (count[0] < self.size - SPARE)):
             scores = self.scores.vload([row, seen[0]], self.scores.dtype.with_lanes(_SCAN))
             keys = ib.let("keys", key_of(scores))
-            better = ib.let("better", tir.mask_to_bits(keys < threshold))
-            with ib.if_scope(better == 2**_SCAN - 1):
+            better = ib.let("better", tir.mask_to_bits(keys < threshold) | unopposed)
+            with ib.if_scope(better == _ALL):
                 append(seen[0] + tir.const(list(range(_SCAN)), "int64"), keys)
             with ib.else_scope(), set_bits(ib, better) as lane:
                 append(seen[0] + lane, key_of(self.scores[row, seen[0] + lane]))

@@ -2,71 +2,106 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
 import intrinlab as il
-from intrinlab.errors import check_integer
-from intrinlab.kernels.common.arguments import FLOAT_NAMES, as_floats, checked_target
+from intrinlab import tir
+from intrinlab.errors import check_integer, check_type
+from intrinlab.kernels.common.arguments import checked_target
 from intrinlab.kernels.common.scratch import scratch
 from intrinlab.kernels.sorting.merge_sort import SPARE, build_sort
-from intrinlab.kernels.sorting.records import INDEX_BITS
+from intrinlab.kernels.sorting.records import INDEX_BITS, Ranking
 
 _LEAST_CAPACITY = 2048 - 32  # with one more scan, the records still fill a power of two
+_EVERY = object()  # as k
 
 
 def sort_scores(
-    scores: Any, *, target: str | il.Target = "native", engine: str = "auto"
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sort the floats `scores` along the last axis, best first, and return `(values, indices)`.
+    scores: Any,
+    *,
+    axis: int = -1,
+    largest: bool = True,
+    target: str | il.Target = "native",
+    engine: str = "auto",
+) -> tuple[Any, Any]:
+    """Sort the floats or integers `scores` along `axis`, best first. Return `(values, indices)`.
 
-    Both have the shape of `scores`, and the indices are int64. The order is that of
-    `np.argsort(-scores, kind="stable")`: ties keep their order, and NaN is last. `target` and
-    `engine` are as for `il.build`.
+    Both have the shape of `scores`, and the indices are int64. The best is the `largest`, or else
+    the smallest. Either way ties keep their order, and NaN is last. `target` and `engine` are as
+    for `il.build`.
 
     >>> kernels.sort_scores(np.float32([0.5, 2, 0.5]))
     (array([2. , 0.5, 0.5], dtype=float32), array([1, 0, 2]))
     """
-    values = as_scores(scores)
-    return best_scores(values, values.shape[-1], target, engine)
+    return _checked(scores, _EVERY, axis, largest, target, engine)
 
 
 def top_k(
-    scores: Any, k: int, *, target: str | il.Target = "native", engine: str = "auto"
-) -> tuple[np.ndarray, np.ndarray]:
+    scores: Any,
+    k: int,
+    *,
+    axis: int = -1,
+    largest: bool = True,
+    target: str | il.Target = "native",
+    engine: str = "auto",
+) -> tuple[Any, Any]:
     """Return the first `k` of what `sort_scores` gives, without sorting the rest.
 
-    `scores` is `(..., n)`, and the values and indices are `(..., k)`. `target` and `engine` are as
-    for `il.build`.
+    The values and indices have the shape of `scores`, but with `k` along `axis`. `largest` is as
+    there, and `target` and `engine` are as for `il.build`.
 
     >>> kernels.top_k(np.float32([3, 9, 1, 7]), 2)
     (array([9., 7.], dtype=float32), array([1, 3]))
+    >>> kernels.top_k([[3, 9], [1, 7]], 1, axis=0, largest=False)
+    (array([[1, 7]]), array([[1, 1]]))
     """
-    values = as_scores(scores)
-    return best_scores(values, check_integer("k", k, 0, values.shape[-1]), target, engine)
+    return _checked(scores, k, axis, largest, target, engine)
 
 
-def as_scores(scores: Any) -> np.ndarray:
-    values = as_floats("scores", scores)
-    if values.ndim == 0:
+def _checked(scores: Any, k: Any, axis: Any, largest: Any, target: Any, engine: str) -> Any:
+    scores = as_scores(scores)
+    target = checked_target(target, engine)
+    axis = check_integer("axis", axis, -scores.ndim, scores.ndim - 1) % scores.ndim
+    n = scores.shape[axis]
+    k = n if k is _EVERY else check_integer("k", k, 0, n)
+    check_type("largest", largest, int | np.bool_ | np.integer, "True or False")
+    largest = bool(largest)
+    if axis == scores.ndim - 1:
+        return best_scores(scores, k, largest, target, engine)
+    rows = np.ascontiguousarray(scores.swapaxes(axis, -1))
+    results = best_scores(rows, k, largest, target, engine)
+    return tuple(np.ascontiguousarray(x.swapaxes(axis, -1)) for x in results)
+
+
+def as_scores(scores: Any) -> Any:
+    array = il.as_array("scores", scores)
+    if array.ndim == 0:
         raise il.ArgumentValueError("scores must have an axis to sort along, but is one number")
-    return values
+    if array.dtype == bool:
+        raise il.ArgumentTypeError("scores must hold floats or integers, not bool")
+    return array
+
+
+@functools.cache
+def ranking_of(dtype: np.dtype[Any], largest: bool) -> Ranking:
+    return Ranking(tir.as_dtype(dtype), largest)
 
 
 def best_scores(
-    scores: np.ndarray, k: int, target: str | il.Target, engine: str
+    scores: np.ndarray, k: int, largest: bool, target: il.Target, engine: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`top_k`, for scores and a `k` that have been checked."""
-    target = checked_target(target, engine)
+    """`top_k` along the last axis on a CPU, for arguments that have been checked."""
     n = scores.shape[-1]
     shape = (*scores.shape[:-1], k)
     values, indices = np.empty(shape, scores.dtype), np.empty(shape, np.int64)
     if values.size:
-        is_wide = scores.itemsize == 8 or n > 2**INDEX_BITS
         capacity = min(n, max(4 * k, _LEAST_CAPACITY))
         size = -(-capacity // 8) * 8 + SPARE
-        kernel, form = build_sort(FLOAT_NAMES[scores.dtype.char], is_wide, target, engine)
+        ranking = ranking_of(scores.dtype, largest)
+        kernel, form = build_sort(ranking, n > 2**INDEX_BITS, target, engine)
         records = scratch((2, form.fields, size), form.dtype)
         kernel(scores.reshape(-1, n), values.reshape(-1, k), indices.reshape(-1, k), records)
     return values, indices
