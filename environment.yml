@@ -19,4 +19,4 @@ dependencies:
   - papermill>=2.6
   - pip
   - pip:
-      - --editable .[emulator]
+      - --editable .[emulator,bfloat16]

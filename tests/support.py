@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -52,8 +53,8 @@ FLOATS = ["float16", "float32", "float64"]
 def edge_values(dtype):
     if dtype == "bool":
         return np.array([False, True])
-    if dtype in FLOATS:
-        info = np.finfo(dtype)
+    if "float" in dtype:
+        info = ml_dtypes.finfo(dtype)
         ordinary = [0, -0.0, 1, -1, 0.5, -2.5, 3, 7.25, 255.5, -129, 0.1]
         extreme = [np.inf, -np.inf, np.nan, info.max, info.min, info.tiny, info.smallest_subnormal]
         return np.array(ordinary + extreme, dtype)
@@ -65,7 +66,7 @@ def edge_values(dtype):
 def random_values(rng, dtype, shape):
     """Any bit pattern of an integer type, and moderate floats."""
     dtype = np.dtype(dtype)
-    if dtype.kind == "f":
+    if "float" in dtype.name:
         return rng.normal(0, 10, shape).astype(dtype)
     info = np.iinfo(dtype)
     return rng.integers(info.min, info.max, shape, dtype, endpoint=True)
@@ -115,6 +116,8 @@ def nodes(thing, kind):
 
 def assert_same(got, expected, label=""):
     """Equal values and dtypes, NaN for NaN, and zeros of the same sign."""
+    if got.dtype == "bfloat16" == np.asarray(expected).dtype:  # NumPy finds no NaN in those
+        got, expected = got.astype("float32"), expected.astype("float32")
     np.testing.assert_array_equal(got, expected, err_msg=label, strict=True)
     if got.dtype.kind == "f":
         zeros = expected == 0

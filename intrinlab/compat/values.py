@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from intrinlab import te, tir
+from intrinlab.support.floats import float_info
 
 
 def const(value: Any, dtype: Any = None) -> tir.Expr:
@@ -23,12 +24,12 @@ def convert(value: Any) -> Any:
 
 def min_value(dtype: Any) -> tir.Expr:
     kind = tir.as_dtype(dtype)
-    return tir.const(np.finfo(kind.numpy).min, kind) if kind.is_float else te.min_value(kind)
+    return tir.const(float_info(kind.numpy).min, kind) if kind.is_float else te.min_value(kind)
 
 
 def max_value(dtype: Any) -> tir.Expr:
     kind = tir.as_dtype(dtype)
-    return tir.const(np.finfo(kind.numpy).max, kind) if kind.is_float else te.max_value(kind)
+    return tir.const(float_info(kind.numpy).max, kind) if kind.is_float else te.max_value(kind)
 
 
 def _round_away_from_zero(x: tir.Expr) -> tir.Expr:

@@ -51,6 +51,11 @@ class BuiltProgram:
         return self.pipeline.lowered(self.engine)
 
     @property
+    def signature(self) -> Signature:
+        """As the user declared it, before any 16-bit float became its bits."""
+        return Signature.of(self.lowered.function)
+
+    @property
     def for_target(self) -> tir.Function:
         """What the target compiles, whichever engine is in use."""
         return self.pipeline.lowered("native").steps[-1].function
@@ -64,7 +69,7 @@ class BuiltProgram:
             "interpreter": self.interpreter_runner,
         }[self.engine]
         runner = make_runner(with_declared_types(self.lowered.steps[-1].function, self.externs))
-        return Kernel(Signature.of(self.lowered.function), self.target, self.engine, self, runner)
+        return Kernel(self.signature, self.target, self.engine, self, runner)
 
     @deep_recursion()
     def _compile(
@@ -84,8 +89,7 @@ class BuiltProgram:
         library = jit.load(module, [symbol, *hooks], addresses)
         for hook in hooks:
             attach_pool(library[hook])
-        signature = Signature.of(function)
-        return NativeRunner(signature, library[symbol], messages, library, self.externs)
+        return NativeRunner(self.signature, library[symbol], messages, library, self.externs)
 
     @deep_recursion()
     def _c_source(self, function: tir.Function) -> tuple[str, Messages]:
@@ -102,7 +106,7 @@ class BuiltProgram:
         for name in addresses.keys() & self.externs.keys():
             ctypes.c_void_p.from_address(library[pointer_name(name)]).value = addresses[name]
         address = library[symbol_of(function)]
-        return NativeRunner(Signature.of(function), address, messages, library, self.externs)
+        return NativeRunner(self.signature, address, messages, library, self.externs)
 
     def portable_runner(self, function: tir.Function) -> Runner:
         host = Target("native")
@@ -160,7 +164,9 @@ class BuiltProgram:
         else:
             module, messages = self._compile(function, self.target)
             code = module.object_code()
-        write_library(path, function, self.target, code, messages, self.fast_math)
+        write_library(
+            path, self.pipeline.lowered(None).function, self.target, code, messages, self.fast_math
+        )
 
 
 def unrunnable(reason: str) -> Runner:

@@ -1,4 +1,4 @@
-"""Keeps float16 values as their bits, for GPU compilers that have no such type without extras.
+"""Keeps 16-bit floats as their bits: bfloat16 everywhere, and float16 for GPU compilers.
 
 B[i] = A[i] * A[i]  ->  B[i] = narrow_to_bits(widen_bits(A[i]) * widen_bits(A[i])), written out
 """
@@ -12,15 +12,18 @@ from intrinlab.tir import Buffer, Expr, Var
 from intrinlab.tir.buffer import Access
 from intrinlab.tir.half import narrow_to_bits, widen_bits
 from intrinlab.tir.node import Node
-from intrinlab.tir.rewrite import map_children, rebuild
+from intrinlab.tir.rewrite import map_children, rebuild, walk
 
 
-def half_as_bits(function: tir.Function) -> tir.Function:
-    """Every float16 buffer, variable and value becomes uint16. Arithmetic goes through float32."""
+def half_as_bits(function: tir.Function, names: tuple[str, ...]) -> tir.Function:
+    """Buffers, variables and values of these dtypes become uint16. Arithmetic is in float32."""
     done: dict[Any, Any] = {}
 
+    def is_half(node: Any) -> bool:
+        return isinstance(node, Expr | Buffer) and node.dtype.element_name in names
+
     def twin(named: Any) -> Any:
-        if named.dtype.computed_in and named not in done:
+        if is_half(named) and named not in done:
             dtype = _bits(named.dtype)
             done[named] = (
                 Var(named.name, dtype)
@@ -30,7 +33,9 @@ def half_as_bits(function: tir.Function) -> tir.Function:
         return done.get(named, named)
 
     def value_of(node: Any) -> Any:
-        return tir.let(visit(node), widen_bits, "bits") if node.dtype.computed_in else visit(node)
+        if not is_half(node):
+            return visit(node)
+        return tir.let(visit(node), lambda bits: widen_bits(bits, node.dtype.scalar), "bits")
 
     def visit(node: Node) -> Any:
         if node not in done:
@@ -38,19 +43,25 @@ def half_as_bits(function: tir.Function) -> tir.Function:
         return done[node]
 
     def convert(node: Any) -> Any:
-        is_half = isinstance(node, Expr) and node.dtype.computed_in
         match node:
             case Var():
                 return twin(node)
-            case tir.FloatImm(dtype, number) if is_half:
+            case tir.FloatImm(dtype, number) if is_half(node):
                 return tir.const(int(dtype.numpy.type(number).view(_bits(dtype))), _bits(dtype))
             case tir.Reinterpret(dtype, source):
-                return tir.reinterpret(_bits(dtype) if is_half else dtype, visit(source))
+                return tir.reinterpret(_bits(dtype) if is_half(node) else dtype, visit(source))
             case tir.Cast(dtype, source):
-                return _rounded(value_of(source)) if is_half else value_of(source).astype(dtype)
+                value = value_of(source)
+                return _rounded(value, dtype) if is_half(node) else value.astype(dtype)
             case tir.Binary(a, b):
                 result = tir.operators.binary(type(node), value_of(a), value_of(b))
-                return _rounded(result) if is_half else result
+                return _rounded(result, node.dtype) if is_half(node) else result
+            case tir.Call(dtype, _, args):  # an instruction takes and gives the floats themselves
+                held = (
+                    tir.reinterpret(x.dtype, visit(x)) if is_half(x) else visit(x) for x in args
+                )
+                call = rebuild(node, args=tuple(held))
+                return tir.reinterpret(_bits(dtype), call) if is_half(node) else call
             case Access():
                 fields = {name: getattr(node, name, None) for name in ("value", "predicate")}
                 changes = {name: visit(x) for name, x in fields.items() if x is not None}
@@ -62,6 +73,8 @@ def half_as_bits(function: tir.Function) -> tir.Function:
                 return type(node)(twin(var), visit(value), visit(body))
         return map_children(node, visit)
 
+    if not any(map(is_half, (*function.params, *walk(function.body)))):
+        return function
     return tir.Function(function.name, tuple(map(twin, function.params)), visit(function.body))
 
 
@@ -69,5 +82,5 @@ def _bits(dtype: tir.DType) -> tir.DType:
     return tir.as_dtype(f"uint{dtype.bits}").with_lanes(dtype.lanes)
 
 
-def _rounded(value: Expr) -> Expr:
-    return tir.let(value.astype("float64"), narrow_to_bits, "value")
+def _rounded(value: Expr, dtype: tir.DType) -> Expr:
+    return tir.let(value, lambda x: narrow_to_bits(x, dtype.scalar), "value")

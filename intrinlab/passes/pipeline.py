@@ -74,6 +74,7 @@ class Pipeline:
         compiling = engine is not None and not interpreting
         keeps_launches = target.is_gpu or interpreting
         expands = engine == "portable" or interpreting
+        halves = ("bfloat16", "float16") if target.is_gpu else ("bfloat16",)
         return [
             Pass("loops", simplify_written),
             Pass("check_sizes", check_sizes, (self.reads,), when=checked),
@@ -95,7 +96,7 @@ class Pipeline:
             Pass("check_code_size", check_code_size, (target,), when=not interpreting),
             Pass("name_indices", name_indices),
             Pass("expand_instructions", expand_instructions, (tables, interpreting), when=expands),
-            Pass("half_as_bits", half_as_bits, when=compiling and target.is_gpu),
+            Pass("half_as_bits", half_as_bits, (halves,), when=compiling),
             Pass("flatten", flatten, when=compiling),
         ]
 

@@ -10,6 +10,7 @@ from typing import Any
 from intrinlab import tir
 from intrinlab.rules.registry import built_in_rule
 from intrinlab.tir import Call, Expr
+from intrinlab.tir.half import sum_rounded_to_odd
 from intrinlab.tir.intrinsics import built_in
 from intrinlab.tir.operators import constant_value
 
@@ -52,9 +53,14 @@ def lane_by_lane(call: Call) -> Expr:
 def float16_in_a_wider_float(call: Call) -> Expr | None:
     if call.dtype.computed_in is None:
         return None
-    # An fma must round only once.
-    wider = "float64" if short_name(call) == "fma" else call.dtype.computed_in
-    args = [x.astype(wider) if x.dtype.is_float else x for x in call.args]
+    if short_name(call) == "fma":  # it must round only once
+
+        def nearly_exact(a: Expr, b: Expr, c: Expr) -> Expr:
+            product = a.astype("float64") * b.astype("float64")
+            return sum_rounded_to_odd(product, c.astype("float64")).astype(call.dtype)
+
+        return with_arguments(call, nearly_exact)
+    args = [x.astype(call.dtype.computed_in) if x.dtype.is_float else x for x in call.args]
     return built_in(short_name(call), *args).astype(call.dtype)
 
 

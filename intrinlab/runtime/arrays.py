@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError
+from intrinlab.support.floats import kind_of, numpy_dtype
 
 _CACHE_LINE_BYTES = 64
 
@@ -19,6 +21,10 @@ def _view(name: str, value: Any) -> np.ndarray:
     if isinstance(value, np.ma.MaskedArray):
         raise ArgumentTypeError(f"{name} is a masked array: say what the gaps hold with .filled()")
     try:
+        if (
+            str(getattr(value, "dtype", "")) == "torch.bfloat16"
+        ):  # PyTorch gives NumPy only its bits
+            return np.asarray(value.view(sys.modules["torch"].int16)).view(numpy_dtype("bfloat16"))
         return np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise ArgumentTypeError(f"{name} cannot be read as an array: {error}") from None
@@ -31,7 +37,7 @@ def _is_untyped(value: Any) -> bool:
 
 def _same_type(a: np.dtype[Any], b: np.dtype[Any]) -> bool:
     """Whether two dtypes differ at most in byte order."""
-    return a is b or (a.kind == b.kind and a.itemsize == b.itemsize)
+    return a is b or a.type is b.type or (a.kind == b.kind != "V" and a.itemsize == b.itemsize)
 
 
 def as_array(name: str, value: Any, dtype: Any = None) -> np.ndarray:
@@ -45,13 +51,13 @@ def as_array(name: str, value: Any, dtype: Any = None) -> np.ndarray:
     """
     array = value if type(value) is np.ndarray else _view(name, value)
     found = array.dtype
-    if found.kind not in "biuf":
+    if found.kind not in "biuf" and kind_of(found) != "f":
         held = f"an array of {found}" if array.ndim else type(value).__name__
         raise ArgumentTypeError(f"{name} must be an array of real numbers, not {held}")
     if (
         dtype is not None
         and found.type is not dtype
-        and not _same_type(found, wanted := np.dtype(dtype))
+        and not _same_type(found, wanted := numpy_dtype(dtype))
     ):
         if not _is_untyped(value):
             raise ArgumentTypeError(
@@ -65,7 +71,7 @@ def as_array(name: str, value: Any, dtype: Any = None) -> np.ndarray:
 
 
 def _convert_numbers(name: str, value: Any, array: np.ndarray, wanted: np.dtype[Any]) -> np.ndarray:
-    if wanted.kind == "f":
+    if kind_of(wanted) == "f":
         with np.errstate(over="ignore"):
             return array.astype(wanted)
     exact = np.array(value, dtype=object)  # NumPy's own guess may round large integers
@@ -87,7 +93,7 @@ def as_output(
     array([0, 0], dtype=int8)
     """
     array = _view(name, value)
-    wanted = np.dtype(dtype)
+    wanted = numpy_dtype(dtype)
     if not isinstance(value, np.ndarray) and _is_a_copy(array, name, value):
         raise ArgumentTypeError(
             f"{name} is an output, so it must be an array to write into, not {type(value).__name__}"
@@ -134,7 +140,7 @@ def aligned_empty(shape: Any, dtype: Any) -> np.ndarray:
     0
     """
     shape = tuple(shape) if np.ndim(shape) else (shape,)
-    dtype = np.dtype(dtype)
+    dtype = numpy_dtype(dtype)
     size = math.prod(shape) * dtype.itemsize
     block = np.empty(size + _CACHE_LINE_BYTES, np.uint8)
     start = -block.ctypes.data % _CACHE_LINE_BYTES

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_type
+from intrinlab.support.floats import float_info, kind_of
 
 
 def arrays_in(name: str, result: Any) -> list[np.ndarray]:
@@ -19,7 +20,7 @@ def arrays_in(name: str, result: Any) -> list[np.ndarray]:
     except (TypeError, ValueError, RuntimeError) as error:
         raise ArgumentTypeError(f"{name} must be an array of real numbers: {error}") from None
     for array in arrays:
-        if array.dtype.kind not in "biuf":
+        if kind_of(array.dtype) not in "biuf":
             raise ArgumentTypeError(f"{name} must be an array of real numbers, not {array.dtype}")
     return arrays
 
@@ -32,7 +33,7 @@ def check_tolerance(tolerance: Any) -> None:
 
 def unwritten(expected: np.ndarray) -> np.ndarray:
     """What to fill an output with, so that every element that nobody writes is wrong."""
-    if expected.dtype.kind == "f":
+    if kind_of(expected.dtype) == "f":
         return np.where(np.isnan(expected), 0, np.nan).astype(expected.dtype)
     return np.asarray(~expected)
 
@@ -66,10 +67,10 @@ def first_difference(
 
 
 def _agree(got: np.ndarray, expected: np.ndarray, tolerance: float | None) -> np.ndarray:
-    if got.dtype.kind != "f" or expected.dtype.kind != "f":
+    if kind_of(got.dtype) != "f" or kind_of(expected.dtype) != "f":
         return np.asarray(got == expected)
     if tolerance is None:  # half of the digits of the narrower type
-        tolerance = max(float(np.finfo(array.dtype).eps) for array in (got, expected)) ** 0.5
+        tolerance = max(float(float_info(array.dtype).eps) for array in (got, expected)) ** 0.5
     # A sum that cancels to nearly zero keeps the rounding error of a typical element.
     sizes = np.abs(expected[np.isfinite(expected)], dtype=np.float64)
     typical = np.median(sizes) if sizes.size else 0.0

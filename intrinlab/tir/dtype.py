@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError
+from intrinlab.support.floats import numpy_dtype
 from intrinlab.support.limits import MAX_LANES
 
 
@@ -21,6 +22,7 @@ class Format(NamedTuple):
     c: str
     # For a float that many machines can only store: the one in which they compute with it.
     computed_in: str | None = None
+    fraction_bits: int = 0  # of a float
 
 
 FORMATS = {
@@ -30,9 +32,10 @@ FORMATS = {
         for kind in ("int", "uint")
         for bits in (8, 16, 32, 64)
     },
-    "float16": Format("float", 16, "half", "_Float16", computed_in="float32"),
-    "float32": Format("float", 32, "float", "float"),
-    "float64": Format("float", 64, "double", "double"),
+    "float16": Format("float", 16, "half", "_Float16", "float32", fraction_bits=10),
+    "bfloat16": Format("float", 16, "bfloat", "uint16_t", "float32", fraction_bits=7),
+    "float32": Format("float", 32, "float", "float", fraction_bits=23),
+    "float64": Format("float", 64, "double", "double", fraction_bits=52),
     "handle": Format("handle", 64, "ptr", "void *"),
     "void": Format("void", 0, "void", "void"),
 }
@@ -60,7 +63,7 @@ class DType(str):
     @property
     def numpy(self) -> np.dtype[Any]:
         """The NumPy dtype of one lane."""
-        return np.dtype(self.element_name)
+        return numpy_dtype(self.element_name)
 
     @property
     def computed_in(self) -> DType | None:
@@ -108,8 +111,8 @@ def _parse(text: str) -> DType:
         return _parse(text.replace(match[1], f"{match[1]}32", 1))
     if not match or match[1] not in FORMATS:
         raise ArgumentTypeError(
-            f"unknown dtype {text!r}: use bool, int8 to int64, uint8 to uint64 or float16 to "
-            "float64, with lanes written as in 'uint8x64'"
+            f"unknown dtype {text!r}: use bool, int8 to int64, uint8 to uint64, float16 to "
+            "float64 or bfloat16, with lanes written as in 'uint8x64'"
         )
     name, lanes = match[1], int(match[2] or 1)
     if not 1 <= lanes <= MAX_LANES:

@@ -11,6 +11,7 @@ import numpy as np
 
 from intrinlab import tir
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
+from intrinlab.support.floats import is_real
 from intrinlab.support.limits import MAX_LANES
 from intrinlab.tir import expr as nodes
 from intrinlab.tir import semantics
@@ -38,10 +39,11 @@ def const(value: Any, dtype: Any = None) -> Expr:
 
 
 def _constant(value: Any, dtype: Any) -> Expr:
-    check_type("value", value, numbers.Real | np.bool_, "a number or a flat list of numbers")
+    if not is_real(value):
+        check_type("value", value, numbers.Real, "a number or a flat list of numbers")
     wanted = _literal_dtype(value) if dtype is None else as_dtype(dtype)
     if wanted.is_float:
-        number: Any = bool(value) if isinstance(value, np.bool_) else value
+        number: Any = value.item() if isinstance(value, np.generic) else value
         return broadcast(FloatImm(wanted.scalar, number), wanted.lanes)
     if not isinstance(value, numbers.Integral) and not float(value).is_integer():
         raise ArgumentValueError(f"value {value} is not a whole number, as {wanted} needs")
@@ -77,7 +79,8 @@ def as_expr(value: Any) -> Expr:
         return value
     if hasattr(value, "_as_expr"):
         return value._as_expr()
-    check_type("an operand", value, numbers.Real | np.bool_, "an expression or a number")
+    if not is_real(value):
+        check_type("an operand", value, numbers.Real, "an expression or a number")
     return const(value)
 
 
@@ -134,6 +137,8 @@ def cast(value: Any, dtype: Any) -> Expr:
 
 
 def _common_dtype(a: DType, b: DType) -> DType:
+    if a.kind == b.kind and a.bits == b.bits and a != b:  # neither 16-bit float holds the other
+        return as_dtype("float32")
     if a.kind == b.kind:
         return a if a.bits >= b.bits else b
     if not (a.is_data and b.is_data):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from intrinlab.support.floats import kind_of
 from intrinlab.tir import expr as nodes
 from intrinlab.tir.dtype import DType
 from intrinlab.tir.node import Expr
@@ -82,7 +83,7 @@ def for_each(index: Expr, var: nodes.Var, values: Sequence[int]) -> list[int] | 
 
 
 def cast(value: Value, dtype: DType) -> Value:
-    if value.dtype.kind != "f" or not dtype.is_integer:
+    if kind_of(value.dtype) != "f" or not dtype.is_integer:
         return value.astype(dtype.numpy)
     low, high = dtype.limits
     wide = value.astype(np.float64)

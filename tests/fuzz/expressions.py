@@ -11,7 +11,7 @@ from support import FLOATS, INTEGERS, assert_same, edge_values, random_values
 import intrinlab as il
 from intrinlab import te, tir
 
-DTYPES = [*INTEGERS, *FLOATS, "bool"]
+DTYPES = [*INTEGERS, *FLOATS, "bfloat16", "bool"]
 ROWS = 37
 LANES = [1] * 9 + [2, 3, 4, 5, 7, 8, 12, 16, 33]
 
@@ -44,7 +44,7 @@ def in_ir(lanes):
         return x.astype(x.dtype.with_lanes(lanes))
 
     def as_bits(x):  # the bits of a NaN are not promised
-        return tir.reinterpret(x.dtype.replace("float", "int"), tir.select(x != x, 0, x))
+        return tir.reinterpret(re.sub("b?float", "int", x.dtype), tir.select(x != x, 0, x))
 
     def as_float(x):
         x = x.astype("int16") if x.dtype.bits == 8 else x
@@ -75,7 +75,7 @@ def in_ir(lanes):
 
 
 def _number(text, dtype):
-    return float(text) if dtype in FLOATS else int(text)
+    return float(text) if "float" in dtype else int(text)
 
 
 def in_numpy(lanes):
@@ -83,7 +83,7 @@ def in_numpy(lanes):
         return np.array([function(item) for item in x.ravel().tolist()], dtype).reshape(x.shape)
 
     def cast(x, dtype):
-        if x.dtype.kind != "f" or dtype not in INTEGERS:
+        if "float" not in x.dtype.name or dtype not in INTEGERS:
             return x.astype(dtype)
         info = np.iinfo(dtype)
         return each(lambda v: int(min(max(v, info.min), info.max)) if v == v else 0, x, dtype)
@@ -146,7 +146,7 @@ def generate(choices, ways):
     def operand(choices, dtype, constant_percent=0):
         if choices.chance(constant_percent):
             number = choices.pick(edge_values(dtype)).item()
-            return f'const("{number if dtype in FLOATS else int(number)}", "{dtype}")'
+            return f'const("{number if "float" in dtype else int(number)}", "{dtype}")'
         name = choices.pick(list(values)[::-1])
         return name if values[name] == dtype else f'cast({name}, "{dtype}")'
 
@@ -216,7 +216,7 @@ def _on_arrays(source, arrays, flushes):
     scope["index"] = np.arange(ROWS * lanes).reshape(ROWS, lanes)
 
     def watch(x):
-        if flushes and isinstance(x, np.ndarray) and x.dtype == np.float32:
+        if flushes and isinstance(x, np.ndarray) and x.dtype in ("float32", "bfloat16"):
             exact[((x != 0) & (abs(x) < 1e-19)).any(axis=1)] = False  # its square is subnormal
         return x
 

@@ -71,8 +71,11 @@ def test_refused(passes, reason):
 @pytest.mark.parametrize(
     ("options", "last"),
     [
-        ({}, ["name_indices", "flatten"]),
-        ({"target": "arm64-dot", "engine": "portable"}, ["expand_instructions", "flatten"]),
+        ({}, ["name_indices", "half_as_bits", "flatten"]),
+        (
+            {"target": "arm64-dot", "engine": "portable"},
+            ["expand_instructions", "half_as_bits", "flatten"],
+        ),
         ({"engine": "interpreter"}, ["name_indices", "expand_instructions"]),
     ],
 )

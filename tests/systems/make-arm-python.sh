@@ -11,7 +11,7 @@ unpack tools qemu-user-static {gcc-12,cpp-12,binutils}-aarch64-linux-gnu \
 unpack_with_dependencies arm64 root python3 libstdc++6 zlib1g
 python3 -m pip install --quiet --upgrade --target site --python-version 3.11 --only-binary=:all: \
     --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 \
-    --platform manylinux2014_aarch64 "numpy>=2.0" "llvmlite>=0.50,<0.51" pytest
+    --platform manylinux2014_aarch64 "numpy>=2.0" "llvmlite>=0.50,<0.51" ml_dtypes pytest
 
 # qemu looks for each file in root/ first. Without this one, LLVM would read the host's.
 mkdir -p root/proc

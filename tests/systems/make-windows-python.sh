@@ -19,7 +19,7 @@ micromamba create --yes --quiet --root-prefix "$PWD/conda" --prefix "$PWD/root" 
 rm root/DLLs/_wmi.pyd # `platform` would ask it about the machine, which Wine cannot answer
 python3 -m pip install --quiet --upgrade --target root/Lib/site-packages --python-version 3.13 \
     --only-binary=:all: --platform win_amd64 "numpy>=2.0" "llvmlite>=0.50,<0.51" \
-    "unicorn>=2.1.3,<2.2" pyelftools pytest colorama
+    "unicorn>=2.1.3,<2.2" pyelftools ml_dtypes pytest colorama
 
 cat > python <<END
 #!/usr/bin/env bash

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from intrinlab.driver.checking.report import Counterexample, indices_of
+from intrinlab.support.floats import float_info, kind_of
 
 Inputs = dict[str, np.ndarray]
 
@@ -39,8 +40,8 @@ class Experiment:
 def _edges(dtype: np.dtype, exact_floats: bool) -> np.ndarray:
     if dtype.kind == "b":
         return np.array([True, False])
-    if dtype.kind == "f":
-        info = np.finfo(dtype)
+    if kind_of(dtype) == "f":
+        info = float_info(dtype)
         extremes = [np.inf, -np.inf, np.nan, info.max, info.min, info.tiny, info.smallest_subnormal]
         return np.array([1, -1, 0, -0.0, 0.5, 2.5, *([] if exact_floats else extremes)], dtype)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -53,9 +54,9 @@ def _random(
     dtype, shape = like.dtype, like.shape
     if style == 0 or dtype.kind == "b":
         return np.asarray(rng.choice(_edges(dtype, exact_floats), shape))
-    if style == 1 or (exact_floats and dtype.kind == "f"):
+    if style == 1 or (exact_floats and kind_of(dtype) == "f"):
         return np.asarray(rng.integers(0 if dtype.kind == "u" else -8, 9, shape)).astype(dtype)
-    if style == 2 and dtype.kind == "f":
+    if style == 2 and kind_of(dtype) == "f":
         return np.asarray(rng.normal(0, 10, shape)).astype(dtype)
     return np.frombuffer(rng.bytes(like.nbytes), dtype).reshape(shape).copy()
 
@@ -84,7 +85,7 @@ def _within(inputs: Inputs, ranges: dict[str, tuple[int, int]]) -> Inputs:
 
 def _differs(expected: np.ndarray, got: np.ndarray, ulps: float, usual: float | None) -> np.ndarray:
     """If terms may cancel, a result is as inexact as the largest, or as one of the `usual` size."""
-    if expected.dtype.kind != "f":
+    if kind_of(expected.dtype) != "f":
         return expected != got
     size = np.abs(expected)
     if usual is not None:
@@ -152,7 +153,7 @@ def _shrink(inputs: Inputs, still_fails: Callable[[], object]) -> None:
                     attempt(lanes, slice(start, start + width), 0)
     for lanes in flat:
         for lane in map(int, np.flatnonzero(lanes)):
-            if lanes.dtype.kind == "f":
+            if kind_of(lanes.dtype) == "f":
                 any(attempt(lanes, lane, simpler) for simpler in (1, np.round(lanes[lane])))
                 continue
             passing = 0
