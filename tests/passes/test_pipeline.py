@@ -83,6 +83,6 @@ def test_a_built_kernel_shows_its_engines_steps_too(options, last):
     A = te.placeholder((2, 3), name="A")
     B = te.compute(A.shape, lambda i, j: A[i, j], "B")
     lowered = il.build(te.create_schedule(B.op), [A, B], **options).lowered
-    assert [name for name, _ in lowered.steps[-2:]] == last
-    assert [step.run.__name__ for step in lowered.steps[-2:]] == last
+    assert [name for name, _ in lowered.steps[-len(last) :]] == last
+    assert [step.run.__name__ for step in lowered.steps[-len(last) :]] == last
     assert "B[i, j] = A[i, j]" in repr(lowered)
