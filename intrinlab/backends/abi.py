@@ -15,6 +15,8 @@ import numpy as np
 from intrinlab import tir
 from intrinlab.support.limits import MAX_ALLOCATION_BYTES
 
+POLL = "intrinlab.poll"  # what a kernel calls to learn whether it should stop
+INTERRUPTED = 2**31 - 1  # the status that it then returns
 _LARGEST_STACK_BUFFER = 32 * 1024
 _STACK_BYTES = 128 * 1024
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from intrinlab import tir
-from intrinlab.backends.abi import Messages, hook_of, symbol_of
+from intrinlab.backends.abi import POLL, Messages, hook_of, symbol_of
 from intrinlab.backends.c.expressions import pointer_name
 from intrinlab.backends.c.statements import write_source
 from intrinlab.backends.interpreter import interpret
@@ -17,7 +17,7 @@ from intrinlab.backends.llvm.statements import write_module
 from intrinlab.driver.vetting import unvetted_names, vet_intrinsics, vet_module
 from intrinlab.errors import CompileError, check_choice
 from intrinlab.passes.pipeline import Lowered, Pipeline
-from intrinlab.runtime import c_compiler, jit
+from intrinlab.runtime import c_compiler, interrupts, jit
 from intrinlab.runtime.binding import Signature
 from intrinlab.runtime.export.library import write_library
 from intrinlab.runtime.externs import resolve_externs, with_declared_types
@@ -73,17 +73,26 @@ class BuiltProgram:
 
     @deep_recursion()
     def _compile(
-        self, function: tir.Function, target: Target, machine: Machine | None = None
+        self,
+        function: tir.Function,
+        target: Target,
+        machine: Machine | None = None,
+        polls: bool = False,
     ) -> tuple[Module, Messages]:
         function = vet_intrinsics(function, target)
-        source, messages = write_module(function, target, self.fast_math, self.pipeline.checked)
+        checked = self.pipeline.checked
+        source, messages = write_module(
+            function, target, self.fast_math, checked, checked and polls
+        )
         if target.is_custom:
             vet_module(source, target)
         return Module(source, machine or target.machine, self.auto_vectorize), messages
 
     def _jit(self, function: tir.Function, target: Target) -> Runner:
         addresses = resolve_externs(function, self.externs)
-        module, messages = self._compile(function, target)
+        module, messages = self._compile(function, target, polls=True)
+        if POLL in module.source:
+            addresses = {**addresses, POLL: interrupts.address_of("poll_interrupt")}
         symbol = symbol_of(function)
         hooks = [hook_of(symbol)] if has_parallel_loop(function) else []
         library = jit.load(module, [symbol, *hooks], addresses)
@@ -144,7 +153,7 @@ class BuiltProgram:
         if own == "c":
             text = self._c_source(self.for_target)[0]
             return c_compiler.assemble(text, self.fast_math) if language == "asm" else text
-        module = self._compile(self.for_target, self.target)[0]
+        module = self._compile(self.for_target, self.target, polls=self.engine == "native")[0]
         return module.assembly() if language == "asm" else module.text()
 
     def export(self, path: str | os.PathLike[str]) -> None:

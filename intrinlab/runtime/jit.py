@@ -25,8 +25,8 @@ def load(module: machine.Module, exports: Iterable[str], imports: Mapping[str, i
         ) from None
 
 
-def load_with_python(source: str, exports: Iterable[str]) -> Any:
-    """Load LLVM IR that calls the interpreter's own C functions, whose names start with Py."""
-    names = re.findall(r"^declare \w+ @(Py\w+)", source, re.MULTILINE)
+def load_with_python(source: str, exports: Iterable[str], **others: int) -> Any:
+    """Load LLVM IR that calls the interpreter's own C functions, and uses `others`, by address."""
+    names = re.findall(r"^declare \w+ @(_?Py\w+)", source, re.MULTILINE)
     imports = {x: ctypes.cast(ctypes.pythonapi[x], ctypes.c_void_p).value or 0 for x in names}
-    return load(machine.Module(source, machine.host()), exports, imports)
+    return load(machine.Module(source, machine.host()), exports, imports | others)

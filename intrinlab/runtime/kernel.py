@@ -13,6 +13,7 @@ from intrinlab.backends.abi import c_type
 from intrinlab.errors import Error, KernelError
 from intrinlab.passes.pipeline import Lowered
 from intrinlab.runtime.binding import BoundCall, Signature
+from intrinlab.runtime.interrupts import raise_for
 from intrinlab.runtime.shim import NOT_BOUND, make_entry
 from intrinlab.targets.target import Target
 from intrinlab.tir import Buffer
@@ -56,7 +57,7 @@ class NativeRunner(Runner):
             pairs = zip(params, values, strict=True)
             status = function(*[v.ctypes.data if isinstance(p, Buffer) else v for p, v in pairs])
             if status:
-                raise KernelError(messages[status - 1])
+                raise_for(status, messages)
 
         super().__init__(run)
         self.entry = make_entry(signature, address)
@@ -96,7 +97,7 @@ class Kernel:
             call = BoundCall(self.signature, args)
             try:
                 if status != NOT_BOUND:
-                    raise KernelError(self._runner.messages[status - 1])
+                    raise_for(status, self._runner.messages)
                 self._runner.run(call.values)
             except KernelError as error:
                 known = ", ".join(f"{var.name} = {value}" for var, value in call.scalars.items())

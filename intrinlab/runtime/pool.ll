@@ -18,9 +18,13 @@
 @closure = internal global ptr null
 @threads = internal global i32 0
 @chunk = internal global i64 0
-@status = internal global i32 0
 @slices = internal global [$max_threads x %Slice] zeroinitializer, align 128
 @workers = internal global [$max_threads x %Worker] zeroinitializer, align 128
+
+; These three are in interrupts.ll.
+@job_status = external global i32
+@job_polls = external global i32
+declare i32 @poll_interrupt()
 
 declare ptr @PyThread_allocate_lock()
 declare i32 @PyThread_acquire_lock(ptr, i32)
@@ -51,7 +55,8 @@ share:
   store ptr %task, ptr @task
   store ptr %closure, ptr @closure
   store atomic i32 %threads, ptr @threads monotonic, align 4
-  store i32 0, ptr @status
+  store i32 0, ptr @job_status
+  store i32 0, ptr @job_polls
   call void @cut(i64 %first, i64 %turns, i32 %threads)
   store atomic i32 1, ptr @open seq_cst, align 4
   atomicrmw add ptr @generation, i32 1 seq_cst
@@ -59,7 +64,7 @@ share:
   call void @work(i32 0)
   store atomic i32 0, ptr @open seq_cst, align 4
   call void @wait_for_workers()
-  %status = load atomic i32, ptr @status seq_cst, align 4
+  %status = load atomic i32, ptr @job_status seq_cst, align 4
   store atomic i32 0, ptr @busy seq_cst, align 4
   ret i32 %status
 }
@@ -166,7 +171,10 @@ slice:
 take:
   %first = atomicrmw add ptr %next_field, i64 %chunk monotonic
   %got_some = icmp slt i64 %first, %stop
-  br i1 %got_some, label %run, label %empty
+  %so_far = load atomic i32, ptr @job_status monotonic, align 4
+  %all_is_well = icmp eq i32 %so_far, 0
+  %goes_on = and i1 %got_some, %all_is_well
+  br i1 %goes_on, label %run, label %empty
 run:
   %end = add i64 %first, %chunk
   %last = call i64 @llvm.smin(i64 %end, i64 %stop)
@@ -174,7 +182,7 @@ run:
   %fine = icmp eq i32 %status, 0
   br i1 %fine, label %take, label %failed
 failed:
-  store atomic i32 %status, ptr @status seq_cst, align 4
+  atomicrmw max ptr @job_status, i32 %status seq_cst
   br label %done
 empty:
   %following = add i32 %visited, 1
@@ -203,7 +211,25 @@ spin:
 nap:
   %lock = load ptr, ptr @nap_lock
   call i32 @PyThread_acquire_lock_timed(ptr %lock, i64 20, i32 0)
+  call void @poll_for_workers()
   br label %check
+done:
+  ret void
+}
+
+; Workers cannot see an interrupt. If they are asking for one, the caller looks on their behalf.
+define internal void @poll_for_workers() {
+entry:
+  %polls = load atomic i32, ptr @job_polls monotonic, align 4
+  %so_far = load atomic i32, ptr @job_status monotonic, align 4
+  %are_asking = icmp ne i32 %polls, 0
+  %all_is_well = icmp eq i32 %so_far, 0
+  %looks = and i1 %are_asking, %all_is_well
+  br i1 %looks, label %look, label %done
+look:
+  %status = call i32 @poll_interrupt()
+  atomicrmw max ptr @job_status, i32 %status seq_cst
+  br label %done
 done:
   ret void
 }

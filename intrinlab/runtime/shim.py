@@ -1,6 +1,6 @@
 """The fast way into a kernel: a generated Python built-in that checks its arguments natively.
 
-It handles only the common case of clean NumPy arrays, reading their fields directly. For anything
+It handles only the common case of numbers and clean NumPy arrays, whose fields it reads. For all
 else it returns `NOT_BOUND`, and `binding.py` converts the arguments or says what is wrong.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,8 @@ HEADER_WORDS = object.__basicsize__ // 8
 _TYPE, _DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = (HEADER_WORDS + n for n in (-1, 0, 1, 2, 5, 6))
 _C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
 _METH_FASTCALL = 0x80
+_INTEGERS: list[type] = [int, bool, *(np.dtype(code).type for code in "bBhHiIlLqQ")]
+_FLOATS: list[type] = [float, np.float64, np.float32, np.float16, np.bool_, *_INTEGERS]
 
 
 class _MethodDef(ctypes.Structure):
@@ -99,6 +101,7 @@ class _ShimWriter(ExpressionWriter):
         self.call_outside("void", "PyEval_RestoreThread", thread)
         self._return(out.convert("sext", status, "i64"))
         out.start(self.decline)
+        self.call_outside("void", "PyErr_Clear")  # an integer may have been too large for a float
         self._return(Value("i64", str(NOT_BOUND)))
         shim = out.finish("ptr @shim(ptr %self, ptr %args, i64 %count)")
         return "\n".join([shim, *self.declarations.values()])
@@ -112,12 +115,23 @@ class _ShimWriter(ExpressionWriter):
     def _expect(self, predicate: str, value: Value, wanted: Value | int) -> None:
         self.out.continue_if(self.out.compare(f"icmp {predicate}", value, wanted), self.decline)
 
+    def _expect_type(self, arg: Value, types: Sequence[type]) -> None:
+        """Exactly one of `types`: a subclass could run Python code when it is converted."""
+        found = self.out.label("typed")
+        cases = " ".join(f"i64 {id(each)}, label %{found}" for each in types)
+        self.out.do(f"switch {self._word('i64', arg, _TYPE)}, label %{self.decline} [{cases}]")
+        self.out.start(found)
+
     def _scalar(self, param: Var, arg: Value) -> Value:
         out = self.out
         dtype = param.dtype
-        self._expect("eq", self._word("i64", arg, _TYPE), id(float if dtype.is_float else int))
+        if dtype.kind == "bool":
+            self._expect_type(arg, [bool, np.bool_])
+            return out.compare("icmp ne", self.call_outside("i32", "PyObject_IsTrue", arg), 0)
+        self._expect_type(arg, _FLOATS if dtype.is_float else _INTEGERS)
         if dtype.is_float:
             number = self.call_outside("double", "PyFloat_AsDouble", arg)
+            self._expect("eq", self.call_outside("ptr", "PyErr_Occurred"), Value("ptr", "null"))
             return out.convert("fptrunc", number, type_of(dtype))
         overflowed = out.slot("i32", "overflowed")
         number = self.call_outside("i64", "PyLong_AsLongLongAndOverflow", arg, overflowed)
@@ -131,7 +145,7 @@ class _ShimWriter(ExpressionWriter):
         """Check all but the shape, and return that."""
         rank = len(buffer.array_shape)
         flags = _C_CONTIGUOUS | _ALIGNED | (_WRITEABLE if buffer in self.signature.outputs else 0)
-        self._expect("eq", self._word("i64", arg, _TYPE), id(np.ndarray))
+        self._expect_type(arg, [np.ndarray])
         self._expect("eq", self._word("i64", arg, _DTYPE), id(buffer.dtype.numpy))  # a singleton
         self._expect("eq", self._word("i32", arg, _NDIM), rank)
         self._expect("eq", self.out.binary("and", self._word("i32", arg, _FLAGS), flags), flags)

@@ -9,7 +9,7 @@ from importlib import resources
 from typing import Any
 
 from intrinlab.errors import check_integer
-from intrinlab.runtime import jit
+from intrinlab.runtime import interrupts, jit
 from intrinlab.support.limits import MAX_THREADS
 from intrinlab.support.locks import after_fork, module_lock
 from intrinlab.targets import machine
@@ -61,7 +61,9 @@ def attach_pool(hook_address: int) -> None:
 
 
 def _load_pool() -> Any:
-    pool = jit.load_with_python(pool_source(machine.host()), ["parallel_for", "reset", "wanted"])
+    shared = {name: interrupts.address_of(name) for name in interrupts.SHARED_WITH_POOL}
+    exports = ["parallel_for", "reset", "wanted"]
+    pool = jit.load_with_python(pool_source(machine.host()), exports, **shared)
     pool.detach()  # workers run this code until the process ends, so it is never freed
     reset = ctypes.PYFUNCTYPE(None)(pool["reset"])
     reset()

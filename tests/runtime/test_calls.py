@@ -271,3 +271,20 @@ def test_record_shows_what_a_library_call_ran():
         il.kernels.exp(V)
     assert [kernel.engine for kernel in ran] == ["native"]
     assert "ret" in ran[0].get_source("asm")
+
+
+def test_numpy_scalars_are_bound_natively_and_mean_what_python_numbers_do(monkeypatch):
+    x, i, flag = te.var("x", "float64"), te.var("i", "int16"), te.var("flag", "bool")
+    C = te.compute((1,), lambda _: tir.select(flag, x + i.astype("float64"), x), "C")
+    kernel = il.build(te.create_schedule(C.op), [x, i, flag, C])
+    out = np.empty(1)
+    for bad in [(10**400, 1), (1.0, np.int32(2**15)), (1.0, np.uint64(2**63)), (1, np.float32(1))]:
+        with pytest.raises(il.Error, match=r"^[xi] "):
+            kernel(*bad, True, out)
+    monkeypatch.setattr("intrinlab.runtime.kernel.BoundCall", None)  # the way through Python
+    for number in (np.float16(0.1), np.float32(0.1), np.float64(-1), np.uint64(2**63), -1):
+        for code in "bBhHiIlLqQ":
+            kernel(number, np.dtype(code).type(7), np.True_, out)
+            assert out[0] == float(number) + 7
+    kernel(2.5, 7, np.False_, out)
+    assert out[0] == 2.5

@@ -22,7 +22,7 @@ import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.backends.llvm.statements import write_module
 from intrinlab.passes.flatten import flatten
-from intrinlab.runtime import c_compiler, externs, shim, threads
+from intrinlab.runtime import c_compiler, externs, interrupts, shim, threads
 from intrinlab.runtime.binding import Signature
 from intrinlab.runtime.emulator import processor
 from intrinlab.runtime.gpu import devices
@@ -54,6 +54,7 @@ PARTS = {
     "kernel": (kernel_source, b"il_kernel_parallel_for"),
     "shim": (lambda _: shim._ShimWriter(Signature.of(scaling("native"))).source(), b"SaveThread"),
     "pool": (threads.pool_source, b"PyThread_start_new_thread"),
+    "interrupts": (interrupts.interrupts_source, b"PyErr_CheckSignals"),
     "counter": (lambda _: processor._COUNTER, b"uc_emu_stop"),
 }
 each_part = pytest.mark.parametrize(("source_for", "symbol"), PARTS.values(), ids=PARTS)

@@ -1,15 +1,18 @@
 """Writes a kernel as a plain C function in LLVM IR.
 
 It takes the parameters and then the sizes, and returns 0, or the number of a failed check.
+The blocks of its nth loop are named `loop{n}`, by which `viz` finds that loop in the assembly.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from intrinlab import tir
 from intrinlab.backends.abi import (
+    POLL,
     Messages,
     StackBudget,
     byte_count,
@@ -19,6 +22,7 @@ from intrinlab.backends.abi import (
 )
 from intrinlab.backends.llvm.expressions import ExpressionWriter
 from intrinlab.backends.llvm.half import half_conversions
+from intrinlab.backends.llvm.work import BETWEEN_POLLS, LIGHT_TURN, Work, is_within_an_axis
 from intrinlab.backends.llvm.writer import Value, c_parameter_type, type_of
 from intrinlab.targets.target import Target
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
@@ -36,16 +40,24 @@ class _Module:
     target: Target
     fast_math: bool
     checked: bool
+    polls: bool
+    lengths: set[Var]  # the variables that cannot exceed an array's length by much
+    work: Work = field(default_factory=Work)
+    loop_numbers: Iterator[int] = field(default_factory=itertools.count)
     messages: Messages = field(default_factory=Messages)
     declarations: dict[str, str] = field(default_factory=dict)
     definitions: list[str] = field(default_factory=list)
 
 
 def write_module(
-    function: tir.Function, target: Target, fast_math: bool, checked: bool
+    function: tir.Function, target: Target, fast_math: bool, checked: bool, polls: bool = False
 ) -> tuple[str, Messages]:
-    """Return the LLVM IR of a flattened function, and what its statuses mean."""
-    module = _Module(symbol_of(function), target, fast_math, checked)
+    """Return the LLVM IR of a flattened function, and what its statuses mean.
+
+    If it `polls`, its long loops call `POLL` now and then, and stop if that returns a status.
+    """
+    lengths = {size for x in function.buffers for size in x.shape if isinstance(size, Var)}
+    module = _Module(symbol_of(function), target, fast_math, checked, polls, lengths)
     writer = _StatementWriter(module, inside_parallel=False)
     params = writer.receive([*function.params, *function.sizes])
     writer.write(function.body)
@@ -69,6 +81,7 @@ class _StatementWriter(ExpressionWriter):
         self.status = self.out.slot("i32", "status", "0")
         self.exit = self.out.label("exit")
         self.loop_exits: list[str] = []
+        self.countdown = self.out.slot("i64", "until_poll", str(BETWEEN_POLLS))
         self.stack: dict[Buffer, Value] = {}
         self.stack_budget = StackBudget()
         self.heap: dict[Buffer, tuple[Value, Value]] = {}  # where its block and capacity are kept
@@ -117,13 +130,13 @@ class _StatementWriter(ExpressionWriter):
             case tir.SeqStmt(seq):
                 for each in seq:
                     self.write(each)
-            case tir.For(var, start, extent, kind, body):
+            case tir.For(_, start, extent, kind):
                 first = self.value(start)
                 stop = self.out.binary("add", first, self.value(extent))
                 if kind is ForKind.PARALLEL and not self.inside_parallel:
                     self._parallel(stmt, first, stop)
                 else:
-                    self.count(var, first, stop, body)
+                    self.count(stmt, first, stop)
             case tir.While():
                 self._while(stmt)
             case tir.Break():
@@ -133,6 +146,7 @@ class _StatementWriter(ExpressionWriter):
                 self._branch(stmt)
             case tir.LetStmt(var, value, body):
                 self.values[var] = self.value(value)
+                self._note_length(var, value)
                 self.write(body)
             case tir.Allocate(buffer, body):
                 self.values[buffer] = self._on_stack(buffer) or self._on_heap(buffer)
@@ -156,36 +170,113 @@ class _StatementWriter(ExpressionWriter):
             out.jump(end)
         out.start(end)
 
-    def _loop_body(self, condition: Value, body: Stmt, end: str) -> None:
-        self.out.continue_if(condition, end)
-        self.loop_exits.append(end)
+    def _loop_body(
+        self, name: str, condition: Value, body: Stmt, after_last: str, after_break: str
+    ) -> None:
+        turn = self.out.label(name)
+        self.out.branch(condition, turn, after_last)
+        self.out.start(turn)
+        self.loop_exits.append(after_break)
         self.write(body)
         self.loop_exits.pop()
 
     def _while(self, loop: tir.While) -> None:
         out = self.out
-        head, end = out.label("while"), out.label("end_while")
+        name = f"loop{next(self.module.loop_numbers)}"
+        head, end = out.label(name), out.label("end_while")
         out.jump(head)
         out.start(head)
-        self._loop_body(self.value(loop.condition), loop.body, end)
+        self._loop_body(name, self.value(loop.condition), loop.body, end, end)
+        if self.module.polls:
+            self._poll_after(self.module.work.of_turn(loop))
         out.jump(head)
         out.start(end)
 
-    def count(self, var: Var, first: Value, stop: Value, body: Stmt) -> None:
+    def count(self, loop: tir.For, first: Value, stop: Value) -> None:
+        """Write a counted loop. An innermost or a light one has no poll in its turns."""
+        work = self.module.work
+        end = self.out.label("end_for")
+        self._note_length(loop.loop_var, loop.min + loop.extent)
+        is_light = work.of_turn(loop) <= LIGHT_TURN
+        if not self.module.polls or work.is_short(loop):
+            self._turns(loop, first, stop, end, end)
+        elif not work.is_short(loop.body) or (not is_light and find(loop.body, tir.For)):
+            self._turns(loop, first, stop, end, end, lambda: self._poll_after(work.of_turn(loop)))
+        elif is_within_an_axis(loop.extent, self.module.lengths) and (is_light or self.loop_exits):
+            # One pass along an array ends soon enough. Any loop around it polls.
+            self._count_down(self._work_of_turns(loop, first, stop))
+            self._turns(loop, first, stop, end, end)
+        else:
+            self._turns_in_batches(loop, first, stop, end)
+        self.out.start(end)
+
+    def _turns(
+        self,
+        loop: tir.For,
+        first: Value,
+        stop: Value,
+        after_last: str,
+        after_break: str,
+        end_turn: Callable[[], None] = lambda: None,
+    ) -> None:
         out = self.out
         before = out.block
-        head, step, end = map(out.label, ("for", "step", "end_for"))
+        name = f"loop{next(self.module.loop_numbers)}"
+        head, step = out.label(name), out.label(name)
         out.jump(head)
         out.start(head)
         following = out.local()
         merge = f"phi i64 [{first.name}, %{before}], [{following}, %{step}]"
-        self.values[var] = turn = out.value("i64", merge, var.name)
-        self._loop_body(out.compare("icmp slt", turn, stop), body, end)
+        self.values[loop.loop_var] = turn = out.value("i64", merge, loop.loop_var.name)
+        goes_on = out.compare("icmp slt", turn, stop)
+        self._loop_body(name, goes_on, loop.body, after_last, after_break)
+        end_turn()
         out.jump(step)
         out.start(step)
         out.do(f"{following} = add nsw {turn}, 1")
         out.jump(head)
-        out.start(end)
+
+    def _turns_in_batches(self, loop: tir.For, first: Value, stop: Value, end: str) -> None:
+        out = self.out
+        reached = out.slot("i64", "reached")
+        out.do(f"store {first}, {reached}")
+        batch, after_batch = out.label("batch"), out.label("end_batch")
+        out.branch(out.compare("icmp slt", first, stop), batch, end)
+        out.start(batch)
+        start = out.load("i64", reached)
+        most = BETWEEN_POLLS // self.module.work.of_turn(loop) + 1
+        turns = out.call("i64", "@llvm.umin", out.binary("sub", stop, start), f"i64 {most}")
+        last = out.binary("add nsw", start, turns)
+        self._turns(loop, start, last, after_batch, end)
+        out.start(after_batch)
+        out.do(f"store {last}, {reached}")
+        self._poll_after(out.binary("mul", turns, self.module.work.of_turn(loop)))
+        out.branch(out.compare("icmp slt", last, stop), batch, end)
+
+    def _note_length(self, var: Var, value: Expr) -> None:
+        lengths = self.module.lengths
+        (lengths.add if is_within_an_axis(value, lengths) else lengths.discard)(var)
+
+    def _work_of_turns(self, loop: tir.For, first: Value, stop: Value) -> Value:
+        turns = self.out.call("i64", "@llvm.smax", self.out.binary("sub", stop, first), "i64 0")
+        return self.out.binary("mul", turns, self.module.work.of_turn(loop))
+
+    def _count_down(self, work: Value | int) -> Value:
+        left = self.out.binary("sub", self.out.load("i64", self.countdown), work)
+        self.out.do(f"store {left}, {self.countdown}")
+        return left
+
+    def _poll_after(self, work: Value | int) -> None:
+        out = self.out
+        is_early = out.compare("icmp sge", self._count_down(work), 0)
+        poll, polled = out.label("poll"), out.label("polled")
+        out.branch(out.call("i1", "@llvm.expect", is_early, "i1 true"), polled, poll)
+        out.start(poll)
+        out.do(f"store i64 {BETWEEN_POLLS}, {self.countdown}")
+        status = self.call_outside("i32", POLL, suffix=" cold memory(inaccessiblemem: readwrite)")
+        self._stop_unless(out.compare("icmp eq", status, 0), status)
+        out.jump(polled)
+        out.start(polled)
 
     def _on_stack(self, buffer: Buffer) -> Value | None:
         if buffer not in self.stack and (size := self.stack_budget.take(buffer)) is not None:
@@ -242,13 +333,14 @@ class _StatementWriter(ExpressionWriter):
         launch = out.load("ptr", Value("ptr", f"@{hook}"))
         status = out.call("i32", launch.name, f"ptr {task}", closure, first, stop)
         self._stop_unless(out.compare("icmp eq", status, 0), status)
+        self._count_down(BETWEEN_POLLS)  # each task has a count of its own, which is lost
 
     def _write_task(self, loop: tir.For, captured: list[Buffer | Var], layout: str) -> str:
         name = f"@{self.module.symbol}.parallel{len(self.module.definitions) // 2}"
         first, stop = Var("first"), Var("stop")
         worker = _StatementWriter(self.module, inside_parallel=True)
         params = ", ".join(worker.receive([*captured, first, stop]))
-        worker.count(loop.loop_var, worker.values[first], worker.values[stop], loop.body)
+        worker.count(loop, worker.values[first], worker.values[stop])
         # Unpacking in a separate function lets the loop's buffers be `noalias` parameters.
         entry = ExpressionWriter().out
         packed = entry.value(layout, f"load {layout}, ptr %closure, align 8")
