@@ -59,17 +59,47 @@ def peak(thing: isa.Instruction | te.TensorIntrin, target: str | il.Target = "na
     else:
         buffers, per_turn = _intrinsic_loop(ib, count, thing, il.Target(target).vector_bits)
     kernel = il.build(ib.get(), [*buffers, count], target, "peak")
+    return _measure(thing.name, kernel, buffers, per_turn)
+
+
+def plain_peak(dtype: tir.DType, target: il.Target) -> Peak:
+    """The same for ordinary arithmetic on full vectors of `dtype`."""
+    vector = dtype.with_lanes(target.vector_bits // dtype.bits)
+    ib = tir.ir_builder.create()
+    count = te.size_var("turns")
+    chains, operands = tir.decl_buffer((_CHAINS,), vector), tir.decl_buffer((2,), vector)
+    a, b = operands[0], operands[1]
+    # LLVM would turn a chain of integer sums alone into one product.
+    _chain(ib, count, chains, lambda x: x * a + b if dtype.is_float else (x + a) ^ b)
+    kernel = il.build(ib.get(), [chains, operands, count], target, "peak", fast_math=True)
+    name = f"{dtype} multiply-add" if dtype.is_float else f"{dtype} add"
+    return _measure(name, kernel, [chains, operands], 2 * _CHAINS * vector.lanes)
+
+
+def _measure(name: str, kernel: il.Kernel, buffers: list[tir.Buffer], per_turn: int) -> Peak:
     emulated = kernel.engine != "native"
     turns = max(1, _OPERATIONS_PER_RUN // per_turn // (64 if emulated else 1))
     run = functools.partial(kernel, *map(_zeros, buffers), turns)
     best = time(run, seconds=_MEASURING_SECONDS).best
-    return Peak(thing.name, turns * per_turn / best, emulated, turns * per_turn, run)
+    return Peak(name, turns * per_turn / best, emulated, turns * per_turn, run)
 
 
 def _zeros(buffer: tir.Buffer) -> np.ndarray:
     array = il.aligned_empty([int(size) for size in buffer.array_shape], buffer.dtype.numpy)
     array[...] = 0
     return array
+
+
+def _chain(ib: Any, turns: tir.Var, chains: tir.Buffer, step: Callable[[Any], Any]) -> None:
+    """Apply `step` to each of `chains` in every turn, in registers."""
+    state = ib.allocate(chains.dtype, (_CHAINS,), "state")
+    for chain in range(_CHAINS):
+        state[chain] = chains[chain]
+    with ib.for_range(0, turns, "turn"):
+        for chain in range(_CHAINS):
+            state[chain] = step(state[chain])
+    for chain in range(_CHAINS):
+        ib.buffer_ptr(chains)[chain] = state[chain]
 
 
 def _instruction_loop(ib: Any, turns: tir.Var, instruction: isa.Instruction) -> _Loop:
@@ -84,21 +114,19 @@ def _instruction_loop(ib: Any, turns: tir.Var, instruction: isa.Instruction) -> 
         )
     chains = tir.decl_buffer((_CHAINS,), result, "chains")
     fixed = {i: tir.decl_buffer((1,), dtypes[i], f"operand{i}") for i in free if i != fed[0]}
-    state = ib.allocate(result, (_CHAINS,), "state")
-    for chain in range(_CHAINS):
-        state[chain] = chains[chain]
-    with ib.for_range(0, turns, "turn"):
-        for chain in range(_CHAINS):
-            operands: dict[int, Any] = {i: kind.high for i, kind in instruction.immediates.items()}
-            operands |= {i: buffer[0] for i, buffer in fixed.items()}
-            operands[fed[0]] = tir.reinterpret(dtypes[fed[0]], state[chain])
-            state[chain] = instruction(*(operands[i] for i in range(len(dtypes))))
-    for chain in range(_CHAINS):
-        ib.buffer_ptr(chains)[chain] = state[chain]
-    return [chains, *fixed.values()], _CHAINS * _operations(instruction)
+
+    def step(previous: tir.Expr) -> tir.Expr:
+        operands: dict[int, Any] = {i: kind.high for i, kind in instruction.immediates.items()}
+        operands |= {i: buffer[0] for i, buffer in fixed.items()}
+        operands[fed[0]] = tir.reinterpret(dtypes[fed[0]], previous)
+        return instruction(*(operands[i] for i in range(len(dtypes))))
+
+    _chain(ib, turns, chains, step)
+    return [chains, *fixed.values()], _CHAINS * operations_of(instruction)
 
 
-def _operations(instruction: isa.Instruction) -> int:
+def operations_of(instruction: isa.Instruction) -> int:
+    """Two for each product, or if it has none, one for each lane."""
     products: list[tir.Expr] = []
 
     def collect(node: tir.Expr) -> None:

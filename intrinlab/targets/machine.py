@@ -126,6 +126,7 @@ class Module(NamedTuple):
         target = llvm.Target.from_triple(triple).create_target_machine(
             cpu, features, opt=3, reloc=reloc, codemodel=model
         )
+        target.set_asm_verbosity(True)  # comments name each block, and mark each spill
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         # The schedule decides what is vectorized and unrolled, so that "scalar" means scalar.
         options.loop_vectorization = options.slp_vectorization = self.auto_vectorize

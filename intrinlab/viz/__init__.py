@@ -2,6 +2,7 @@
 
 from intrinlab.bench import speedups
 from intrinlab.viz.exercises import exercise, refused
+from intrinlab.viz.explanation import explain
 from intrinlab.viz.hot_loop import assembly
 from intrinlab.viz.knobs import try_it
 from intrinlab.viz.lane_diagram import lanes
@@ -12,6 +13,6 @@ from intrinlab.viz.tables import machine, rules
 from intrinlab.viz.vector_rows import vectors
 
 __all__ = [
-    "assembly", "diff", "exercise", "explorer", "lanes", "machine", "photograph", "refused",
-    "rules", "source", "speedups", "try_it", "vectors",
+    "assembly", "diff", "exercise", "explain", "explorer", "lanes", "machine", "photograph",
+    "refused", "rules", "source", "speedups", "try_it", "vectors",
 ]  # fmt: skip

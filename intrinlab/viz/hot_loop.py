@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
+from typing import NamedTuple
 
 import intrinlab as il
-from intrinlab import isa
+from intrinlab import isa, tir
 from intrinlab.errors import check_type
 from intrinlab.support.views import View, join, note
-from intrinlab.viz.assembly_loops import Loop, clean, find_loops, is_label, mnemonics
+from intrinlab.viz.assembly_loops import Line, Loop, clean, find_loops, is_label, mnemonics
 from intrinlab.viz.display import code_block, marked
+from intrinlab.viz.turn_counts import Region, regions
 
 _MOST_LINES, _LAST_LINES = 44, 8
 _MOST_COUNTS = 8
@@ -34,10 +36,36 @@ class Assembly(View):
         return text in self._code
 
 
+class CountedLoop(NamedTuple):
+    """A loop of the assembly, and the part of the IR that it came from, if that can be told."""
+
+    loop: Loop
+    region: Region | None
+
+    @property
+    def turns(self) -> float:
+        return self.region.turns if self.region else 1
+
+    @property
+    def code(self) -> list[Line]:
+        """The instructions of one turn, without those of inner loops."""
+        return [line for line in self.loop.own_lines if not is_label(line)]
+
+
+def counted_loops(kernel: il.Kernel, sizes: Mapping[tir.Var, int]) -> list[CountedLoop]:
+    """Every loop of the assembly, and last the whole of it, at depth 0."""
+    lines = clean(kernel.get_source("asm"))
+    loops = find_loops(lines)
+    *in_ir, body = regions(kernel.lowered.function, sizes)
+    by_number: dict[int | None, Region] = dict(enumerate(in_ir))
+    counted = [CountedLoop(loop, by_number.get(loop.number)) for loop in loops]
+    return [*counted, CountedLoop(Loop(lines, lines, 0, is_innermost=False), body)]
+
+
 def assembly(
     kernel: il.Kernel, highlight: str | Sequence[str] | None = None, full: bool = False
 ) -> Assembly:
-    """A view of `kernel`'s innermost loop with the most arithmetic, or with `full` all of it.
+    """A view of the innermost loop that does most of `kernel`'s arithmetic, or with `full` of all.
 
     Declared instructions are marked. `highlight` marks the mnemonics that contain it instead, and
     picks a loop that has them. The view has `.counts` of each mnemonic, and supports `in`.
@@ -58,59 +86,73 @@ def assembly(
         each.mnemonic for each in isa.instructions() if each.arch in (None, kernel.target.arch)
     ]
 
-    lines = clean(kernel.get_source("asm"))
-    part = "Body"
-    if not full:
-        whole = Loop(lines, lines, depth=0, is_innermost=False)
-        best = max([*find_loops(lines), whole], key=lambda loop: _rank(loop, wanted, marks))
-        lines = best.lines
-        part = "Body" if best is whole else "Hot loop"
-
+    loops = counted_loops(kernel, {})
+    best = loops[-1] if full else max(loops, key=lambda loop: _rank(loop, wanted, marks))
+    lines = best.loop.lines
     counts = Counter(mnemonics(lines))
+    part = "Hot loop" if best.loop.depth else "Body"
     title = f"{part} of {kernel.name}, for {kernel.target} ({kernel.target.cpu})"
-    text, markup = [], []
-    for line in lines if full else _elide(lines, marks):
-        mnemonic, _, operands = line.partition(" ")
-        width = 0 if mnemonic == "..." else 12
-        shown = line if is_label(line) else f"  {mnemonic:<{width}} {operands}".rstrip()
-        is_marked = _count([line], marks)
-        text.append(f">{shown[1:]}" if is_marked else shown)
-        markup.append(marked(escape(shown)) if is_marked else escape(shown))
-    code = View("\n".join(text), code_block("\n".join(markup)))
-    view = join([note(title), code, note(_summary(counts, marks))], "\n")
+    tags = {place: "" for place, line in enumerate(lines) if _count([line], marks)}
+    view = join([note(title), listing(lines, tags, full), note(_summary(counts, marks))], "\n")
     return Assembly(view.text, view.html, counts, "\n".join(lines))
 
 
-def _count(lines: list[str], marks: Sequence[str]) -> int:
+def listing(lines: Sequence[str], tags: Mapping[int, str], full: bool = False) -> View:
+    """Mark the lines whose places are in `tags`, and write each one's tag beside it."""
+    shown: list[tuple[str, str | None]] = []
+    for place in range(len(lines)) if full else _elide(len(lines), min(tags, default=0)):
+        if isinstance(place, range):
+            shown.append((f"  ... {len(place)} more lines", None))
+            continue
+        mnemonic, _, operands = lines[place].partition(" ")
+        line = mnemonic if is_label(lines[place]) else f"  {mnemonic:<12} {operands}".rstrip()
+        shown.append((line, tags.get(place)))
+    width = max((len(line) for line, tag in shown if tag), default=0)
+    text, markup = [], []
+    for line, tag in shown:
+        whole = f"{line:<{width}}  ← {tag}" if tag else line
+        text.append(whole if tag is None else f">{whole[1:]}")
+        markup.append(escape(whole) if tag is None else marked(escape(whole)))
+    return View("\n".join(text), code_block("\n".join(markup)))
+
+
+def is_arithmetic(line: str) -> bool:
+    return bool(_ARITHMETIC.search(line.split()[0]))
+
+
+def is_vector_work(line: str) -> bool:
+    return bool(_VECTOR_REGISTER.search(line)) and not _NOT_VECTOR_WORK.match(line)
+
+
+def _count(lines: Sequence[str], marks: Sequence[str]) -> int:
     return sum(any(mark in mnemonic for mark in marks) for mnemonic in mnemonics(lines))
 
 
-def _rank(loop: Loop, wanted: Sequence[str], marks: Sequence[str]) -> tuple[float, ...]:
-    """Assembly does not say how often a loop runs, so judge it by what one turn computes."""
-    code = [line for line in loop.own_lines if not is_label(line)]
-    work = [line for line in code if _ARITHMETIC.search(line.split()[0]) or _count([line], marks)]
-    in_registers = [line for line in work if _VECTOR_REGISTER.search(line)]
-    vector = sum(not _NOT_VECTOR_WORK.match(line) for line in in_registers)
+def _rank(counted: CountedLoop, wanted: Sequence[str], marks: Sequence[str]) -> tuple[float, ...]:
+    loop, code = counted.loop, counted.code
+    work = [line for line in code if is_arithmetic(line) or _count([line], marks)]
+    vector = sum(map(is_vector_work, work))
     asked = _count(code, wanted)
-    # Work counts by its share of the loop too, or a masked tail would outrank the main loop.
-    weight = (asked or vector) ** 2 / max(1, len(code))
-    return asked > 0, vector > 0, loop.is_innermost, weight, loop.depth, len(work)
+    # Work counts by its share of the loop too: a C compiler's loops cannot be told by their turns.
+    amount = (asked or vector or len(work)) ** 2 / max(1, len(code))
+    # A vector copy counts too, or its tail would win by the arithmetic of its mask.
+    has_vectors = vector > 0 or (loop.depth > 0 and any(map(is_vector_work, code)))
+    return asked > 0, has_vectors, loop.is_innermost, counted.turns * amount, loop.depth
 
 
-def _elide(lines: list[str], marks: Sequence[str]) -> list[str]:
+def _elide(count: int, first_marked: int) -> list[int | range]:
     """Keep the stretch where the marked instructions begin, and the end that closes the loop."""
-    if len(lines) <= _MOST_LINES:
-        return lines
+    if count <= _MOST_LINES:
+        return list(range(count))
     length = _MOST_LINES - 2 * _LAST_LINES
-    last = len(lines) - _LAST_LINES
-    first_marked = next((i for i, line in enumerate(lines) if _count([line], marks)), 0)
+    last = count - _LAST_LINES
     start = 0 if first_marked < length // 2 else min(first_marked - 4, last - length)
 
-    def gap(skipped: list[str]) -> list[str]:
-        return [f"... {len(skipped)} more lines"] if len(skipped) > 1 else skipped
+    def gap(skipped: range) -> list[int | range]:
+        return [skipped] if len(skipped) > 1 else list(skipped)
 
     stop = start + length
-    return [*gap(lines[:start]), *lines[start:stop], *gap(lines[stop:last]), *lines[last:]]
+    return [*gap(range(start)), *range(start, stop), *gap(range(stop, last)), *range(last, count)]
 
 
 def _summary(counts: Counter[str], marks: Sequence[str]) -> str:
