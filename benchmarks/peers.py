@@ -70,6 +70,24 @@ def onnx_runtime(a: np.ndarray, b: np.ndarray, threads: int, unsigned: bool = Fa
     return _onnx_node(node, a, constants, np.empty((len(a), b.shape[1]), np.int32), threads)
 
 
+def onnx_runtime_blocks(x: np.ndarray, data: np.ndarray, threads: int) -> Run:
+    """`MatMulNBits` on GGUF's Q4_0 or Q8_0 `data`. Accuracy level 4 quantizes `x` to int8 too."""
+    blocks = data.reshape(len(data), x.shape[1] // 32, -1)
+    scales, integers = blocks[..., :2].copy().view(np.float16), blocks[..., 2:]
+    bits = integers.shape[-1] // 4
+    if bits == 4:  # there, a byte holds two neighbours
+        nibbles = np.concatenate([integers & 15, integers >> 4], axis=-1)
+        integers = nibbles[..., ::2] | nibbles[..., 1::2] << 4
+    else:
+        integers = integers ^ 128
+    node = helper.make_node(
+        "MatMulNBits", ["x", "b", "scales"], ["out"], domain="com.microsoft",
+        N=len(data), K=x.shape[1], bits=bits, block_size=32, accuracy_level=4,
+    )  # fmt: skip
+    constants = {"b": integers, "scales": scales.astype(np.float32).ravel()}
+    return _onnx_node(node, x, constants, np.empty((len(x), len(data)), np.float32), threads)
+
+
 def onednn_linear(a: np.ndarray, b: np.ndarray) -> Run:
     """oneDNN's quantized linear layer with unit scales. Its result is float32."""
     x = torch.from_numpy(a)

@@ -18,8 +18,8 @@ from report import plot_runs, print_runs
 import intrinlab as il
 
 SUITES = [
-    "matmul_int8", "conv2d_int8", "auto_tensorize", "bitserial", "elementwise", "sorting",
-    "pixel_group", "logic", "boxes", "reductions",
+    "matmul_int8", "conv2d_int8", "auto_tensorize", "blocks", "bitserial", "elementwise",
+    "sorting", "pixel_group", "logic", "boxes", "reductions",
 ]  # fmt: skip
 SETTINGS = {
     "one": Setting("1 thread"),

@@ -3,6 +3,9 @@
 from intrinlab.kernels import logic, microkernels
 from intrinlab.kernels.bitserial.layers import bitserial_conv2d, bitserial_matmul
 from intrinlab.kernels.bitserial.planes import PackedBits, bitpack
+from intrinlab.kernels.blocks.formats import quantize_blocks
+from intrinlab.kernels.blocks.packing import PackedBlocks, pack_blocks
+from intrinlab.kernels.blocks.product import matmul_blocks
 from intrinlab.kernels.detection.pixel_grouping import pixel_group
 from intrinlab.kernels.detection.pixel_inputs import PixelGroups
 from intrinlab.kernels.detection.suppression import nms
@@ -17,6 +20,7 @@ from intrinlab.kernels.vector_math import exp, log
 __all__ = [  # noqa: RUF022
     "matmul_int8", "conv2d_int8", "pack_weights", "PackedWeights",
     "quantize_multiplier", "requantize", "Requantize", "q_multiply_shift_neon",
+    "quantize_blocks", "pack_blocks", "matmul_blocks", "PackedBlocks",
     "bitpack", "bitserial_matmul", "bitserial_conv2d", "PackedBits",
     "sort_scores", "top_k", "pixel_group", "PixelGroups",
     "get_valid_counts", "nms", "exp", "log", "logic", "microkernels",

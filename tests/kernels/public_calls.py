@@ -35,6 +35,10 @@ def packed_bit_matmul(x, **way):
     return kernels.bitserial_matmul(rows, columns, a_bits=1, w_bits=1, **way)
 
 
+def packed_block_matmul(data, x, **way):
+    return kernels.matmul_blocks(x, kernels.pack_blocks(data, "Q8_0", **way), **way)
+
+
 def public_calls(m, k, n):
     """Calls with `m` rows, sums of `k` terms, and `n` columns, by the kernel's name."""
     rng = np.random.default_rng(0)
@@ -55,7 +59,11 @@ def public_calls(m, k, n):
         "kernel_label": draw("int32", -9, 3, m, n).clip(0),
         "kernel_contour": draw("uint8", 0, 2, m, n),
     }
+    rows = draw("float32", -99, 99, m, 32 * k)  # here a term is a block
+    nibbles = kernels.pack_blocks(draw("uint8", 0, 64, n, 18 * k), "Q4_0")
     calls = [
+        Call(kernels.quantize_blocks, {"w": rows}, {"format": "Q4_0"}),
+        Call(kernels.matmul_blocks, {"x": rows}, {"packed": nibbles}),
         Call(kernels.matmul_int8, {"a": a, "b": b, "bias": bias}, {}),
         Call(kernels.conv2d_int8, {"x": image, "w": filters, "bias": bias}, {"padding": 1}),
         Call(kernels.bitserial_matmul, {"a": a & 1, "w": b & 1}, bits),
@@ -78,6 +86,9 @@ def public_calls(m, k, n):
     ]
     return {call.function.__name__: call for call in calls} | {
         "pack_weights": Call(packed_matmul, {"w": b.T.copy()}, {"a": a, "layout": "NK"}),
+        "pack_blocks": Call(
+            packed_block_matmul, {"data": draw("uint8", 0, 64, n, 34 * k)}, {"x": rows}
+        ),
         "bitpack": Call(packed_bit_matmul, {"x": draw("uint8", 0, 2, k, k)}, {}),
         "Requantize": Call(kernels.Requantize(2**30, -1, dtype="int8"), {"x": totals}, {}),
     }

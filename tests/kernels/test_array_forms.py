@@ -66,7 +66,7 @@ def test_empty_arrays(name, sizes):
     shapes = {
         "conv2d_int8": (m, 4, 5, n), "bitserial_conv2d": (m, 4, 5, n), "bitpack": (k, k),
         "quantize_multiplier": (min(m, 1) * n,), "top_k": (m, min(n, 3)), "get_valid_counts": (m,),
-        "nms": (len(results[0]) if m * n else 0,),
+        "nms": (len(results[0]) if m * n else 0,), "quantize_blocks": (m, 18 * k),
     }  # fmt: skip
     assert results[0].shape == shapes.get(name, (m, n))
     if k == 0 and ("matmul" in name or "conv2d" in name):  # a sum of no terms
@@ -90,7 +90,7 @@ def test_wrong_dtypes_are_refused_by_name(kernel):
 @pytest.mark.parametrize("kernel", [name for name in CALLS if name not in ELEMENTWISE])
 def test_wrong_ranks_are_refused_by_name(kernel):
     for name, array in CALLS[kernel].arrays.items():
-        has_batches = kernel in ("sort_scores", "top_k") or name == "a"
+        has_batches = kernel in ("sort_scores", "top_k", "matmul_blocks") or name == "a"
         wrong = [] if has_batches else [array[None]]
         wrong += [] if kernel == "requantize" else [array.flat[0]]
         if (kernel, name) in [("requantize", "x"), ("bitpack", "x")]:
