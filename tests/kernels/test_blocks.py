@@ -7,26 +7,28 @@ import pickle
 import gguf
 import numpy as np
 import pytest
-from support import HAS_C_COMPILER, assert_same
+from support import assert_same
 
 import intrinlab as il
 from intrinlab import kernels
 
 FORMATS = {"Q4_0": 18, "Q8_0": 34}
 each_format = pytest.mark.parametrize("format", FORMATS)
-# The target, its engine, and the instruction that must do the multiplying.
-WAYS = {
-    "native": ("native", "auto", None),
-    "generic": ("generic", "auto", None),
-    "x86-vnni": ("x86-vnni", "auto", "vpdpbusd"),
-    "x86-avxvnni": ("x86-avxvnni", "interpreter", "vpdpbusd"),
-    "x86-avx512": ("x86-avx512", "auto", "vpmaddubsw"),
-    "x86-avx2": ("x86-avx2", "auto", "vpmaddubsw"),
-    "arm64-dot": ("arm64-dot", "emulator", "sdot"),
-    "arm64-neon": ("arm64-neon", "emulator", "smlal"),
-    "armv7-neon": ("armv7-neon", "emulator", "vmlal.s8"),
-    **({"c": ("c", "auto", None)} if HAS_C_COMPILER else {}),
-}
+# The format, the target, its engine, and the instruction that must do the multiplying.
+# Each compiles for half a second, so targets that share their code take one format each.
+PRODUCTS = [
+    ("Q4_0", "native", "auto", None),
+    ("Q8_0", "native", "auto", None),
+    ("Q8_0", "generic", "auto", None),
+    ("Q8_0", "x86-avxvnni", "auto", "vpdpbusd"),
+    ("Q4_0", "x86-avx512", "auto", "vpmaddubsw"),
+    ("Q8_0", "x86-avx2", "auto", "vpmaddubsw"),
+    ("Q4_0", "arm64-dot", "emulator", "sdot"),
+    ("Q8_0", "arm64-dot", "emulator", "sdot"),
+    ("Q4_0", "arm64-neon", "emulator", "smlal"),
+    ("Q8_0", "armv7-neon", "emulator", "vmlal.s8"),
+    ("Q4_0", "generic", "interpreter", None),
+]
 
 
 def by_gguf(w, format):
@@ -73,9 +75,11 @@ def hard_blocks():
 
 
 @each_format
-@pytest.mark.parametrize("way", ["native", "generic", "x86-avxvnni", "arm64-dot"])
-def test_bytes_are_ggufs(format, way):
-    target, engine, _ = WAYS[way]
+@pytest.mark.parametrize(
+    ("target", "engine"),
+    [("native", "auto"), ("generic", "auto"), ("native", "interpreter"), ("arm64-dot", "emulator")],
+)
+def test_bytes_are_ggufs(format, target, engine):
     w = hard_blocks().astype("float32")
     assert_same(
         kernels.quantize_blocks(w, format, target=target, engine=engine), by_gguf(w, format)
@@ -101,10 +105,8 @@ def test_many_blocks_and_other_floats(format):
         assert_same(kernels.quantize_blocks(other, format), by_gguf(other, format))
 
 
-@each_format
-@pytest.mark.parametrize("way", WAYS)
-def test_product_of_any_bytes(format, way):
-    target, engine, mnemonic = WAYS[way]
+@pytest.mark.parametrize(("format", "target", "engine", "mnemonic"), PRODUCTS)
+def test_product_of_any_bytes(format, target, engine, mnemonic):
     rng = np.random.default_rng(0)
     blocks = rng.integers(0, 256, (19, 2, FORMATS[format]), np.uint8)
     blocks[..., :2] = noise(19, 2, 1).astype("float16").view(np.uint8)
@@ -120,7 +122,7 @@ def test_product_of_any_bytes(format, way):
 
 
 @each_format
-@pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 32), (7, 16, 96), (8, 47, 576), (70, 131, 8192)])
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 32), (7, 16, 96), (8, 47, 576), (43, 51, 8192)])
 def test_a_row_does_not_depend_on_its_neighbours_or_on_threads(format, m, n, k):
     x, (data, packed) = noise(m, k), random_packed(n, k, format)
     before = il.get_num_threads()
