@@ -25,8 +25,10 @@ from intrinlab.errors import (
 )  # fmt: skip
 from intrinlab.passes.pipeline import Lowered
 from intrinlab.rules.registry import Rule, register_intrin_lowering
-from intrinlab.runtime.arrays import aligned_empty, as_array, as_output
+from intrinlab.runtime.arrays import aligned_empty, as_array, as_output, to_device
 from intrinlab.runtime.export.library import load_module
+from intrinlab.runtime.gpu.device_array import DeviceArray, device_of
+from intrinlab.runtime.gpu.devices import device_copies, synchronize
 from intrinlab.runtime.kernel import Kernel, record
 from intrinlab.runtime.prepared import prepared
 from intrinlab.runtime.threads import get_num_threads, set_num_threads
@@ -41,6 +43,7 @@ __all__ = [  # noqa: RUF022
     "defop", "Operator", "load_module", "check", "Report", "Counterexample",
     "register_intrin_lowering", "Rule", "get_num_threads", "set_num_threads",
     "as_array", "as_output", "aligned_empty", "prepared",
+    "to_device", "DeviceArray", "device_of", "synchronize", "device_copies",
     "Error", "ArgumentTypeError", "ArgumentValueError", "ScheduleError", "CompileError",
     "KernelError", "RaceError",
 ]  # fmt: skip

@@ -52,7 +52,7 @@ DOCUMENTED_NAMES = [
 NOT_CALLED = {
     "Lowered", "Kernel", "Operator", "Report", "Counterexample", "Rule", "isa.Instruction",
     "te.Tensor", "te.Axis", "te.Schedule", "te.Stage", "te.TensorIntrin", "te.TensorizeReport",
-    "tir.ir_builder.BufferPtr",
+    "tir.ir_builder.BufferPtr", "DeviceArray",
     *(f"tir.{name}" for name in [
         "DType", "Buffer", "Expr", "Stmt", "ForKind", "SizeVar", "Cast", "Reinterpret", "Add",
         "Sub", "Mul", "Div", "FloorDiv", "FloorMod", "Min", "Max", "And", "Or", "Xor", "Not",

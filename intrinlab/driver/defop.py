@@ -18,7 +18,8 @@ from intrinlab.errors import (
     check_integer,
     check_type,
 )
-from intrinlab.runtime.arrays import as_array
+from intrinlab.runtime.arrays import as_array, to_device
+from intrinlab.runtime.gpu.device_array import DeviceArray
 from intrinlab.runtime.prepared import prepared
 from intrinlab.support.caching import cached
 from intrinlab.support.limits import deep_recursion
@@ -84,6 +85,7 @@ class Operator:
     """What `defop` makes. `op(*arrays, out=None, target="native", engine="auto")` runs it.
 
     It returns a new array, or fills `out`, and compiles once for each dtype, rank and target.
+    With arrays that are on a device, it runs there, and its result stays there.
     """
 
     def __init__(
@@ -124,14 +126,22 @@ class Operator:
         if not held:
             raise ArgumentTypeError(f"{self.name} needs at least one input")
         # A list or a number has no dtype of its own, so it takes that of an array beside it.
-        typed = (as_array(name, x).dtype for name, x in held.items() if hasattr(x, "dtype"))
+        convert = functools.partial(as_array, keep_device=True)
+        typed = (convert(name, x).dtype for name, x in held.items() if hasattr(x, "dtype"))
         common = None if self._mixes else next(typed, None)
-        return {name: as_array(name, x, common) for name, x in held.items()}
+        arrays = {name: convert(name, x, common) for name, x in held.items()}
+        for device in {x.target for x in arrays.values() if isinstance(x, DeviceArray)}:
+            numbers = (name for name, x in held.items() if np.isscalar(x))
+            arrays |= {name: to_device(arrays[name], device) for name in numbers}
+        return arrays
 
     def _prepare(self, *args: Any) -> tuple[Any, tuple[int, ...], Callable[..., None]]:
         *forms, target, engine = args
         check_choice("engine", engine, ENGINES)
-        dtypes, shapes = zip(*forms, strict=True)
+        dtypes = tuple(form.dtype for form in forms)
+        shapes = [form.shape for form in forms]
+        if forms[0].target and Target(target).name == "native":
+            target = forms[0].target
         ndim = max(map(len, shapes))
         self._check_listed("rank", ndim, self.ranks)
         if self._broadcasts:
@@ -144,9 +154,10 @@ class Operator:
         if _output_shape([output], [shape or (1,)], output) != (shape or (1,)):
             raise ArgumentValueError(f"the inputs broadcast to {shape}, which `{output}` cannot be")
         strides = [stride for each in shapes for stride in _strides(each, ndim)]
+        flatten: Any = DeviceArray.ravel if forms[0].target else np.ndarray.ravel
 
         def run(out: np.ndarray, *arrays: np.ndarray) -> None:
-            kernel(*map(np.ndarray.ravel, arrays), *strides, out if shape else out[None])
+            kernel(*map(flatten, arrays), *strides, out if shape else out.reshape(1))
 
         return output.dtype.numpy, shape, run
 

@@ -13,8 +13,11 @@ from intrinlab.driver.program import BuiltProgram, unrunnable
 from intrinlab.driver.vetting import unvetted_names
 from intrinlab.errors import CompileError, check_choice
 from intrinlab.passes.pipeline import Lowered, Pipeline
+from intrinlab.runtime.binding import Signature
 from intrinlab.runtime.externs import extern_calls
-from intrinlab.runtime.gpu.devices import DeviceRunner, find_device
+from intrinlab.runtime.gpu.devices import find_device
+from intrinlab.runtime.gpu.plan import planner_of
+from intrinlab.runtime.gpu.runner import DeviceRunner, through_the_host
 from intrinlab.runtime.kernel import Runner
 from intrinlab.support.extras import require
 from intrinlab.support.limits import deep_recursion
@@ -38,7 +41,14 @@ class DeviceProgram(BuiltProgram):
     def native_runner(self, function: tir.Function) -> Runner:
         device = find_device(self.target.kind)
         assert device is not None
-        return DeviceRunner(device, self._code(), self.fast_math)
+        code = self._code()
+        planner = planner_of(code)
+        planner = planner.with_body(rewrite(planner.body, _meaning))
+        for call in extern_calls(planner):
+            raise CompileError(f"{call.op.name} is the device's, so call it inside a launch")
+        signature = Signature.of(self.lowered.function)
+        on_cpu = self._on_this_cpu(planner, checked=False)
+        return DeviceRunner(device, signature, code, on_cpu, self.fast_math)
 
     @cached_property
     def lowered(self) -> Lowered:
@@ -57,13 +67,18 @@ class DeviceProgram(BuiltProgram):
         function = function.with_body(rewrite(function.body, _meaning))
         if names := {call.op.name for call in extern_calls(function)} - self.externs.keys():
             return unrunnable(f"the {self.engine} engine does not know what {min(names)} computes")
-        return make_runner(function)
+        runner = make_runner(function)
+        runner.run = through_the_host(runner.run, Signature.of(function))
+        return runner
 
     def _as_loops(self, function: tir.Function) -> Runner:
         """Compile the launches for this CPU, where LLVM may turn a block's threads into lanes."""
+        return self._on_this_cpu(function, self.pipeline.checked)
+
+    def _on_this_cpu(self, function: tir.Function, checked: bool) -> Runner:
         tables = self.pipeline.tables.copy()
         tables.rules = []  # they have had their turn
-        pipeline = Pipeline(function, NOTHING, Target("native"), (), self.pipeline.checked, tables)
+        pipeline = Pipeline(function, NOTHING, Target("native"), (), checked, tables)
         on_cpu = BuiltProgram(pipeline, False, "native", self.externs, self.fast_math, True)
         return on_cpu.native_runner(on_cpu.for_target)
 
@@ -72,7 +87,8 @@ class DeviceProgram(BuiltProgram):
         check_choice("language", language or own, (own, "asm") if own == "cuda" else (own,))
         text = self._code().source
         if language == "asm":
-            return require("intrinlab.runtime.gpu.cuda", "cuda").to_ptx(text, self.fast_math)
+            cuda = require("intrinlab.runtime.gpu.cuda", "cuda")
+            return cuda.compile_source(text, self.fast_math, self.target.generation).ptx
         return text
 
     def export(self, path: str | os.PathLike[str]) -> None:

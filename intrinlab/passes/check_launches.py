@@ -15,13 +15,13 @@ from intrinlab.errors import CompileError
 from intrinlab.targets.target import Target
 from intrinlab.tir import Buffer, Expr, Stmt, Var
 from intrinlab.tir.buffer import Access
-from intrinlab.tir.launch import Launch, has_barrier, is_barrier, is_bound
+from intrinlab.tir.launch import ALIGNMENT, Launch, has_barrier, is_barrier, is_bound
 from intrinlab.tir.node import Node
 from intrinlab.tir.printer import excerpt
 from intrinlab.tir.rewrite import find, written_buffers
 from intrinlab.tir.stmt import breaks_out
 
-_MOST_BYTES = 32 * 1024  # of a block's shared buffers, and of each of a thread's own
+_MOST_BYTES = 32 * 1024  # of each of a thread's own buffers. Every GPU has as much to share
 # These hold for every CUDA device. An OpenCL device states its own, which each launch checks.
 _CUDA_EXTENTS = {
     "blockIdx.x": 2**31 - 1, "blockIdx.y": 65535, "blockIdx.z": 65535, "threadIdx.z": 64,
@@ -88,18 +88,38 @@ def _check_outside_launch(stmt: Stmt, target: Target) -> None:
         raise refusal(f"{stmt.buffer.name} is shared, so allocate it inside a launch", stmt)
 
 
+def shared_layout(launch: Launch) -> tuple[dict[Buffer, int], int]:
+    """Where each of a block's shared buffers starts, and the bytes of them all."""
+    offsets = {}
+    total = 0
+    for buffer in dict.fromkeys(x.buffer for x in find(launch.body, tir.Allocate)):
+        if buffer.scope == "shared":
+            offsets[buffer] = total
+            total += -(-max(_bytes_of(buffer), 1) // ALIGNMENT) * ALIGNMENT
+    return offsets, total
+
+
+def _bytes_of(buffer: Buffer) -> int:
+    return int(buffer.size) * buffer.dtype.numpy.itemsize
+
+
 def _check_memory(launch: Launch, target: Target) -> None:
-    shared = 0
-    for buffer, allocation in {x.buffer: x for x in find(launch.body, tir.Allocate)}.items():
+    allocations = {x.buffer: x for x in find(launch.body, tir.Allocate)}
+    for buffer, allocation in allocations.items():
         if target.is_gpu or buffer.scope == "shared":
             if not all(isinstance(size, tir.IntImm) for size in buffer.shape):
                 raise refusal(f"{buffer.name} needs a constant size inside a launch", allocation)
-            size = int(buffer.size) * buffer.dtype.bits // 8
-            if buffer.scope == "shared":
-                shared += size
-            if max(size, shared) > _MOST_BYTES:
+            if buffer.scope != "shared" and _bytes_of(buffer) > _MOST_BYTES:
                 problem = f"{buffer.name} takes a launch past the limit of {_MOST_BYTES} bytes"
                 raise refusal(problem, allocation)
+    offsets, total = shared_layout(launch)
+    if total > _MOST_BYTES and total > target.max_shared_bytes:  # asking may open a device
+        largest = max(offsets, key=_bytes_of)
+        raise refusal(
+            f"{largest.name} takes a launch past the limit of {target.max_shared_bytes} bytes of "
+            f"shared memory on the target {target}: it needs {total}",
+            allocations[largest],
+        )
 
 
 def _check_barriers(launch: Launch) -> None:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError
+from intrinlab.runtime.gpu.device_array import DeviceArray, common_device, copy_to_device, on_device
 from intrinlab.support.floats import kind_of, numpy_dtype
+from intrinlab.targets.target import Target
 
 _CACHE_LINE_BYTES = 64
 
@@ -40,15 +42,20 @@ def _same_type(a: np.dtype[Any], b: np.dtype[Any]) -> bool:
     return a is b or a.type is b.type or (a.kind == b.kind != "V" and a.itemsize == b.itemsize)
 
 
-def as_array(name: str, value: Any, dtype: Any = None) -> np.ndarray:
+def as_array(name: str, value: Any, dtype: Any = None, *, keep_device: bool = False) -> Any:
     """Return `value` as a contiguous, aligned array in this machine's byte order.
 
     It is copied only if it has to be. An array must already have `dtype`, if one is given; a list
-    is converted if its values fit. Errors call it `name`.
+    is converted if its values fit. Errors call it `name`. An array on a device is refused, unless
+    `keep_device` asks for it as an `il.DeviceArray`, which is never a copy.
 
     >>> il.as_array("x", [1, 2], "int8")
     array([1, 2], dtype=int8)
     """
+    if keep_device and (shared := on_device(name, value)) is not None:
+        if dtype is not None and not _same_type(shared.dtype, wanted := numpy_dtype(dtype)):
+            raise ArgumentTypeError(f"{name} must have dtype {wanted}, not {shared.dtype.name}")
+        return shared
     array = value if type(value) is np.ndarray else _view(name, value)
     found = array.dtype
     if found.kind not in "biuf" and kind_of(found) != "f":
@@ -84,17 +91,19 @@ def _convert_numbers(name: str, value: Any, array: np.ndarray, wanted: np.dtype[
 
 def as_output(
     name: str, value: Any, dtype: Any, shape: tuple[int, ...] | None = None, /, **inputs: Any
-) -> np.ndarray:
+) -> Any:
     """Return a view of `value`'s own memory, to write a result into. Errors call it `name`.
 
-    It must be writable, have `dtype` and `shape`, and share no memory with any of `inputs`.
+    It must be writable, have `dtype` and `shape`, and share no memory with any of `inputs`. One
+    that is on a device comes back as an `il.DeviceArray`, and the inputs must be there too.
 
     >>> il.as_output("out", np.zeros(2, "int8"), "int8", (2,), x=np.ones(2))
     array([0, 0], dtype=int8)
     """
-    array = _view(name, value)
+    held = None if type(value) is np.ndarray else on_device(name, value)
+    array: Any = _view(name, value) if held is None else held
     wanted = numpy_dtype(dtype)
-    if not isinstance(value, np.ndarray) and _is_a_copy(array, name, value):
+    if held is None and not isinstance(value, np.ndarray) and _is_a_copy(array, name, value):
         raise ArgumentTypeError(
             f"{name} is an output, so it must be an array to write into, not {type(value).__name__}"
         )
@@ -102,9 +111,9 @@ def as_output(
         raise ArgumentTypeError(f"{name} must have dtype {wanted}, not {array.dtype.name}")
     if shape is not None and array.shape != shape:
         raise ArgumentValueError(f"{name} must have shape {shape}, not {array.shape}")
-    if not array.flags.writeable:
+    if not (array.flags.writeable if held is None else held.memory.is_writable):
         raise ArgumentValueError(f"{name} is an output, but the array is read-only")
-    if not array.flags.forc and _overlaps_itself(array):
+    if held is None and not array.flags.forc and _overlaps_itself(array):
         raise ArgumentValueError(f"{name} is an output, but its elements share memory")
     for other_name, other in inputs.items():
         check_no_overlap(name, array, other_name, other)
@@ -125,12 +134,37 @@ def _overlaps_itself(array: np.ndarray) -> bool:
     return False
 
 
-def check_no_overlap(output_name: str, output: np.ndarray, name: str, other: Any) -> None:
-    has_memory = type(other) is np.ndarray or not (other is None or _is_untyped(other))
-    if has_memory and np.shares_memory(output, _view(name, other)):
+def check_no_overlap(output_name: str, output: Any, name: str, other: Any) -> None:
+    if type(other) is not np.ndarray and (other is None or _is_untyped(other)):
+        return
+    if type(output) is DeviceArray or type(other) is DeviceArray:
+        if hasattr(other, "__dlpack_device__"):  # packed weights, for one, are no array
+            common_device([(output_name, output), (name, other)])
+        overlaps = (held := on_device(name, other)) is not None and output.overlaps(held)
+    else:
+        overlaps = np.shares_memory(output, _view(name, other))
+    if overlaps:
         raise ArgumentValueError(
             f"the output {output_name} overlaps {name} in memory: pass a copy of one of them"
         )
+
+
+def to_device(array: Any, target: str | Target) -> DeviceArray:
+    """Return `array` as an `il.DeviceArray` on the device of `target`, "cuda" or "opencl".
+
+    One that is there already, such as a CUDA tensor of PyTorch or CuPy, is not copied. Without such
+    a device this warns and keeps the copy on the host, where the other engines can work on it.
+
+    >>> il.to_device([1.0, 2.0], "opencl")  # doctest: +SKIP
+    <float64 array of shape (2,) on opencl>
+    """
+    target = Target(target)
+    if not target.is_gpu:
+        raise ArgumentValueError(f'target must be "cuda" or "opencl", not {target.name!r}')
+    held = on_device("array", array, is_for_long=True)
+    if held is not None and held.target.kind == target.kind:
+        return held
+    return copy_to_device(as_array("array", array) if held is None else held.numpy(), target.kind)
 
 
 def aligned_empty(shape: Any, dtype: Any) -> np.ndarray:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from intrinlab import tir
-from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_integer, check_type
+from intrinlab.errors import ArgumentTypeError, ArgumentValueError, Error, check_integer, check_type
 from intrinlab.runtime.arrays import as_array, as_output, check_no_overlap
+from intrinlab.runtime.gpu.device_array import DeviceArray, common_device
 from intrinlab.support.limits import MAX_ALLOCATION_BYTES
 from intrinlab.tir import Buffer, Var
 from intrinlab.tir.printer import format_declaration
@@ -37,14 +38,21 @@ class Signature:
 
 
 class BoundCall:
-    """`values` holds clean arrays and scalars for the parameters, and then the sizes."""
+    """`values` holds clean arrays and scalars for the parameters, and then the sizes.
 
-    def __init__(self, signature: Signature, args: Sequence[Any]) -> None:
+    A kernel for a GPU names the kind of its `device`, where all the arrays may be.
+    """
+
+    def __init__(
+        self, signature: Signature, args: Sequence[Any], device: str | None = None
+    ) -> None:
         if len(args) != len(signature.params):
             raise ArgumentTypeError(
                 f"{signature} takes {len(signature.params)} arguments, outputs included, "
                 f"but got {len(args)}"
             )
+        self._name = signature.name
+        is_on_device = device is not None and _are_on(device, signature, args)
         self.scalars: dict[Var, Any] = {}
         self._origins: dict[Var, str] = {}
         self._copies: list[tuple[np.ndarray, np.ndarray]] = []
@@ -52,16 +60,18 @@ class BoundCall:
         clean: dict[Buffer, np.ndarray] = {}
         for param, arg in zip(signature.params, args, strict=True):
             if isinstance(param, Var):
-                self.scalars[param] = _as_scalar(param, arg)
+                self.scalars[param] = as_scalar(param, arg)
                 self._origins[param] = "its argument"
             elif param in signature.outputs:
                 held[param] = as_output(param.name, arg, param.dtype.numpy)
-                clean[param] = as_array(param.name, held[param])
+                clean[param] = as_array(param.name, held[param], keep_device=is_on_device)
                 if clean[param] is not held[param]:
                     self._copies.append((held[param], clean[param]))
             else:
                 held[param] = arg
-                clean[param] = as_array(param.name, arg, param.dtype.numpy)
+                clean[param] = as_array(
+                    param.name, arg, param.dtype.numpy, keep_device=is_on_device
+                )
         for buffer, array in clean.items():
             self._read_sizes(buffer, array)
         for buffer, array in clean.items():
@@ -98,13 +108,32 @@ class BoundCall:
                 f"{buffer.name} must have shape {expected}{because}, not {array.shape}"
             )
 
+    def explain(self, error: Error) -> Error:
+        """Add to an error of the running kernel which one that was, and with what scalars."""
+        known = ", ".join(f"{var.name} = {value}" for var, value in self.scalars.items())
+        error.args = (f"{self._name} with {known}: {error}" if known else f"{self._name}: {error}",)
+        return error.with_traceback(None)
+
     def write_back(self) -> None:
         """Copy results to the outputs that could not be written in place."""
         for held, copy in self._copies:
             held[...] = copy
 
 
-def _as_scalar(param: Var, value: Any) -> Any:
+def _are_on(device: str, signature: Signature, args: Sequence[Any]) -> bool:
+    pairs = zip(signature.params, args, strict=True)
+    arrays = [(param.name, arg) for param, arg in pairs if isinstance(param, Buffer)]
+    found = common_device(arrays)
+    if found and found.kind != device:
+        raise ArgumentValueError(
+            f"{arrays[0][0]} is on the {found} device, and {signature.name} is built for {device}"
+        )
+    return found is not None
+
+
+def as_scalar(param: Var, value: Any) -> Any:
+    if isinstance(value, DeviceArray):
+        raise ArgumentTypeError(f"{param.name} must be a number on the host, not {value!r}")
     if getattr(value, "shape", None) == ():  # a NumPy scalar, or an array or tensor of rank 0
         value = value.item()
     if param.dtype.is_float:

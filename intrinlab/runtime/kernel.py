@@ -68,7 +68,8 @@ class NativeRunner(Runner):
 class Kernel:
     """What `il.build` returns. Call it with one argument for each of `args`, outputs included.
 
-    Arrays must have the declared dtypes and shapes. It writes the outputs, and returns None.
+    Arrays must have the declared dtypes and shapes. It writes the outputs, and returns None. A
+    GPU's kernel also takes arrays that are all on its device, and then only queues its work.
 
     >>> C = te.compute((4,), lambda i: i * i, "C")
     >>> il.build(te.create_schedule(C.op), [C])(out := np.empty(4, "int64"))
@@ -94,17 +95,13 @@ class Kernel:
 
     def _finish(self, status: int, args: tuple[Any, ...]) -> None:
         if status:
-            call = BoundCall(self.signature, args)
+            call = BoundCall(self.signature, args, self.target.kind if self.target.is_gpu else None)
             try:
                 if status != NOT_BOUND:
                     raise_for(status, self._runner.messages)
                 self._runner.run(call.values)
             except KernelError as error:
-                known = ", ".join(f"{var.name} = {value}" for var, value in call.scalars.items())
-                error.args = (
-                    f"{self.name} with {known}: {error}" if known else f"{self.name}: {error}",
-                )
-                raise error.with_traceback(None) from None
+                raise call.explain(error) from None
             call.write_back()
         for thread, ran in _recordings:
             if thread == threading.get_ident() and self not in ran:

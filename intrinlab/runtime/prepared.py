@@ -20,6 +20,7 @@ import numpy as np
 from intrinlab.errors import check_type
 from intrinlab.runtime import shim
 from intrinlab.runtime.arrays import as_output
+from intrinlab.runtime.gpu.device_array import DeviceArray, common_device
 from intrinlab.support.caching import cached
 from intrinlab.targets.target import Target
 
@@ -32,6 +33,10 @@ class ArrayForm(NamedTuple):
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
 
+    @property
+    def target(self) -> None:
+        """A device array's form has its device's."""
+
 
 def prepared(
     convert: Callable[..., dict[str, Any]], prepare: Callable[..., tuple[Any, Any, Any]]
@@ -42,7 +47,8 @@ def prepared(
     as `il.as_array` gives it, None, or an object with a hashable `.form`, such as packed weights.
 
     `prepare(*forms, *options)` sees only those forms, which for an array are `.dtype` and `.shape`.
-    It checks them and the options, and returns the result's dtype and shape, and `run`.
+    It checks them and the options, and returns the result's dtype and shape, and `run`. The form of
+    a device array has a `.target` that is not None, and the result is then on that device.
 
     `run(out, *inputs)` does the work on contiguous arrays, and any check of their values. A call
     like an earlier one goes straight there, if its options are integers, strings, dtypes, targets
@@ -72,30 +78,37 @@ def prepared(
             earlier = []
         if not earlier:
             return check_and_run(operands[0], operands[1:], options, earlier)
-        dtype, shape, run = earlier
+        dtype, shape, run, beside = earlier
         if operands[0] is None:
-            operands = (np.empty(shape, dtype),) + operands[1:]  # noqa: RUF005  (`*` is slower)
+            out = operands[beside].empty(shape, dtype) if beside else np.empty(shape, dtype)
+            operands = (out,) + operands[1:]  # noqa: RUF005  (`*` is slower)
         run(*operands)
         return operands[0]
 
     def check_and_run(out: Any, inputs: Any, options: Any, earlier: list[Any]) -> np.ndarray:
         converted = convert(*inputs, *options)
         is_lasting = all(map(isinstance, options, itertools.repeat(_LASTING_OPTIONS)))
-        forms = map(_form_of, converted.values())
+        values = list(converted.values())
+        beside = next((n for n, x in enumerate(values, 1) if type(x) is DeviceArray), 0)
+        if beside:
+            arrays = (x for x in converted.items() if isinstance(x[1], np.ndarray | DeviceArray))
+            common_device([*arrays, ("out", out)])
+        forms = map(_form_of, values)
         dtype, shape, run = (prepare_once if is_lasting else prepare)(*forms, *options)
         result = None
         if out is not None:
             originals = dict(zip(converted, inputs, strict=True))
             result = as_output("out", out, dtype, shape, **originals)
-        if result is not None and not (result.flags.carray and result.dtype.isnative):
-            run(contiguous := np.empty(shape, dtype), *converted.values())
+        if type(result) is np.ndarray and not (result.flags.carray and result.dtype.isnative):
+            run(contiguous := np.empty(shape, dtype), *values)
             result[...] = contiguous
             return result
-        if is_lasting and result is out and all(map(operator.is_, converted.values(), inputs)):
-            earlier[:] = np.dtype(dtype), shape, run
+        is_described = type(result) is not DeviceArray  # its form does not say what it overlaps
+        if is_lasting and is_described and result is out and all(map(operator.is_, values, inputs)):
+            earlier[:] = np.dtype(dtype), shape, run, beside
         if result is None:
-            result = np.empty(shape, dtype)
-        run(result, *converted.values())
+            result = values[beside - 1].empty(shape, dtype) if beside else np.empty(shape, dtype)
+        run(result, *values)
         return result
 
     return call

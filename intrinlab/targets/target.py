@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -18,6 +19,12 @@ from intrinlab.targets.machine import Machine, features_present, host
 from intrinlab.targets.options import parse_options
 
 _THREADS_PER_BLOCK = {"opencl": 256, "cuda": 1024}
+_OLDEST_GPU = 75  # the oldest that NVRTC 13 compiles for
+# The most shared memory that a block can ask for, by CUDA generation. Every one has 48 KiB.
+_SHARED_KIB = {
+    70: 96, 72: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 101: 227, 103: 227,
+    110: 227, 120: 99, 121: 99,
+}  # fmt: skip
 _ICELAKE = "+avx512vnni,+avx512vbmi,+avx512vbmi2,+avx512bitalg,+avx512vpopcntdq,+avx512ifma,+gfni"
 
 # Name: architecture, CPU, added features, and the CPU to tune for. Each lists what its chip
@@ -50,7 +57,8 @@ class Target:
 
     That is "native" for this CPU, "generic" for its architecture's baseline, a CPU from
     `Target.NAMES`, "llvm -mtriple=... -mcpu=... -mattr=..." for any that LLVM knows, or a source
-    language: "c", "opencl" or "cuda". Code for another machine can still be built and read.
+    language: "c", "opencl" or "cuda". "cuda -arch=sm_80" names a generation of GPUs. Code for
+    another machine can still be built and read.
 
     >>> cpu = il.Target("x86-avx2")
     >>> cpu.arch, cpu.vector_bits, cpu.vector_registers
@@ -111,6 +119,22 @@ class Target:
         """The most threads that one parallel loop can use, or on a GPU one block."""
         return MAX_THREADS if self.kind == "llvm" else _THREADS_PER_BLOCK.get(self.kind, 1)
 
+    @cached_property
+    def generation(self) -> int:
+        """80 for "cuda -arch=sm_80". Plain "cuda" has this machine's, or else 75, and others 0."""
+        if self.name == "cuda":
+            return ask_above("find a device", "cuda").generation if self.runs_here else _OLDEST_GPU
+        return int(self.name.rpartition("_")[2]) if self.kind == "cuda" else 0
+
+    @cached_property
+    def max_shared_bytes(self) -> int:
+        """The most shared memory that one block can have. A CPU allows what any CUDA GPU does."""
+        if self.name in _THREADS_PER_BLOCK and self.runs_here:
+            return ask_above("find a device", self.kind).shared_bytes
+        if self.kind == "cuda":
+            return 1024 * _SHARED_KIB.get(self.generation, 48)
+        return 1024 * (32 if self.kind == "opencl" else max(_SHARED_KIB.values()))
+
     @property
     def vector_bits(self) -> int:
         """The width of the widest vector register."""
@@ -130,14 +154,15 @@ class Target:
         return feature == "" or (feature is not None and self.has(feature))
 
     def has(self, feature: str) -> bool:
-        """Whether the processor has `feature`, by LLVM's name for it.
+        """Whether the processor has `feature`, by LLVM's name for it, or for a GPU as in "sm_80".
 
         >>> il.Target("x86-vnni").has("avx512vnni")
         True
         """
         check_type("feature", feature, str, "a string")
         if self.is_gpu:
-            return False
+            wanted = re.fullmatch(r"sm_([1-9][0-9]{1,2})", feature)
+            return wanted is not None and self.generation >= int(wanted[1])
         if feature.startswith("zvl") and not self.has("zve32x"):
             return False  # LLVM aborts if asked about the width of RISC-V vectors that are absent
         if feature not in self._features:
@@ -162,7 +187,9 @@ class Target:
     def runs_here(self) -> bool:
         """Whether this CPU has every feature that the target has, or there is such a GPU."""
         if self.is_gpu:
-            return ask_above("find a device", self.kind) is not None
+            device = ask_above("find a device", self.kind)
+            is_any = self.name == self.kind
+            return device is not None and (is_any or device.generation >= self.generation)
         if self.machine == host() or self.name in ("generic", "c"):
             return True
         links_here = self.machine.triple == host().triple
@@ -237,6 +264,13 @@ def _parse(name: str) -> Target:
         return _make(name, Machine(host().triple, cpu, ""), kind="c" if name == "c" else "llvm")
     if name in _THREADS_PER_BLOCK:
         return _make(name, Machine(name, name, ""), kind=name)
+    if name.startswith("cuda "):
+        if not re.fullmatch(r"cuda -arch=sm_([5-9][0-9]|1[0-9][0-9])", name):
+            raise ArgumentValueError(
+                f"target {name!r} must be 'cuda', or name a generation from sm_50 on, as in "
+                "'cuda -arch=sm_80'"
+            )
+        return _make(name, Machine("cuda", name.partition("=")[2], ""), kind="cuda")
     if name in NAMED_TARGETS:
         arch, cpu, features, tune = NAMED_TARGETS[name]
         return _make(name, Machine(triple_for(arch), cpu, features), tune)
@@ -244,5 +278,5 @@ def _parse(name: str) -> Target:
         return _make(name, parse_options(name))
     raise ArgumentValueError(
         f"unknown target {name!r}: use one of native, generic, {', '.join(NAMED_TARGETS)}, c, "
-        "opencl, cuda, or 'llvm -mtriple=... -mcpu=... -mattr=...'"
+        "opencl, cuda, 'cuda -arch=sm_80', or 'llvm -mtriple=... -mcpu=... -mattr=...'"
     )

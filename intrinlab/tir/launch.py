@@ -14,6 +14,7 @@ from intrinlab.tir.stmt import NOTHING, AttrStmt, For
 
 # Outermost first, as the loops of a launch are nested.
 GPU_TAGS = tuple(f"{level}.{axis}" for level in ("blockIdx", "threadIdx") for axis in "zyx")
+ALIGNMENT = 16  # in bytes, of every buffer on a device, for the widest load
 
 
 def is_bound(node: Any) -> TypeGuard[For]:

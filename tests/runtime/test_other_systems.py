@@ -155,27 +155,25 @@ def test_a_compiler_that_names_its_output_as_mingw_does(tmp_path, monkeypatch):
 
 @needs_nvrtc
 @pytest.mark.parametrize(
-    ("core", "driver", "nvrtc", "gpu", "reason"),
-    [("0.3.2", 12, 12, "75", r'cuda-core 0.3.2 is too old: run `pip install "cuda-core\[cu12\]>='),
-     ("0.7.0", 13, 13, "75", r'cuda-core 0.7.0 is too old: run `pip install "cuda-core\[cu13\]>='),
-     ("1.3.1", 12, 13, "75", r"the driver is older than CUDA 13.*\[cu12\]"),
-     ("1.3.1", 13, 13, "70", r"is sm_70, and NVRTC 13 compiles for sm_75 to sm_90.*\[cu12\]"),
-     ("1.3.1", 13, 12, "120", "is sm_120.*upgrade NVRTC"),
-     ("1.3.1", 13, 12, "70", None), ("1.10.0", 13, 13, "75", None)],
+    ("driver", "nvrtc", "gpu", "reason"),
+    [(12, 13, 75, r"the driver is older than CUDA 13.*==12"),
+     (13, 13, 70, r"is sm_70, and NVRTC 13 compiles for sm_75 to sm_90.*==12"),
+     (13, 12, 120, "is sm_120.*upgrade NVRTC"), (13, 12, 70, None), (13, 13, 75, None)],
 )  # fmt: skip
-def test_a_gpu_is_used_only_if_the_tools_suit_it(core, driver, nvrtc, gpu, reason, monkeypatch):
+def test_a_gpu_is_used_only_if_the_tools_suit_it(driver, nvrtc, gpu, reason, monkeypatch):
     from intrinlab.runtime.gpu import cuda
 
     archs = {12: [50, 70, 75, 90], 13: [75, 90]}[nvrtc]
-    monkeypatch.setattr(cuda.core, "__version__", core)
-    monkeypatch.setattr(cuda.core, "Device", lambda: SimpleNamespace(arch=gpu))
-    monkeypatch.setattr(cuda, "CUDADevice", lambda _: "the device")
-    monkeypatch.setattr(cuda.driver, "CUDA_VERSION", 1000 * nvrtc + 90)
+    version = {"COMPUTE_CAPABILITY_MAJOR": gpu // 10, "COMPUTE_CAPABILITY_MINOR": gpu % 10}
+    monkeypatch.setattr(cuda, "_attribute", lambda _, name: version[name])
+    monkeypatch.setattr(cuda, "CUDADevice", lambda *_: "the device")
+    monkeypatch.setattr(cuda.driver, "cuInit", lambda _: (0,))
+    monkeypatch.setattr(cuda.driver, "cuDeviceGet", lambda _: (0, 0))
     monkeypatch.setattr(cuda.driver, "cuDriverGetVersion", lambda: (0, 1000 * driver + 40))
     monkeypatch.setattr(cuda.nvrtc, "nvrtcVersion", lambda: (0, nvrtc, 8))
     monkeypatch.setattr(cuda.nvrtc, "nvrtcGetSupportedArchs", lambda: (0, archs))
     monkeypatch.setattr(devices, "_open", devices._open.__wrapped__)
-    monkeypatch.setattr(devices, "_openers", {})
+    monkeypatch.setattr(devices, "_opened", [])
     assert devices.find_device("cuda") == (None if reason else "the device")
     if reason:
         monkeypatch.setitem(vars(il.Target("cuda")), "runs_here", False)

@@ -16,12 +16,15 @@ from intrinlab.backends.abi import Messages, symbol_of
 from intrinlab.backends.c.dialects import DIALECTS
 from intrinlab.backends.c.helpers import CNames, comment, memory_type_of, type_of
 from intrinlab.backends.c.statements import StatementWriter
+from intrinlab.passes.check_launches import shared_layout
 from intrinlab.tir import Buffer, DType, Expr, Var
 from intrinlab.tir.buffer import Access
-from intrinlab.tir.launch import Launch, has_barrier, is_barrier
+from intrinlab.tir.launch import ALIGNMENT, Launch, has_barrier, is_barrier
 from intrinlab.tir.operators import constant_value
 from intrinlab.tir.rewrite import find, written_buffers
 
+_ALIGNED = f"__attribute__((aligned({ALIGNMENT})))"
+_MOST_STATIC_BYTES = 48 * 1024  # CUDA gives more shared memory only to a launch that asks for it
 _LARGEST_BLOCK = 1024
 # Their keywords, vector types, built-in variables and macros.
 _RESERVED = re.compile(
@@ -38,6 +41,7 @@ class Entry:
     name: str
     params: tuple[Buffer | Var, ...]
     can_fail: bool
+    dynamic_shared_bytes: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +96,6 @@ class _DeviceWriter(StatementWriter):
         self.can_fail = bool(find(root, tir.Require | tir.Assert))
         # The other threads would wait at a barrier for one that had returned.
         self.must_go_on = self.can_fail and has_barrier(root)
-        self.shared: dict[Buffer, str] = {}
 
     def write_launch(self) -> tuple[Entry, str]:
         root = self.root
@@ -127,8 +130,28 @@ class _DeviceWriter(StatementWriter):
         threads = math.prod((loop.extent for loop in root.threads), start=tir.const(1, "int64"))
         most = max(threads.value, 1) if isinstance(threads, tir.IntImm) else _LARGEST_BLOCK
         header = f"{self.dialect.kernel.format(threads=most)} {self.symbol}({', '.join(params)}) {{"
-        text = "\n".join([header, *self.shared.values(), *self.lines, "}"])
-        return Entry(self.symbol, (*buffers, *variables), self.can_fail), text
+        shared, dynamic_bytes = self._shared_declarations()
+        text = "\n".join([header, *(f"    {line}" for line in shared), *self.lines, "}"])
+        return Entry(self.symbol, (*buffers, *variables), self.can_fail, dynamic_bytes), text
+
+    def _shared_declarations(self) -> tuple[list[str], int]:
+        """OpenCL wants these at the top. With them come the bytes that a launch must ask for."""
+        offsets, total = shared_layout(self.root)
+        is_dynamic = self.language == "cuda" and total > _MOST_STATIC_BYTES
+        lines = [f"extern __shared__ char il_shared[] {_ALIGNED};"] if is_dynamic else []
+        for buffer, offset in offsets.items():
+            element = memory_type_of(buffer.dtype)
+            if is_dynamic:
+                lines.append(
+                    f"{element} *{self.names[buffer]} = ({element} *)(il_shared + {offset});"
+                )
+            else:
+                lines.append(f"{self.dialect.shared} {self._declaration(buffer)};")
+        return lines, total if is_dynamic else 0
+
+    def _declaration(self, buffer: Buffer) -> str:
+        size = int(buffer.size) or 1
+        return f"{memory_type_of(buffer.dtype)} {self.names[buffer]}[{size}] {_ALIGNED}"
 
     def require(self, condition: str, message: str) -> None:
         stop = "il_failed = true" if self.must_go_on else "return"
@@ -139,15 +162,9 @@ class _DeviceWriter(StatementWriter):
         return super().element(buffer, f"il_failed ? 0 : {index}" if self.must_go_on else index)
 
     def _allocate(self, buffer: Buffer) -> None:
-        element = memory_type_of(buffer.dtype)
-        size = int(buffer.size) or 1
-        if buffer.scope == "shared":  # OpenCL wants these at the top of the kernel
-            self.shared[buffer] = (
-                f"    {self.dialect.shared} {element} {self.names[buffer]}[{size}];"
-            )
-        else:
+        if buffer.scope != "shared":
             self.names.forget(buffer)
-            self.line(f"{element} {self.names[buffer]}[{size}] = {{0}};")
+            self.line(f"{self._declaration(buffer)} = {{0}};")
 
     def _write(self, expr: Expr) -> str:
         number = constant_value(expr)
