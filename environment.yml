@@ -17,6 +17,8 @@ dependencies:
   - ipywidgets>=8.1
   - jupyterlab>=4.2
   - papermill>=2.6
+  - huggingface_hub>=1.0
+  - safetensors>=0.6
   - pip
   - pip:
       - --editable .[emulator,bfloat16]

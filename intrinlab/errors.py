@@ -3,6 +3,8 @@
 import functools
 import inspect
 import itertools
+import math
+import numbers
 import operator
 import traceback
 import warnings
@@ -84,8 +86,23 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
         raise ArgumentValueError(f"{name} must be one of {listed}, not {value!r}")
 
 
+def _unwrapped(value: Any) -> Any:
+    """An array or a tensor of one element stands for that number, as exporters store one."""
+    return value.item() if hasattr(value, "item") and math.prod(value.shape) == 1 else value
+
+
+def check_number(name: str, value: Any) -> Any:
+    """Return `value`, which must be one real number, as a number of Python's."""
+    number = _unwrapped(value)
+    if type(number) is not float:  # which is far quicker to test
+        check_type(name, number, numbers.Real, "a number")
+    return number
+
+
 def check_integer(name: str, value: Any, low: int, high: int) -> int:
     """Return `value` as a Python int, which must lie between `low` and `high` inclusive."""
+    if hasattr(value, "__len__"):
+        value = _unwrapped(value)
     try:
         number = operator.index(value)
     except TypeError:

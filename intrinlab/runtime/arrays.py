@@ -22,10 +22,12 @@ def _view(name: str, value: Any) -> np.ndarray:
         return value
     if isinstance(value, np.ma.MaskedArray):
         raise ArgumentTypeError(f"{name} is a masked array: say what the gaps hold with .filled()")
+    if isinstance(value, bytes):
+        return np.frombuffer(value, np.uint8)
     try:
-        if (
-            str(getattr(value, "dtype", "")) == "torch.bfloat16"
-        ):  # PyTorch gives NumPy only its bits
+        if getattr(value, "requires_grad", False):
+            value = value.detach()
+        if str(getattr(value, "dtype", "")) == "torch.bfloat16":  # NumPy can have only its bits
             return np.asarray(value.view(sys.modules["torch"].int16)).view(numpy_dtype("bfloat16"))
         return np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -46,8 +48,9 @@ def as_array(name: str, value: Any, dtype: Any = None, *, keep_device: bool = Fa
     """Return `value` as a contiguous, aligned array in this machine's byte order.
 
     It is copied only if it has to be. An array must already have `dtype`, if one is given; a list
-    is converted if its values fit. Errors call it `name`. An array on a device is refused, unless
-    `keep_device` asks for it as an `il.DeviceArray`, which is never a copy.
+    is converted if its values fit. `bytes` are uint8, and a tensor that requires grad is read as if
+    detached. Errors call it `name`. An array on a device is refused, unless `keep_device` asks for
+    it as an `il.DeviceArray`, which is never a copy.
 
     >>> il.as_array("x", [1, 2], "int8")
     array([1, 2], dtype=int8)
@@ -103,6 +106,8 @@ def as_output(
     held = None if type(value) is np.ndarray else on_device(name, value)
     array: Any = _view(name, value) if held is None else held
     wanted = numpy_dtype(dtype)
+    if getattr(value, "requires_grad", False):
+        raise ArgumentTypeError(f"{name} is an output, but it requires grad: pass its .detach()")
     if held is None and not isinstance(value, np.ndarray) and _is_a_copy(array, name, value):
         raise ArgumentTypeError(
             f"{name} is an output, so it must be an array to write into, not {type(value).__name__}"

@@ -9,10 +9,25 @@ from intrinlab.viz.lane_diagram import lanes
 from intrinlab.viz.lane_explorer import explorer
 from intrinlab.viz.listings import diff, source
 from intrinlab.viz.photographs import photograph
+from intrinlab.viz.pretrained import model_folder, model_weights
 from intrinlab.viz.tables import machine, rules
 from intrinlab.viz.vector_rows import vectors
 
 __all__ = [
-    "assembly", "diff", "exercise", "explain", "explorer", "lanes", "machine", "photograph",
-    "refused", "rules", "source", "speedups", "try_it", "vectors",
+    "assembly",
+    "diff",
+    "exercise",
+    "explain",
+    "explorer",
+    "lanes",
+    "machine",
+    "model_folder",
+    "model_weights",
+    "photograph",
+    "refused",
+    "rules",
+    "source",
+    "speedups",
+    "try_it",
+    "vectors",
 ]  # fmt: skip

@@ -48,13 +48,28 @@ def test_tensors_of_pytorch(call):
         tensor = torch.from_numpy(array.copy())
         for held in (tensor, tensor.repeat_interleave(2, -1)[..., ::2]):
             assert_same_results(call(**{name: held}), expected, name)
-        unreadable = [tensor.bfloat16(), tensor.float().clone().requires_grad_(), tensor.to("meta")]
+        if tensor.is_floating_point():
+            assert_same_results(call(**{name: tensor.clone().requires_grad_()}), expected, name)
+        unreadable = [tensor.bfloat16(), tensor.to("meta")]
         for held in unreadable:
             with pytest.raises(il.ArgumentTypeError, match=f"^{name} cannot be read"):
                 call(**{name: held})
     if "out" in inspect.signature(call.function).parameters:
         call(out=(out := torch.from_numpy(np.zeros_like(expected))))
         assert_same(out.numpy(), expected)
+
+
+@every_kernel
+def test_an_array_of_one_element_stands_for_a_number(call):
+    expected = call()
+    for name, value in call.options.items():
+        for shape in [(), (1,), (1, 1)] if isinstance(value, int | float) else []:
+            assert_same_results(call(**{name: np.full(shape, value)}), expected, name)
+
+
+def test_bytes_are_uint8():
+    assert kernels.matmul_int8(bytes([1, 200]), [[1], [-1]]).tolist() == [-199]
+    assert kernels.logic.greater(b"az", b"bb").tolist() == [False, True]
 
 
 @pytest.mark.parametrize("sizes", [(0, 5, 17), (3, 0, 17), (3, 5, 0), (0, 0, 0)], ids=str)

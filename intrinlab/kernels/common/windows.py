@@ -25,7 +25,9 @@ _MOST_PADDED_ELEMENTS = 2**32  # the tables are uint32
 
 def as_pair(name: str, value: Any) -> Sequence[Any]:
     """Return a value for the height and one for the width. `Windows.of` checks them."""
-    if type(value) is int or not (isinstance(value, (tuple, list)) or np.ndim(value)):
+    if type(value) is int or not (
+        isinstance(value, (tuple, list)) or math.prod(np.shape(value)) != 1
+    ):
         return value, value
     if len(value) != 2:
         raise il.ArgumentValueError(

@@ -125,9 +125,9 @@ def _as_labels(value: Any, shape: tuple[int, ...], regions: int) -> np.ndarray:
 
 def _squared(distance_threshold: Any) -> np.float32:
     threshold = _as_float32("distance_threshold", distance_threshold)
-    if threshold.ndim or not threshold >= 0:
+    if threshold.size != 1 or not threshold >= 0:
         raise il.ArgumentValueError(
             f"distance_threshold must be one number that is not negative, not {threshold}"
         )
     with np.errstate(over="ignore"):
-        return np.float32(threshold * threshold)
+        return np.square(threshold.flat[0])

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import numbers
 from typing import Any
 
 import numpy as np
 
 import intrinlab as il
 from intrinlab import te, tir
-from intrinlab.errors import check_choice, check_integer, check_type
+from intrinlab.errors import check_choice, check_integer, check_number
 from intrinlab.kernels.common.arguments import FLOAT_NAMES, checked_target
 from intrinlab.kernels.common.loops import set_bits, variable, where
 from intrinlab.kernels.sorting.scores import as_scores, best_scores
@@ -19,7 +18,6 @@ from intrinlab.tir import Expr
 _GROUP = 64  # kept boxes tested at a time
 _NOWHERE = 2**14 - 1  # an outline that starts here is beyond every box
 _MOST = np.float64(2**62)  # for a class that is given as a float
-_NUMBER = float | numbers.Real  # the first is far quicker to test
 
 
 def _corners(box: Expr, box_format: str) -> Expr:
@@ -153,7 +151,7 @@ def nms(
     if values.shape != (n,):
         raise il.ArgumentValueError(f"scores must have shape {(n,)}, not {values.shape}")
     labels = np.empty(0, np.int64) if classes is None else _as_classes(classes, n)
-    check_type("iou_threshold", iou_threshold, _NUMBER, "a number")
+    iou_threshold = check_number("iou_threshold", iou_threshold)
     if not 0 <= iou_threshold <= 1:
         raise il.ArgumentValueError(f"iou_threshold must be between 0 and 1, not {iou_threshold}")
     most = n if max_output is None else min(n, check_integer("max_output", max_output, 0, 2**63))
@@ -161,7 +159,7 @@ def nms(
     most = min(most, quota) if classes is None else most
     check_choice("box_format", box_format, ("corners", "center"))
     if score_threshold is not None:
-        check_type("score_threshold", score_threshold, _NUMBER, "a number")
+        score_threshold = check_number("score_threshold", score_threshold)
 
     target = checked_target(target, engine)
     values, order = best_scores(values, n, True, target, engine)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import numbers
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab import te, tir
-from intrinlab.errors import check_choice, check_integer, check_type
+from intrinlab.errors import check_choice, check_integer, check_number
 from intrinlab.kernels.common.arguments import as_floats, checked_target
 from intrinlab.kernels.common.loops import argument, variable, where
 from intrinlab.tir import Expr
@@ -172,7 +171,7 @@ def get_valid_counts(
     batch, n, fields = rows.shape
     id_index = check_integer("id_index", id_index, -(2**63), fields - 1)
     score_index = check_integer("score_index", score_index, 0, fields - 1)
-    check_type("score_threshold", score_threshold, numbers.Real, "a number")
+    score_threshold = check_number("score_threshold", score_threshold)
     method = method or ("scan" if target.is_gpu else "fused")
     check_choice("method", method, ("scan",) if target.is_gpu else ("fused", "scan"))
     threshold = il.as_array("score_threshold", [score_threshold], rows.dtype)

@@ -6,14 +6,13 @@ Each `_scalar` form compares with one number, after converting the element to fl
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import intrinlab as il
-from intrinlab.errors import check_type
+from intrinlab.errors import check_number
 from intrinlab.kernels.logic.operators import OPERATORS
 
 __all__ = [  # noqa: RUF022
@@ -175,7 +174,7 @@ def _with_scalar(name: str) -> Callable[..., np.ndarray]:
         target: str | il.Target = "native",
         engine: str = "auto",
     ) -> np.ndarray:
-        check_type("value", value, numbers.Real | np.bool_, "a number")
+        value = check_number("value", value)
         number = np.array(_as_float("value", value))  # every dtype meets float64 in float64
         return _apply((out, a, number), name, target, engine)
 
