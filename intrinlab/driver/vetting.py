@@ -13,8 +13,8 @@ from intrinlab.backends.llvm.writer import Value, memory_type_of, type_of
 from intrinlab.errors import CompileError, Error
 from intrinlab.passes.lower_intrinsics import count_hint, fit_integer
 from intrinlab.targets import child
-from intrinlab.targets.architectures import ARCHITECTURES
-from intrinlab.targets.intrinsic_names import similar_intrinsics
+from intrinlab.targets.architectures import ARCHITECTURES, architecture_named_in
+from intrinlab.targets.intrinsic_names import unknown_intrinsic
 from intrinlab.targets.target import Target
 from intrinlab.tir.dtype import FORMATS
 from intrinlab.tir.op import LLVMIntrinsic, Op
@@ -47,6 +47,9 @@ def vet_intrinsics(function: tir.Function, target: Target) -> tir.Function:
     def vet(call: Any) -> tir.Expr | None:
         if not (isinstance(call, tir.Call) and call.op in doubtful):
             return None
+        if isinstance(call.op, isa.Instruction) and call.op.llvm_form:
+            _vet_form(call.op.llvm_form(*call.args), call.args, target)
+            return None
         if (problem := _problem(call, target)) is None:
             return None
         fitted = _fitted(call) if isinstance(call.op, LLVMIntrinsic) else None
@@ -57,6 +60,15 @@ def vet_intrinsics(function: tir.Function, target: Target) -> tir.Function:
         return fit_integer(fitted, call.dtype)
 
     return function.with_body(rewrite(function.body, vet)) if doubtful else function
+
+
+def _vet_form(form: tir.Expr, args: Sequence[tir.Expr], target: Target) -> None:
+    """Its operands have been vetted already."""
+    given = {call for arg in args for call in find(arg, tir.Call)}
+    for call in find(form, tir.Call):
+        is_new = isinstance(call.op, LLVMIntrinsic) and call not in given
+        if is_new and (problem := _problem(call, target)):
+            raise CompileError(problem)
 
 
 def _fitted(call: tir.Call) -> tir.Call | None:
@@ -146,8 +158,7 @@ def _problem(call: tir.Call, target: Target) -> str | None:
         return _oversized_immediate(call, target)
     report = outcome.answer or outcome.stderr
     if "unknown intrinsic" in report:
-        close = ", ".join(similar_intrinsics(name)) or "llvm.x86.avx2.pmadd.wd"
-        return f"LLVM has no intrinsic named {name}; expected a name such as {close}"
+        return unknown_intrinsic(name)
     if "running" in outcome.stderr:
         return f"{name} compiles, but a trial run of it on this CPU killed its process"
     given = _types_of(call)
@@ -180,7 +191,7 @@ def _oversized_immediate(call: tir.Call, target: Target) -> str | None:
 
 def _explain_failure(call: tir.Call, source: str, target: Target, used: str, report: str) -> str:
     name = _llvm_name(call)
-    architecture = ARCHITECTURES.get(name.split(".")[1])
+    architecture = ARCHITECTURES.get(architecture_named_in(name) or "")
     for other in map(Target, architecture.rich_targets if architecture else ()):
         trial = _try(source, other, False)
         if other is not target and trial.survived and not trial.answer:

@@ -1,6 +1,8 @@
 """Instructions: one declaration each, and a table for each architecture."""
 
 from intrinlab.isa import arm, x86  # noqa: F401  (importing a table declares its instructions)
-from intrinlab.isa.declaration import Immediate, Instruction, instruction, instructions, lookup
+from intrinlab.isa.catalogue import Entry, search
+from intrinlab.isa.declaration import Instruction, instruction, instructions, lookup
+from intrinlab.isa.immediate import Immediate
 
-__all__ = ["Immediate", "Instruction", "instruction", "instructions", "lookup"]
+__all__ = ["Entry", "Immediate", "Instruction", "instruction", "instructions", "lookup", "search"]

@@ -15,17 +15,19 @@ from intrinlab import tir
 from intrinlab.errors import (
     ArgumentTypeError,
     ArgumentValueError,
-    check_choice,
     check_integer,
     check_type,
 )  # fmt: skip
+from intrinlab.isa import catalogue
+from intrinlab.isa.immediate import Immediate
 from intrinlab.isa.index_maps import Pattern, pattern_of
 from intrinlab.isa.matcher import MismatchError
 from intrinlab.support.above import ask_above
 from intrinlab.support.caching import forget_kernels
 from intrinlab.targets import child
-from intrinlab.targets.architectures import ARCHITECTURES, triple_for
-from intrinlab.targets.options import unknown_name
+from intrinlab.targets.architectures import architecture_named_in, triple_for
+from intrinlab.targets.intrinsic_names import is_intrinsic, unknown_intrinsic
+from intrinlab.targets.options import known_architecture, unknown_name
 from intrinlab.targets.target import NAMED_TARGETS, Target
 from intrinlab.tir import DType, Expr, Var
 from intrinlab.tir.op import Op, check_llvm_name
@@ -33,25 +35,6 @@ from intrinlab.tir.operators import adapt, as_expr
 from intrinlab.tir.rewrite import replace_variables
 from intrinlab.tir.semantics import for_each
 from intrinlab.tir.widen import NotVectorizableError, Widener
-
-
-@dataclass(frozen=True)
-class Immediate:
-    """An operand that is part of the encoding: a constant of `dtype`, from `low` to `high`.
-
-    >>> operands = ["uint8x16", isa.Immediate("int32", 0, 7)]
-    """
-
-    dtype: Any
-    low: int
-    high: int
-
-    def __post_init__(self) -> None:
-        dtype = tir.as_dtype(self.dtype)
-        if dtype.lanes != 1 or dtype.kind not in ("int", "uint", "bool"):
-            raise ArgumentTypeError(f"dtype of an immediate must be a scalar integer, not {dtype}")
-        low = check_integer("low", self.low, *dtype.limits)
-        check_integer("high", self.high, low, dtype.limits[1])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -78,7 +61,7 @@ class Instruction(Op):
     meaning: Expr
     doc: str = ""
     built_in: bool = False
-    # The calls in which LLVM recognizes an instruction that it can neither name nor find.
+    # The calls that give it, if one call of `llvm_name` on the operands as they stand does not.
     _llvm_form: Callable[..., Expr] | None = None
 
     __eq__, __hash__ = object.__eq__, object.__hash__
@@ -221,9 +204,9 @@ def lookup(name: str) -> Instruction | None:
 def instruction(
     llvm_name: str | None = None,
     *,
-    operands: Sequence[Any],
-    result: Any,
-    needs: str | Sequence[str] = (),
+    operands: Sequence[Any] | None = None,
+    result: Any = None,
+    needs: str | Sequence[Any] = (),
     mnemonic: str | None = None,
     name: str | None = None,
     arch: str | None = None,
@@ -232,35 +215,44 @@ def instruction(
     """Declare an `Instruction`, by decorating a function that says what it means.
 
     The function takes the operands and `lane`, and returns that lane of the result; without a
-    `lane` parameter it returns the whole result. `operands` holds dtypes and `Immediate`s, and
-    `result` is a dtype. `needs` names CPU features, joined by "+"; a list gives alternatives. With
-    no `llvm_name`, LLVM is left to find the instruction in the meaning. `arch` is "x86", "aarch64"
-    or "arm", and is needed only if `llvm_name` does not show it. `name` is by default the
-    function's, and so is `mnemonic`, its spelling in assembly.
+    `lane` parameter it returns the whole result. `llvm_name` may be the name of a C intrinsic, as
+    from `isa.search`, which brings all else with it; the keywords then override that.
 
-    >>> @isa.instruction("llvm.x86.avx2.pavg.b", operands=["uint8x32"] * 2, result="uint8x32",
-    ...                  needs="avx2", mnemonic="vpavgb")
+    `operands` holds dtypes and `Immediate`s, and `result` is a dtype. `needs` names CPU features,
+    joined by "+"; a list gives alternatives. With no `llvm_name`, LLVM is left to find the
+    instruction in the meaning. `arch`, such as "x86", "aarch64" or "riscv64", is needed only if
+    `llvm_name` does not show it. `name` is by default the function's, and so is `mnemonic`, its
+    spelling in assembly.
+
+    >>> @isa.instruction("_mm256_avg_epu8")
     ... def average(a, b, lane):
     ...     return ((a[lane].astype("int32") + b[lane].astype("int32") + 1) >> 1).astype("uint8")
     >>> average
     average(a: uint8x32, b: uint8x32) -> uint8x32
     >>> average.remove()
     """
+    check_type("llvm_name", llvm_name, str | None, "the name of a C or LLVM intrinsic")
+    check_type("operands", operands, list | tuple | None, "a list of dtypes and immediates")
+    is_typed = operands is not None and result is not None
+    if llvm_name is not None and not (is_typed and llvm_name.startswith("llvm.")):
+        entry = catalogue.find(llvm_name)
+        operands = entry.operands if operands is None else operands
+        result = entry.result_dtype if result is None else result
+        llvm_name = entry.llvm_name
+        _llvm_form = _llvm_form or entry.llvm_form(operands, result)
+        needs = needs or entry.needs
+        mnemonic = mnemonic or entry.mnemonic or next(iter(entry.assembly), None)
+        arch = arch or entry.arch
+    if operands is None or result is None:
+        raise ArgumentTypeError("operands and result are needed, or else the name of a C intrinsic")
     if llvm_name is not None:
         check_llvm_name(llvm_name)
-    check_type("operands", operands, list | tuple, "a list of dtypes and immediates")
-    check_type("needs", needs, str | list | tuple, "a string or a list of strings")
-    alternatives = [needs] if isinstance(needs, str) else list(needs) or [""]
-    for label, text in [
-        ("mnemonic", mnemonic),
-        ("name", name),
-        *(("needs", a) for a in alternatives),
-    ]:
+    for label, text in [("mnemonic", mnemonic), ("name", name), ("arch", arch)]:
         check_type(label, text, str | None, "a string")
-    features = tuple(tuple(filter(None, text.replace(" ", "").split("+"))) for text in alternatives)
-    arch = arch or next((a for a in ARCHITECTURES if f".{a}." in (llvm_name or "")), None)
+    features = _alternatives(needs)
+    arch = arch or architecture_named_in(llvm_name or "")
     if arch is not None or any(features):
-        check_choice("arch", arch, ARCHITECTURES)
+        arch = known_architecture(arch)
 
     def declare(function: Callable[..., Any]) -> Instruction:
         check_type("the decorated object", function, Callable, "a function")
@@ -268,6 +260,8 @@ def instruction(
         built_in = (function.__module__ or "").startswith("intrinlab.isa.")
         if arch and not built_in:
             _check_features({feature for each in features for feature in each}, arch)
+        if llvm_name and not built_in:
+            _check_exists(llvm_name)
         variables, lane, meaning = _trace(own_name, function, operands, tir.as_dtype(result))
         declared = Instruction(
             own_name,
@@ -292,6 +286,23 @@ def instruction(
         return declared
 
     return declare
+
+
+def _alternatives(needs: Any) -> tuple[tuple[str, ...], ...]:
+    """An alternative is features joined by "+", or a tuple of them as in `Instruction.needs`."""
+    check_type("needs", needs, str | list | tuple, "a string or a list of strings")
+    found = []
+    for each in [needs] if isinstance(needs, str) else needs or [""]:
+        parts = each if isinstance(each, tuple) else [each]
+        for part in parts:
+            check_type("needs", part, str, "a string or a list of strings")
+        found.append(tuple(filter(None, "+".join(parts).replace(" ", "").split("+"))))
+    return tuple(found)
+
+
+def _check_exists(llvm_name: str) -> None:
+    if not catalogue.named(llvm_name) and not is_intrinsic(llvm_name):
+        raise ArgumentValueError(unknown_intrinsic(llvm_name))
 
 
 def _check_features(features: set[str], arch: str) -> None:

@@ -40,7 +40,7 @@ class Tables:
     def __init__(self) -> None:
         self.rules = user_rules()
         declared = sorted(isa.instructions(), key=lambda x: not x.built_in)
-        self.instructions = {each.llvm_name: each for each in declared}
+        self.instructions = {each.llvm_name: each for each in declared if not each.llvm_form}
         self.choices: dict[bool, list[RuleChoice]] = {}  # by whether it was to be interpreted
 
     def copy(self) -> Tables:

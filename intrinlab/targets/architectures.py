@@ -16,6 +16,7 @@ class Architecture:
     name: str
     triple: str  # under Linux, or for a machine that has no system
     spelled: str  # a pattern for how triples start
+    family: str = ""  # the word after "llvm." in its intrinsics' names, if that is not its own name
     pointer_bits: int = 64
     baseline_cpu: str = "generic"
     # By the feature that brings them, best first: a vector register's bits, and how many there are.
@@ -72,12 +73,22 @@ _ALL = [
         "riscv64",
         "riscv64-unknown-linux-gnu",
         "riscv64",
+        family="riscv",
         baseline_cpu="generic-rv64",
         vectors={f"zvl{bits}b": (bits, 32) for bits in (4096, 2048, 1024, 512, 256)}
         | {"": (128, 32)},
         masked_access=dict.fromkeys((8, 16, 32, 64), "v"),
+        fused_multiply_add="d",
+        rich_targets=("riscv64-v",),
     ),
-    Architecture("wasm32", "wasm32-unknown-unknown", "wasm32", pointer_bits=32),
+    Architecture(
+        "wasm32",
+        "wasm32-unknown-unknown",
+        "wasm32",
+        family="wasm",
+        pointer_bits=32,
+        rich_targets=("wasm32-simd", "llvm -mtriple=wasm32-unknown-unknown -mattr=+relaxed-simd"),
+    ),
 ]
 ARCHITECTURES = {each.name: each for each in _ALL}
 
@@ -87,12 +98,19 @@ def architecture_of(triple: str) -> Architecture:
     """Of one that has no record here, LLVM can still tell how wide its pointers are."""
     name = triple.split("-")[0]
     known = next((each for each in _ALL if re.fullmatch(each.spelled, name)), None)
-    return known or Architecture(name, triple, name, pointer_bits(triple), baseline_cpu="")
+    return known or Architecture(name, triple, name, "", pointer_bits(triple), baseline_cpu="")
+
+
+def architecture_named_in(llvm_name: str) -> str | None:
+    """The architecture that an intrinsic belongs to, if it has a record here."""
+    families = {f"llvm.{each.family or each.name}": each.name for each in _ALL}
+    return families.get(".".join(llvm_name.split(".")[:2]))
 
 
 def triple_for(name: str) -> str:
-    is_host = name == architecture_of(host().triple).name
-    return host().triple if is_host else ARCHITECTURES[name].triple
+    if name == architecture_of(host().triple).name:
+        return host().triple
+    return ARCHITECTURES[name].triple if name in ARCHITECTURES else f"{name}-unknown-unknown"
 
 
 def same_system(a: str, b: str) -> bool:

@@ -1,4 +1,4 @@
-"""Finds the intrinsics whose names are near a misspelled one."""
+"""Tells whether LLVM has an intrinsic, and finds the names that are near a misspelled one."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import re
 from pathlib import Path
 
 import llvmlite.binding as llvm
+
+from intrinlab.targets import child
 
 
 @functools.cache
@@ -19,5 +21,16 @@ def _all_names() -> list[str]:
     )
 
 
-def similar_intrinsics(name: str) -> list[str]:
-    return difflib.get_close_matches(name, _all_names(), n=3, cutoff=0.7)
+@functools.cache
+def is_intrinsic(name: str) -> bool:
+    """LLVM also takes an old name, or aborts in trying to. It ignores only one that it lacks."""
+    outcome = child.ask("is_intrinsic", name=name)
+    return not outcome.survived or outcome.answer
+
+
+def unknown_intrinsic(name: str) -> str:
+    # An overloaded name ends in its types, which the table leaves out.
+    stem = re.sub(r"(\.(v\d+)?(i|b?f)\d+)+$", "", name[:200])
+    close = difflib.get_close_matches(stem, _all_names(), n=3, cutoff=0.7)
+    listed = ", ".join(close) or "llvm.x86.avx2.pmadd.wd"
+    return f"LLVM has no intrinsic named {name}; expected a name such as {listed}"

@@ -52,6 +52,18 @@ def parse_options(name: str) -> Machine:
     return machine
 
 
+def known_architecture(name: str | None) -> str:
+    """Our name for an architecture that LLVM can compile for, as in the first word of a triple."""
+    if name in ARCHITECTURES:
+        return str(name)
+    if name and name.isidentifier() and child.catalogue(triple_for(name)).cpus:
+        return architecture_of(triple_for(name)).name
+    raise ArgumentValueError(
+        f"arch must be one of {', '.join(map(repr, ARCHITECTURES))}, or another that this LLVM can "
+        f"compile for, such as 'riscv32', not {name!r}"
+    )
+
+
 def unknown_name(what: str, name: str, known: Collection[str]) -> str:
     close = difflib.get_close_matches(name.lower(), known, n=4, cutoff=0.4) or sorted(known)[:4]
     return f"LLVM knows no {what} {name!r}; expected one such as {', '.join(close)}"

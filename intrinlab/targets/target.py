@@ -38,6 +38,8 @@ NAMED_TARGETS = {
     "arm64-neon": ("aarch64", "generic", "+neon", "cortex-a72"),
     "arm64-dot": ("aarch64", "generic", "+neon,+dotprod", "neoverse-n1"),
     "armv7-neon": ("arm", "generic", "+neon", "cortex-a15"),
+    "riscv64-v": ("riscv64", "generic-rv64", "+m,+a,+f,+d,+c,+v,+zba,+zbb,+zbs", "generic-rv64"),
+    "wasm32-simd": ("wasm32", "generic", "+simd128", "generic"),
 }
 
 _current: contextvars.ContextVar[Target] = contextvars.ContextVar("target")

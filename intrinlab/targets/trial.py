@@ -50,15 +50,19 @@ def list_processors(triple: str) -> None:
     machine.Module(source, machine.Machine(triple, "", "+help")).text()
 
 
-def _complaint(name: str, result: str, operands: list[str]) -> str:
+def _complaint(name: str, result: str, operands: list[str], declared: bool = True) -> str:
     listed = ", ".join(f"{operand} undef" for operand in operands)
-    source = f"declare {result} @{name}({', '.join(operands)})\n"
+    source = f"declare {result} @{name}({', '.join(operands)})\n" if declared else ""
     source += f"define void @f() {{ call {result} @{name}({listed})  ret void }}"
     try:
         llvm.parse_assembly(source).verify()
     except RuntimeError as error:
         return str(error)
     return ""
+
+
+def is_intrinsic(name: str) -> bool:
+    return "unknown intrinsic" not in _complaint(name, "void", [], declared=False)
 
 
 def find_signature(name: str, guesses: list[str]) -> list[str] | None:

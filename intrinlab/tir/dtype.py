@@ -41,6 +41,13 @@ FORMATS = {
 }
 
 
+SCALABLE = (
+    "scalable vectors, as in Arm's SVE and RISC-V's own vector intrinsics, have no dtype here, "
+    "because their length is known only when they run. Write the meaning on a fixed length such "
+    "as 'int32x4', with no LLVM name, and LLVM selects the instruction from it"
+)
+
+
 class DType(str):
     """A dtype. It is a string, so `x.dtype == "float32"` works; `as_dtype` makes one.
 
@@ -109,6 +116,8 @@ def _parse(text: str) -> DType:
     match = re.fullmatch(r"([a-z]+?[0-9]*)(?:x([0-9]{1,12}))?", text)
     if match and match[1] in ("int", "uint", "float"):  # TVM's short names
         return _parse(text.replace(match[1], f"{match[1]}32", 1))
+    if re.search(r"vscale|^nxv\d|^sv(bool|u?int|b?float)|^v(u?int|b?float)\d+mf?\d", text):
+        raise ArgumentTypeError(f"dtype {text!r}: {SCALABLE}")
     if not match or match[1] not in FORMATS:
         raise ArgumentTypeError(
             f"unknown dtype {text!r}: use bool, int8 to int64, uint8 to uint64, float16 to "

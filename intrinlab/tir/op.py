@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_type
-from intrinlab.tir.dtype import BOOL, HANDLE, INDEX, VOID, DType, as_dtype
+from intrinlab.tir.dtype import BOOL, HANDLE, INDEX, SCALABLE, VOID, DType, as_dtype
 from intrinlab.tir.expr import IntImm
 from intrinlab.tir.node import Expr
 
@@ -67,6 +67,8 @@ def check_llvm_name(name: str) -> None:
         raise ArgumentValueError(
             f"an LLVM intrinsic has a name such as 'llvm.x86.avx2.pmadd.wd', not {name!r}"
         )
+    if re.search(r"\.nxv\d|^llvm\.(aarch64\.s[vm]e\.(?!cnts?[bhwd]$)|riscv\.v(?!setvli))", name):
+        raise ArgumentValueError(f"{name} cannot be used: {SCALABLE}")
 
 
 @dataclass(frozen=True)
