@@ -51,6 +51,7 @@ DOCUMENTED_NAMES = [
 # A user gets these from a function or an operator, and does not call the class.
 NOT_CALLED = {
     "Lowered", "Kernel", "Operator", "Report", "Counterexample", "Rule", "isa.Instruction",
+    "isa.Entry",
     "te.Tensor", "te.Axis", "te.Schedule", "te.Stage", "te.TensorIntrin", "te.TensorizeReport",
     "tir.ir_builder.BufferPtr", "DeviceArray",
     *(f"tir.{name}" for name in [

@@ -92,12 +92,16 @@ def parameters_in(line):
 
 
 def keeps(released, today):
-    """Whether the two lines differ at most by new optional arguments."""
+    """Whether the two lines differ at most by new optional arguments, or old ones made so."""
     if "(" not in released or "(" not in today:
         return released == today
     old, new = parameters_in(released), parameters_in(today)
     added = [default for name, (_, default) in new.items() if name not in old]
-    return old.items() <= new.items() and None not in added
+    kept = [
+        name in new and new[name][0] == place and default in (None, new[name][1])
+        for name, (place, default) in old.items()
+    ]
+    return all(kept) and None not in added
 
 
 def by_name(lines):
@@ -123,7 +127,7 @@ def test_every_released_name_and_signature_is_kept():
     ("released", "today", "is_kept"),
     [("f(a, b=1)", "f(a, b=1, c=2, *, d=None)", True),
      ("f(*, a, b=1)", "f(*, c=2, b=1, a)", True),
-     ("f(a)", "f(a, *more)", True),
+     ("f(a)", "f(a, *more)", True), ("f(a, b)", "f(a, b=1)", True),
      ("f(a)", "", False), ("x", "", False), ("x", "x()", False),
      ("f(a, b=1)", "f(a)", False), ("f(a, b=1)", "f(a, b=2)", False),
      ("f(a, b=1)", "f(a, b)", False), ("f(a, b)", "f(b, a)", False), ("f(a)", "f(x)", False),

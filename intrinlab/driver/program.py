@@ -84,7 +84,7 @@ class BuiltProgram:
         source, messages = write_module(
             function, target, self.fast_math, checked, checked and polls
         )
-        if target.is_custom:
+        if target.is_custom or not target.architecture.is_well_tried:
             vet_module(source, target)
         return Module(source, machine or target.machine, self.auto_vectorize), messages
 

@@ -82,7 +82,8 @@ class Instruction(Op):
             if Target(name).supports(self):
                 return name
         features = ",".join(f"+{feature}" for feature in self.needs[0])
-        return f"llvm -mtriple={triple_for(str(self.arch))} -mattr={features}"
+        general = f"llvm -mtriple={triple_for(str(self.arch))}"
+        return f"{general} -mattr={features}" if features else general
 
     @property
     def pattern(self) -> Pattern | None:

@@ -25,6 +25,7 @@ class Architecture:
     fused_multiply_add: str | None = None
     flushes_subnormals: bool = False  # in its vectors
     has_emulator: bool = False
+    is_well_tried: bool = False  # else LLVM first compiles in a child process, in case it aborts
     host_lists_all_features: bool = False  # even those it lacks; elsewhere LLVM must be asked
     needs_half_helpers: bool = False  # LLVM may call functions that only a C compiler brings
     function_attributes: str = ""
@@ -42,6 +43,7 @@ _ALL = [
         vectors={"avx512f": (512, 32), "avx": (256, 16), "": (128, 16)},
         masked_access={8: "avx512bw", 16: "avx512bw", 32: "avx2", 64: "avx2"},
         fused_multiply_add="fma",
+        is_well_tried=True,
         host_lists_all_features=True,
         needs_half_helpers=True,
         # Without these widths, LLVM splits 512-bit vectors in two on most CPUs.
@@ -57,6 +59,7 @@ _ALL = [
         vectors={"": (128, 32)},
         fused_multiply_add="",
         has_emulator=True,
+        is_well_tried=True,
         pause=("call void @llvm.aarch64.isb(i32 15)", 10_000),
         rich_targets=("arm64-neon", "arm64-dot", "llvm -mcpu=neoverse-v2"),
     ),
@@ -67,6 +70,7 @@ _ALL = [
         pointer_bits=32,
         flushes_subnormals=True,
         has_emulator=True,
+        is_well_tried=True,
         rich_targets=("armv7-neon",),
     ),
     Architecture(

@@ -22,7 +22,7 @@ class Value(NamedTuple):
     @staticmethod
     def parse(text: str) -> Value:
         found = re.fullmatch(rf"({_TYPE}) (.*)", text.strip())
-        return Value(*found.groups()) if found else Value("", text)
+        return Value(*found.groups()) if found else Value("", text.strip())
 
 
 class Step(NamedTuple):
@@ -139,7 +139,9 @@ def _bodies(module: str) -> dict[str, Body]:
                 body.is_pure &= call[2] in pure
             else:
                 source, _, converted = re.sub(r"^[a-z]{2,3} (?=[<i])", "", rest).partition(" to ")
-                body.steps[target or str(number)] = Step(opcode, _split(source), converted)
+                operands = _split(source)  # in `add i8 %a, %b` the type is written once
+                operands = [Value(x.type or operands[0].type, x.text) for x in operands]
+                body.steps[target or str(number)] = Step(opcode, operands, converted)
                 body.is_pure &= opcode != "call"  # of inline assembly
     return bodies
 

@@ -10,6 +10,9 @@ ENGINES = {
     "interpreter": [{"engine": "interpreter"}],
     "llvm": [{"target": target} for target in ("native", "generic", "x86-avx2")],
     "portable": [{"target": x, "engine": "portable"} for x in ("x86-vnni", "arm64-dot")],
+    "assembled": [
+        {"target": x, "engine": "portable", "asm": True} for x in ("riscv64-v", "wasm32-simd")
+    ],
     "c": [{"target": "c"}],
     "emulator": [{"target": x, "engine": "emulator"} for x in ("arm64-dot", "armv7-neon")],
     "opencl": [{"target": "opencl", "engine": "native"}],
@@ -25,7 +28,7 @@ size_t __attribute__((overloadable, const)) get_local_id(uint);
 void __attribute__((overloadable, convergent)) barrier(uint);
 """
 # An error that passes on another compiler's complaint means that our source was wrong.
-_NOT_A_REFUSAL = re.compile(r"^[^\n]* failed:\n")
+_NOT_A_REFUSAL = re.compile(r"^[^\n]* failed:\n|^LLVM cannot compile this kernel")
 
 
 class Refused(Exception):
@@ -56,13 +59,15 @@ def _without_header_or_optimizer():
     return mock.patch.object(cl, "Program", Program)
 
 
-def _build(program, args, quick=False, ptx=False, **keywords):
+def _build(program, args, quick=False, ptx=False, asm=False, **keywords):
     if quick:
         with _without_header_or_optimizer():
             return il.build(program, args, **keywords)
     kernel = il.build(program, args, **keywords)
     if ptx:
         assert ".entry" in kernel.get_source("asm")
+    if asm:
+        assert f"{kernel.name}:" in kernel.get_source("asm")
     return kernel
 
 

@@ -6,9 +6,9 @@ The source runs twice: on IR with `in_ir`, and on arrays of (rows, lanes) with `
 import re
 
 import numpy as np
+from fuzz.engines import build
 from support import FLOATS, INTEGERS, assert_same, edge_values, random_values
 
-import intrinlab as il
 from intrinlab import te, tir
 
 DTYPES = [*INTEGERS, *FLOATS, "bfloat16", "bool"]
@@ -246,4 +246,4 @@ def _build(source, outputs, inputs, lanes, factor, way):
         stage.vectorize(inner)
     if way.get("target") == "opencl":
         stage.bind(rows, te.thread_axis("blockIdx.x"))
-    return il.build(s, [*tensors, *results], **way)
+    return build(s, [*tensors, *results], way, refusals=None)

@@ -154,7 +154,9 @@ def test_operands_are_those_of_c_whatever_llvm_takes(c_name):
 def test_a_call_by_llvm_s_name_keeps_llvm_s_order():
     declared = isa.instruction("vfmaq_f32")(MEANINGS["vfmaq_f32"])
     X = te.placeholder((3,), "float32x4")
-    Y = te.compute((1,), lambda _: tir.call_llvm_intrin(X.dtype, declared.llvm_name, *X))
+    Y = te.compute(
+        (1,), lambda _: tir.call_llvm_intrin(X.dtype, declared.llvm_name, X[0], X[1], X[2])
+    )
     kernel = il.build(te.create_schedule(Y.op), [X, Y], "arm64-neon", engine="emulator")
     kernel(np.float32([[2] * 4, [3] * 4, [4] * 4]), y := np.zeros((1, 4), "float32"))
     assert (y == 2 * 3 + 4).all()
@@ -196,7 +198,7 @@ TYPED = {"operands": ["int32x4"], "result": "int32x4"}
         ("vmlal_s16", {}, "Declare vmull_s16"),
         ("_mm512_mask_mulhrs_epi16", {}, "Declare _mm512_mulhrs_epi16"),
         ("_mm256_loadu_si256", {}, "takes an address"),
-        ("__rdtsc", {}, "processor's state"),
+        ("_rdtsc", {}, "processor's state"),
         ("_mm256_abs_epi32", TYPED, "as wide as its own"),
         ("vqshrn_n_s16", {"operands": ["int16x8", "int32"]}, "keep its immediates"),
         (None, {}, "operands and result are needed"),

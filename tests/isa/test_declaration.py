@@ -93,7 +93,7 @@ def test_removing_a_replacement_restores_the_built_in_and_caches_notice():
         ({"needs": "avx3", "arch": "x86"}, "no x86 feature 'avx3'.*avx2"),
         ({"needs": ["neon", "neon+dotprd"], "arch": "aarch64"}, "dotprd.*dotprod"),
         ({"needs": 2}, "needs must be"),
-        ({"arch": "mips"}, "arch must be one of"),
+        ({"arch": "z80"}, "arch must be one of"),
         ({"mnemonic": 3}, "mnemonic must be"),
         ({"meaning": "a + 1"}, "must be a function"),
         ({"meaning": lambda a: a[0]}, "its whole result"),

@@ -74,7 +74,7 @@ def check(
         machine = best_target(thing, target)
         constants = experiments.immediate_choices(thing, seed)[-1]
         assembly = kernel_for(thing, constants, machine, "auto").get_source("asm")
-        if not re.search(rf"^\s+({{\w+}}\s+)?\w*{re.escape(thing.mnemonic)}", assembly, re.M):
+        if not re.search(rf"^\s+({{\w+}}\s+)?[\w.]*{re.escape(thing.mnemonic)}", assembly, re.M):
             return Report(thing.name, 0, f"does not compile to {thing.mnemonic} for {machine}")
         if not (machine.runs_here or machine.can_be_emulated):
             return Report(thing.name, 0, f"was not checked: this CPU cannot run code for {machine}")
