@@ -7,7 +7,7 @@ from sphinx.application import Sphinx
 
 from intrinlab import isa, viz
 
-_ARCHITECTURES = {"x86": "x86", "aarch64": "AArch64", "arm": "ARMv7"}
+_ARCHITECTURES = {"x86": "x86", "aarch64": "AArch64", "arm": "ARMv7", "cuda": "NVIDIA GPUs"}
 
 
 def _row(instruction: isa.Instruction) -> str:

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from intrinlab import tir
+from intrinlab import isa, tir
 from intrinlab.backends.abi import c_type, out_of_memory
+from intrinlab.backends.blocks import Steps, Stop, Thread, run_block
 from intrinlab.backends.races import RaceDetector
 from intrinlab.errors import KernelError
 from intrinlab.support.limits import deep_recursion
 from intrinlab.tir import Buffer, Expr, Stmt, Var, semantics
 from intrinlab.tir.buffer import Access
-from intrinlab.tir.launch import Launch, is_barrier
+from intrinlab.tir.launch import Launch, is_barrier, is_warp_call
 from intrinlab.tir.op import ExternFunction
 from intrinlab.tir.printer import excerpt
 from intrinlab.tir.rewrite import find, written_buffers
@@ -45,6 +47,9 @@ class _LoopLeft(Exception):
     """Carries a `break` out to its loop."""
 
 
+_whole_meaning = functools.lru_cache(64)(isa.Instruction.expand)
+
+
 @deep_recursion()
 def interpret(function: tir.Function, values: Sequence[Any], externs: Mapping[str, int]) -> None:
     """Run `function`. `values` holds its parameters, already checked, and then its sizes."""
@@ -64,6 +69,7 @@ class Interpreter:
         self.variables: dict[Var, Value] = {}
         self.memory: dict[Buffer, _Storage] = {}
         self.loops: list[Var] = []
+        self.turns: tuple[int, ...] = ()  # how many each loop around the statement has taken
         self.statement: Stmt | None = None
         self.known: dict[Expr, Value] = {}  # values already worked out in this statement
         self.shared: dict[Buffer, _Storage] | None = None  # the block's, inside a launch
@@ -83,8 +89,8 @@ class Interpreter:
         if next(self.run(stmt), None) is not None:
             raise self.fail("a barrier is outside any launch")
 
-    def run(self, stmt: Stmt) -> Iterator[Stmt]:
-        """Run `stmt`, pausing to yield each barrier that it reaches."""
+    def run(self, stmt: Stmt) -> Steps:
+        """Run `stmt`, pausing to yield each barrier and warp instruction that it reaches."""
         self.begin(stmt)
         match stmt:
             case tir.Store():
@@ -97,15 +103,23 @@ class Interpreter:
             case Launch():
                 self.launch(stmt)
             case tir.While(condition, body):
+                outer = self.turns
+                count = itertools.count()
                 with contextlib.suppress(_LoopLeft):
                     while self.value(condition):
+                        self.turns = (*outer, next(count))
                         yield from self.run(body)
                         self.begin(stmt)
+                self.turns = outer
             case tir.Break():
                 raise _LoopLeft
             case tir.IfThenElse(condition, then_case, else_case):
                 if (chosen := then_case if self.value(condition) else else_case) is not None:
                     yield from self.run(chosen)
+            case tir.LetStmt(var, value, body) if is_warp_call(value):
+                operands = list(map(self.value, value.args))
+                self.variables[var] = yield Stop(stmt, operands, self.turns)
+                yield from self.run(body)
             case tir.LetStmt(var, value, body):
                 self.variables[var] = self.value(value)
                 yield from self.run(body)
@@ -116,15 +130,16 @@ class Interpreter:
                 if not self.value(condition):
                     raise KernelError(message)
             case tir.Evaluate(value) if is_barrier(value):
-                yield stmt
+                yield Stop(stmt)
             case tir.Evaluate(value):
                 self.value(value)
             case tir.AttrStmt(body=body):
                 yield from self.run(body)
 
-    def loop(self, loop: tir.For) -> Iterator[Stmt]:
+    def loop(self, loop: tir.For) -> Steps:
         start = self.value(loop.min)
         outer_loops = self.loops
+        outer_turns = self.turns
         watchers = self.watchers
         stop = start + self.value(loop.extent)
         self.loops = [*outer_loops, loop.loop_var]
@@ -133,10 +148,12 @@ class Interpreter:
         with contextlib.suppress(_LoopLeft):
             for turn in range(start, stop):
                 self.variables[loop.loop_var] = np.int64(turn)
+                self.turns = (*outer_turns, turn - start)
                 if detector is not None:
                     detector.begin_turn(f"{loop.loop_var.name} = {turn}")
                 yield from self.run(loop.body)
         self.loops = outer_loops
+        self.turns = outer_turns
         self.watchers = watchers
 
     def watching(self, detector: RaceDetector, body: Stmt) -> list[tuple[RaceDetector, Any]]:
@@ -158,7 +175,7 @@ class Interpreter:
         )
         for block in itertools.product(*blocks):
             shared: dict[Buffer, _Storage] = {}
-            running = {}
+            running: list[Thread] = []
             for thread in itertools.product(*threads):
                 numbers = list(zip(launch.loops, block + thread, strict=True))
                 worker = Interpreter(self.externs)
@@ -168,8 +185,21 @@ class Interpreter:
                 worker.shared = shared
                 worker.watchers = watchers
                 name = ", ".join(f"{loop.thread} = {n}" for loop, n in numbers)
-                running[name] = worker.run(launch.body)
-            detector.run_block(running)
+                running.append(Thread(len(running), name, worker.run(launch.body)))
+            run_block(running, detector, self.warp_call)
+
+    def warp_call(self, call: tir.Call, by_thread: list[Sequence[Value]]) -> Sequence[Value]:
+        """Work the meaning out once, on the lanes of all threads, and deal the result out."""
+        instruction = call.op
+        assert isinstance(instruction, isa.Instruction)
+        args = list(call.args)
+        for position, operand in enumerate(instruction.operands):
+            if position not in instruction.immediates:
+                args[position] = operand
+                self.variables[operand] = np.hstack([each[position] for each in by_thread])
+        self.known = {}
+        result = self.value(_whole_meaning(instruction, *args))
+        return list(result.reshape(-1, call.dtype.lanes) if call.dtype.lanes > 1 else result)
 
     def allocate(self, buffer: Buffer) -> None:
         shape = tuple(max(int(self.value(size)), 0) for size in buffer.array_shape)

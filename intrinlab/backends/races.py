@@ -1,17 +1,17 @@
 """Finds two threads that touch one element, one of them writing, with nothing to order them.
 
-Threads are run one after another, from barrier to barrier. So accesses can be numbered in the order
-in which they happen, and a number alone tells whether it was this thread's, or this block's.
+Blocks run one after another, and so do the phases between a block's barriers. Accesses are numbered
+in the order in which they happen, so a number alone tells whether it was this block's, or this
+phase's. A warp instruction orders nothing.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from intrinlab.errors import KernelError, RaceError
+from intrinlab.errors import RaceError
 from intrinlab.tir import Stmt
 from intrinlab.tir.printer import excerpt
 
@@ -33,53 +33,47 @@ class RaceDetector:
 
     def __init__(self) -> None:
         self._accesses: list[Any] = [None]  # so that 0 means "never"
-        self._block_start = self._phase_start = self._thread_start = 1
-        self._thread = ""
-        # For each element: the first access of a kind, and the first since the latest barrier.
-        self._shadows: dict[tuple[Any, str], tuple[np.ndarray, np.ndarray]] = {}
+        self._block_start = self._phase_start = 1
+        self.thread = (0, "")  # the number and the name of the one that is running
+        # For each element and kind of access: the first, the first of this phase and its thread,
+        # and the first of this phase by any other thread.
+        self._shadows: dict[tuple[Any, str], tuple[np.ndarray, ...]] = {}
 
     def begin_turn(self, name: str) -> None:
-        self._thread = name
-        self._block_start = self._phase_start = self._thread_start = len(self._accesses)
+        self.thread = (0, name)
+        self.begin_block()
 
-    def run_block(self, threads: dict[str, Iterator[Stmt]]) -> None:
-        """Run each thread up to its next barrier, until all have ended."""
-        self._block_start = len(self._accesses)
-        while threads:
-            self._phase_start = len(self._accesses)
-            stops: dict[Stmt | None, str] = {}
-            for name, thread in threads.items():
-                self._thread = name
-                self._thread_start = len(self._accesses)
-                stops.setdefault(next(thread, None), name)
-            if len(stops) > 1:
-                waiting, other = sorted(stops, key=lambda stop: stop is None)[:2]
-                raise KernelError(
-                    f"a divergent barrier: the thread with {stops[waiting]} waits at one, but that "
-                    f"with {stops[other]} {'has ended' if other is None else 'waits at another'}"
-                )
-            if None in stops:
-                return
+    def begin_block(self) -> None:
+        self._block_start = self._phase_start = len(self._accesses)
+
+    def begin_phase(self) -> None:
+        self._phase_start = len(self._accesses)
 
     def record(self, storage: Any, offsets: np.ndarray, kind: str, statement: Stmt) -> None:
+        thread, name = self.thread
+        access = _Access(name, statement)
         for other in _CONFLICTS[kind]:
             if (shadow := self._shadows.get((storage, other))) is None:
                 continue
-            first, recent = shadow[0][offsets], shadow[1][offsets]
+            first, recent, owner, second = (numbers[offsets] for numbers in shadow)
+            rival = np.where(owner == thread, second, recent)
             in_another_block = (first > 0) & (first < self._block_start)
-            in_this_phase = (recent >= self._phase_start) & (recent < self._thread_start)
-            if (clashes := in_another_block | in_this_phase).any():
+            if (clashes := in_another_block | (rival >= self._phase_start)).any():
                 lane = clashes.argmax()
-                earlier = self._accesses[first[lane] if in_another_block[lane] else recent[lane]]
-                later = _Access(self._thread, statement)
-                raise _race(storage, offsets[lane], (earlier, later), (other, kind))
+                earlier = self._accesses[first[lane] if in_another_block[lane] else rival[lane]]
+                raise _race(storage, offsets[lane], (earlier, access), (other, kind))
         if (storage, kind) not in self._shadows:
-            self._shadows[storage, kind] = tuple(np.zeros((2, storage.data.size), np.int64))
-        for numbers, since in zip(
-            self._shadows[storage, kind], (1, self._phase_start), strict=True
-        ):
-            numbers[offsets[numbers[offsets] < since]] = len(self._accesses)
-        self._accesses.append(_Access(self._thread, statement))
+            self._shadows[storage, kind] = tuple(np.zeros((4, storage.data.size), np.int64))
+        first, recent, owner, second = self._shadows[storage, kind]
+        number = len(self._accesses)
+        is_new = recent[offsets] < self._phase_start
+        if is_new.any():
+            new = offsets[is_new]
+            first[new[first[new] == 0]] = number
+            recent[new] = number
+            owner[new] = thread
+        second[offsets[(owner[offsets] != thread) & (second[offsets] < self._phase_start)]] = number
+        self._accesses.append(access)
 
 
 def _race(

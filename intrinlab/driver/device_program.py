@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from intrinlab import tir
@@ -13,6 +14,8 @@ from intrinlab.driver.program import BuiltProgram, unrunnable
 from intrinlab.driver.vetting import unvetted_names
 from intrinlab.errors import CompileError, check_choice
 from intrinlab.passes.pipeline import Lowered, Pipeline
+from intrinlab.passes.warps.checking import check_warps
+from intrinlab.passes.warps.exchange import exchange_in_shared_memory
 from intrinlab.runtime.binding import Signature
 from intrinlab.runtime.externs import extern_calls
 from intrinlab.runtime.gpu.devices import find_device
@@ -24,7 +27,7 @@ from intrinlab.support.limits import deep_recursion
 from intrinlab.support.locks import cached_property
 from intrinlab.targets.target import Target
 from intrinlab.tir.op import BUILT_INS, ExternFunction
-from intrinlab.tir.rewrite import rewrite
+from intrinlab.tir.rewrite import find, rewrite
 from intrinlab.tir.stmt import NOTHING
 
 
@@ -48,7 +51,23 @@ class DeviceProgram(BuiltProgram):
             raise CompileError(f"{call.op.name} is the device's, so call it inside a launch")
         signature = Signature.of(self.lowered.function)
         on_cpu = self._on_this_cpu(planner, checked=False)
-        return DeviceRunner(device, signature, code, on_cpu, self.fast_math)
+        with self._naming_users_ptx():
+            return DeviceRunner(device, signature, code, on_cpu, self.fast_math)
+
+    @contextlib.contextmanager
+    def _naming_users_ptx(self) -> Iterator[None]:
+        """The assembler's complaint has only a line's number, in a file that nobody has seen."""
+        try:
+            yield
+        except CompileError as error:
+            ops = {call.op for call in find(self.pipeline.lowered(None).function.body, tir.Call)}
+            names = sorted(x.name for x in ops if getattr(x, "ptx", None) and not x.built_in)
+            if not names or self.target.kind != "cuda":
+                raise
+            raise CompileError(
+                f"the ptx of {' or '.join(names)} may be wrong, or need more than the target "
+                f"{self.target} has. {error}"
+            ) from None
 
     @cached_property
     def lowered(self) -> Lowered:
@@ -73,6 +92,7 @@ class DeviceProgram(BuiltProgram):
 
     def _as_loops(self, function: tir.Function) -> Runner:
         """Compile the launches for this CPU, where LLVM may turn a block's threads into lanes."""
+        function = exchange_in_shared_memory(check_warps(function, False), None)
         return self._on_this_cpu(function, self.pipeline.checked)
 
     def _on_this_cpu(self, function: tir.Function, checked: bool) -> Runner:
@@ -88,7 +108,8 @@ class DeviceProgram(BuiltProgram):
         text = self._code().source
         if language == "asm":
             cuda = require("intrinlab.runtime.gpu.cuda", "cuda")
-            return cuda.compile_source(text, self.fast_math, self.target.generation).ptx
+            with self._naming_users_ptx():
+                return cuda.compile_source(text, self.fast_math, self.target.generation).ptx
         return text
 
     def export(self, path: str | os.PathLike[str]) -> None:

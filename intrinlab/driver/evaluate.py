@@ -11,6 +11,7 @@ from intrinlab import te, tir
 from intrinlab.driver.build import build
 from intrinlab.errors import ArgumentValueError, check_integer, with_short_traceback
 from intrinlab.isa.declaration import Instruction
+from intrinlab.isa.inline_ptx import is_in_memory
 from intrinlab.runtime.arrays import as_array
 from intrinlab.runtime.kernel import Kernel
 from intrinlab.support.caching import cached
@@ -57,7 +58,8 @@ def best_target(instruction: Instruction, target: Any = None) -> Target:
     """`target` if one is given, else this CPU if it has the instruction, else one that does."""
     if target is not None:
         return Target(target)
-    return Target("native" if Target("native").supports(instruction) else instruction.target)
+    here = Target("cuda" if instruction.ptx else "native")
+    return here if here.supports(instruction) else Target(instruction.target)
 
 
 @cached
@@ -70,11 +72,42 @@ def kernel_for(
         te.placeholder((rows,), operand.dtype, operand.name) if constant is None else constant
         for operand, constant in zip(instruction.operands, constants, strict=True)
     ]
+    tensors = [source for source in sources if isinstance(source, te.Tensor)]
+    if instruction.ptx:
+        out = tir.decl_buffer((rows,), instruction.result_dtype, "result")
+        program = _block_for_each_row(instruction, sources, out)
+        engine = engine if engine != "auto" or target.runs_here else "interpreter"
+        return build(program, [*tensors, out], target, instruction.name, engine=engine)
     result = te.compute(
         (rows,),
         lambda row: instruction(*(x[row] if isinstance(x, te.Tensor) else x for x in sources)),
         name="result",
     )
-    tensors = [source for source in sources if isinstance(source, te.Tensor)]
     schedule = te.create_schedule(result.op)
     return build(schedule, [*tensors, result], target, instruction.name, engine=engine)
+
+
+def _block_for_each_row(instruction: Instruction, sources: list[Any], out: tir.Buffer) -> tir.Stmt:
+    ib = tir.ir_builder.create()
+    row = te.thread_axis("blockIdx.x")
+    thread = te.thread_axis("threadIdx.x")
+    ib.scope_attr(row, "thread_extent", out.shape[0])
+    ib.scope_attr(thread, "thread_extent", instruction.threads)
+
+    def share(buffer: tir.Buffer, row: Any) -> tuple[tir.Expr, ...]:
+        """The indices of this thread's lanes."""
+        values = instruction.thread_dtype(buffer.dtype).lanes
+        lanes = tir.Ramp(thread * values, 1, values) if values > 1 else thread  # type: ignore[arg-type]
+        return (row, lanes) if buffer.dtype.lanes > 1 else (row,)
+
+    args = []
+    for operand, source in zip(instruction.operands, sources, strict=True):
+        value = source[share(source, row)] if isinstance(source, te.Tensor) else source
+        if is_in_memory(str(instruction.ptx), operand):
+            staged = ib.allocate(operand.dtype, (1,), operand.name, scope="shared")
+            staged[share(source, 0)] = value
+            ib.emit(tir.barrier())
+            value = staged[share(source, 0)]
+        args.append(value)
+    ib.buffer_ptr(out)[share(out, row)] = instruction(*args)
+    return ib.get()

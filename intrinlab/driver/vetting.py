@@ -36,7 +36,7 @@ def _unvetted(function: tir.Function) -> list[Op]:
         call.op
         for call in find(function.body, tir.Call)
         if (isinstance(call.op, LLVMIntrinsic) and not call.op.trusted)
-        or (isinstance(call.op, isa.Instruction) and not call.op.built_in)
+        or (isinstance(call.op, isa.Instruction) and not (call.op.built_in or call.op.ptx))
     ]
 
 

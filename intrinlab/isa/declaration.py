@@ -18,7 +18,7 @@ from intrinlab.errors import (
     check_integer,
     check_type,
 )  # fmt: skip
-from intrinlab.isa import catalogue
+from intrinlab.isa import catalogue, inline_ptx
 from intrinlab.isa.immediate import Immediate
 from intrinlab.isa.index_maps import Pattern, pattern_of
 from intrinlab.isa.matcher import MismatchError
@@ -30,6 +30,7 @@ from intrinlab.targets.intrinsic_names import is_intrinsic, unknown_intrinsic
 from intrinlab.targets.options import known_architecture, unknown_name
 from intrinlab.targets.target import NAMED_TARGETS, Target
 from intrinlab.tir import DType, Expr, Var
+from intrinlab.tir.launch import WARP
 from intrinlab.tir.op import Op, check_llvm_name
 from intrinlab.tir.operators import adapt, as_expr
 from intrinlab.tir.rewrite import replace_variables
@@ -43,6 +44,8 @@ class Instruction(Op):
 
     `meaning` gives lane `lane` of the result from the variables `operands`, or the whole result
     if `lane` is None. A CPU has it if it has all features of one of the alternatives in `needs`.
+    A GPU's has `ptx`. If its `threads` are a warp's 32, the operands and the result hold the lanes
+    of them all, thread by thread, and a call takes and gives one thread's share.
 
     >>> pmaddwd = isa.lookup("pmaddwd_128")
     >>> pmaddwd(te.var("a", "int16x8"), te.var("b", "int16x8")).dtype
@@ -51,6 +54,7 @@ class Instruction(Op):
 
     elementwise: bool = False
     llvm_name: str | None
+    ptx: str | None = None
     mnemonic: str
     arch: str | None
     needs: tuple[tuple[str, ...], ...]
@@ -74,9 +78,20 @@ class Instruction(Op):
     def operand_dtypes(self) -> tuple[DType, ...]:
         return tuple(operand.dtype for operand in self.operands)
 
+    def thread_dtype(self, dtype: DType) -> DType:
+        """One thread's share of `dtype`, an operand's or the result's.
+
+        >>> ballot = isa.lookup("ballot")
+        >>> ballot.result_dtype, ballot.thread_dtype(ballot.result_dtype)
+        ('uint32x32', 'uint32')
+        """
+        return dtype.with_lanes(max(dtype.lanes // self.threads, 1))
+
     @property
     def target(self) -> str:
         """The name of a target that has this instruction."""
+        if self.ptx:
+            return f"cuda -arch=sm_{max([75, *(int(need[3:]) for need in self.needs[0])])}"
         names = [name for name, (arch, *_) in NAMED_TARGETS.items() if arch == self.arch]
         for name in names if self.arch else ["generic"]:
             if Target(name).supports(self):
@@ -95,8 +110,8 @@ class Instruction(Op):
 
     def __call__(self, *args: Any) -> Expr:
         self.check_count(args)
-        operands = tuple(map(adapt, args, self.operand_dtypes))
-        return tir.Call(self.result_dtype, self, operands)
+        operands = tuple(map(adapt, args, map(self.thread_dtype, self.operand_dtypes)))
+        return tir.Call(self.thread_dtype(self.result_dtype), self, operands)
 
     def check_count(self, args: Sequence[Any]) -> None:
         if len(args) != len(self.operands):
@@ -112,18 +127,14 @@ class Instruction(Op):
                 raise ArgumentTypeError(
                     f"{about} is an immediate: expected a constant, not `{arg}`"
                 )
-            if arg.dtype != operand.dtype:
-                same_width = arg.dtype.total_bits == operand.dtype.total_bits
-                hint = (
-                    f': tir.reinterpret("{operand.dtype}", ...) keeps its bits'
-                    if same_width
-                    else ""
-                )
-                raise ArgumentTypeError(f"{about} must be {operand.dtype}, not {arg.dtype}{hint}")
+            if arg.dtype != (wanted := self.thread_dtype(operand.dtype)):
+                same_width = arg.dtype.total_bits == wanted.total_bits
+                hint = f': tir.reinterpret("{wanted}", ...) keeps its bits' if same_width else ""
+                raise ArgumentTypeError(f"{about} must be {wanted}, not {arg.dtype}{hint}")
             if immediate := self.immediates.get(position):
                 check_integer(f"the immediate {about}", arg, immediate.low, immediate.high)
-        if dtype != self.result_dtype:
-            raise ArgumentTypeError(f"{self!r} gives {self.result_dtype}, not {dtype}")
+        if dtype != (wanted := self.thread_dtype(self.result_dtype)):
+            raise ArgumentTypeError(f"{self!r} gives {wanted}, not {dtype}")
 
     def expand(self, *args: Expr) -> Expr:
         """Return the meaning of a call on `args` as plain vector arithmetic, which any CPU can run.
@@ -171,8 +182,9 @@ class Instruction(Op):
             forget_kernels()
 
     def __repr__(self) -> str:
-        operands = ", ".join(f"{operand.name}: {operand.dtype}" for operand in self.operands)
-        return f"{self.name}({operands}) -> {self.result_dtype}"
+        operands = ", ".join(f"{x.name}: {self.thread_dtype(x.dtype)}" for x in self.operands)
+        where = ", in each thread of a warp" if self.threads > 1 else ""
+        return f"{self.name}({operands}) -> {self.thread_dtype(self.result_dtype)}{where}"
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         return ask_above("draw an instruction", self)._repr_mimebundle_(**options)
@@ -186,7 +198,7 @@ def instructions() -> list[Instruction]:
     """A list of every declared instruction.
 
     >>> sorted({each.arch for each in isa.instructions() if each.built_in})
-    ['aarch64', 'arm', 'x86']
+    ['aarch64', 'arm', 'cuda', 'x86']
     """
     return list((_built_in_table | _user_table).values())
 
@@ -211,6 +223,8 @@ def instruction(
     mnemonic: str | None = None,
     name: str | None = None,
     arch: str | None = None,
+    ptx: str | None = None,
+    warp: bool = False,
     _llvm_form: Callable[..., Expr] | None = None,
 ) -> Callable[[Callable[..., Any]], Instruction]:
     """Declare an `Instruction`, by decorating a function that says what it means.
@@ -224,6 +238,10 @@ def instruction(
     instruction in the meaning. `arch`, such as "x86", "aarch64" or "riscv64", is needed only if
     `llvm_name` does not show it. `name` is by default the function's, and so is `mnemonic`, its
     spelling in assembly.
+
+    A GPU's instruction has `ptx`, in which `$result` and the operands' names stand for registers,
+    and `needs` is a generation such as "sm_80". With `warp`, 32 threads run it together: the dtypes
+    are one thread's, and the function sees lane `thread * values + v` for value `v` of each.
 
     >>> @isa.instruction("_mm256_avg_epu8")
     ... def average(a, b, lane):
@@ -252,27 +270,35 @@ def instruction(
         check_type(label, text, str | None, "a string")
     features = _alternatives(needs)
     arch = arch or architecture_named_in(llvm_name or "")
-    if arch is not None or any(features):
+    inline_ptx.check_declaration(ptx, llvm_name, features, warp)
+    threads = WARP if warp else 1
+    if ptx is not None:
+        arch = "cuda"
+    elif arch is not None or any(features):
         arch = known_architecture(arch)
 
     def declare(function: Callable[..., Any]) -> Instruction:
         check_type("the decorated object", function, Callable, "a function")
         own_name = name or function.__name__
         built_in = (function.__module__ or "").startswith("intrinlab.isa.")
-        if arch and not built_in:
+        if arch and not built_in and ptx is None:
             _check_features({feature for each in features for feature in each}, arch)
         if llvm_name and not built_in:
             _check_exists(llvm_name)
-        variables, lane, meaning = _trace(own_name, function, operands, tir.as_dtype(result))
+        kinds = [x if isinstance(x, Immediate) else _for_all(threads, x) for x in operands]
+        variables, lane, meaning = _trace(own_name, function, kinds, _for_all(threads, result))
         declared = Instruction(
             own_name,
             llvm_name=llvm_name,
-            mnemonic=mnemonic or own_name,
+            ptx=ptx,
+            threads=threads,
+            pure=not warp,  # no pass may move it into or out of a branch
+            mnemonic=mnemonic or inline_ptx.mnemonic_of(ptx or "") or own_name,
             arch=arch,
             needs=features,
             operands=variables,
             immediates={i: kind for i, kind in enumerate(operands) if isinstance(kind, Immediate)},
-            result_dtype=tir.as_dtype(result),
+            result_dtype=_for_all(threads, result),
             lane=lane,
             meaning=meaning,
             doc=inspect.getdoc(function) or "",
@@ -280,6 +306,7 @@ def instruction(
             _llvm_form=_llvm_form,
         )
         if not built_in:
+            inline_ptx.check_instruction(declared)
             _check_expands(declared)
             _check_lanes(declared)
         (_built_in_table if built_in else _user_table)[own_name] = declared
@@ -304,6 +331,10 @@ def _alternatives(needs: Any) -> tuple[tuple[str, ...], ...]:
 def _check_exists(llvm_name: str) -> None:
     if not catalogue.named(llvm_name) and not is_intrinsic(llvm_name):
         raise ArgumentValueError(unknown_intrinsic(llvm_name))
+
+
+def _for_all(threads: int, dtype: Any) -> DType:
+    return tir.as_dtype(dtype).with_lanes(tir.as_dtype(dtype).lanes * threads)
 
 
 def _check_features(features: set[str], arch: str) -> None:

@@ -8,18 +8,16 @@ for t in thread('threadIdx.x', 4):
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from intrinlab import tir
 from intrinlab.errors import CompileError
+from intrinlab.passes.uniformity import Uniformity
 from intrinlab.targets.target import Target
-from intrinlab.tir import Buffer, Expr, Stmt, Var
-from intrinlab.tir.buffer import Access
-from intrinlab.tir.launch import ALIGNMENT, Launch, has_barrier, is_barrier, is_bound
+from intrinlab.tir import Buffer, Expr, Stmt
+from intrinlab.tir.launch import ALIGNMENT, Launch, has_barrier, is_bound
 from intrinlab.tir.node import Node
 from intrinlab.tir.printer import excerpt
-from intrinlab.tir.rewrite import find, written_buffers
-from intrinlab.tir.stmt import breaks_out
+from intrinlab.tir.rewrite import find
 
 _MOST_BYTES = 32 * 1024  # of each of a thread's own buffers. Every GPU has as much to share
 # These hold for every CUDA device. An OpenCL device states its own, which each launch checks.
@@ -124,34 +122,5 @@ def _check_memory(launch: Launch, target: Target) -> None:
 
 def _check_barriers(launch: Launch) -> None:
     """Refuse a barrier that only some of a block's threads may reach, which can hang a GPU."""
-    allocations = find(launch.body, tir.Allocate)
-    private = {node.buffer for node in allocations if node.buffer.scope != "shared"}
-    varying: set[Var | Buffer] = {loop.loop_var for loop in launch.threads}
-
-    def varies(node: Node) -> bool:
-        buffers = {access.buffer for access in find(node, Access)}
-        return node.has_effects or not varying.isdisjoint({*node.variables, *buffers})
-
-    def visit(stmt: Stmt) -> None:
-        own = [x for x in stmt.children if isinstance(x, Expr) and not is_barrier(x)]
-        leaves_early = isinstance(stmt, tir.For | tir.While) and _breaks_apart(stmt.body, varies)
-        if leaves_early or any(map(varies, own)):
-            if isinstance(stmt, tir.LetStmt):
-                varying.add(stmt.var)
-            elif has_barrier(stmt):
-                raise refusal("the threads of a block may not all reach the barrier in this:", stmt)
-            else:
-                varying.update(written_buffers(stmt) & private)
-        for child in stmt.children:
-            if isinstance(child, Stmt):
-                visit(child)
-
-    count = -1
-    while has_barrier(launch.body) and count != len(varying):  # each round may uncover more
-        count = len(varying)
-        visit(launch.body)
-
-
-def _breaks_apart(body: Stmt, varies: Any) -> bool:
-    branches = find(body, tir.IfThenElse)
-    return breaks_out(body) and any(breaks_out(x) and varies(x.condition) for x in branches)
+    for stmt in filter(has_barrier, Uniformity(launch).parting if has_barrier(launch) else ()):
+        raise refusal("the threads of a block may not all reach the barrier in this:", stmt)

@@ -5,6 +5,7 @@ pmaddwd_128(a, b)  ->  int32x4(shuffle(a, [0, 2, 4, 6])) * int32x4(shuffle(b, [0
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from intrinlab import isa, tir
@@ -21,6 +22,10 @@ def expand_instructions(function: tir.Function, tables: Tables, interpreting: bo
     def expand(node: Any) -> tir.Expr | None:
         if not isinstance(node, tir.Call) or not isinstance(node.op, isa.Instruction):
             return None
+        if node.op.threads > 1:  # it stays for the threads to meet at
+            meaning = rewrite(lowering.lower(node.op.meaning), expand)
+            op = node.op if meaning is node.op.meaning else replace(node.op, meaning=meaning)
+            return tir.Call(node.dtype, op, node.args)
         if not keeps_none and Target("native").supports(node.op):
             return None
         # A meaning may itself use intrinsics, and other instructions.

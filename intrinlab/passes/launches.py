@@ -24,7 +24,15 @@ from intrinlab.passes.simplify import with_simplified_body
 from intrinlab.targets.target import Target
 from intrinlab.tir import Expr, ForKind, Stmt
 from intrinlab.tir.expr import IndependentVar
-from intrinlab.tir.launch import GPU_TAGS, Launch, has_barrier, is_block_stage, is_bound, nest
+from intrinlab.tir.launch import (
+    GPU_TAGS,
+    Launch,
+    has_barrier,
+    is_block_stage,
+    is_bound,
+    nest,
+    threads_meet_in,
+)
 from intrinlab.tir.rewrite import (
     allocated_buffers,
     find,
@@ -117,7 +125,7 @@ class _Gatherer:
             return set()
         if any(buffer.scope == "shared" for buffer in written):  # each block has its own
             idle = {tag for tag in idle if tag.startswith("threadIdx")}
-        is_for_all = has_barrier(stmt) or breaks_out(stmt) or not written.isdisjoint(self.private)
+        is_for_all = threads_meet_in(stmt) or breaks_out(stmt) or bool(written & self.private)
         if not (is_for_all or any(is_bound(x) or is_block_stage(x) for x in walk(stmt))):
             return idle
         own = [child for child in stmt.children if isinstance(child, Expr)]

@@ -83,8 +83,11 @@ class IntrinsicLowering:
         if isinstance(op, LLVMIntrinsic) and not op.trusted and op.name in self.tables.instructions:
             return self.lower(_as_instruction(call, self.tables.instructions[op.name]))
         if isinstance(op, isa.Instruction):
+            if op.ptx and self.target.kind == "opencl":  # it has only their meaning
+                return call if op.threads > 1 else self.lower(op.expand(*call.args))
             self._check_supported(op)
-            return call if op.llvm_name or op.llvm_form else self.lower(op.expand(*call.args))
+            is_named = op.llvm_name or op.llvm_form or op.ptx
+            return call if is_named else self.lower(op.expand(*call.args))
         if type(op) not in (Op, BuiltIn) or (self.interpreting and is_barrier(call)):
             return call
         rules = rules_for(op.name, self.target, self.tables.rules)
@@ -122,7 +125,7 @@ class IntrinsicLowering:
 
     def _check_supported(self, instruction: isa.Instruction) -> None:
         if not self.target.supports(instruction):
-            features = " or ".join("+".join(each) for each in instruction.needs)
+            features = " or ".join(filter(None, map("+".join, instruction.needs)))
             raise CompileError(
                 f"{instruction.name} needs {features or instruction.arch or 'an LLVM target'}, "
                 f"which the target {self.target} ({self.target.cpu}) lacks: build with "

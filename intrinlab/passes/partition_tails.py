@@ -19,7 +19,7 @@ from intrinlab.arith.scopes import function_scope, loop_scope, map_in_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.passes.simplify import turns_while, with_simplified_body
 from intrinlab.tir import Expr, ForKind, Stmt
-from intrinlab.tir.launch import has_barrier
+from intrinlab.tir.launch import threads_meet_in
 from intrinlab.tir.rewrite import find_in_loops, map_children, rebuild, rewrite
 from intrinlab.tir.stmt import breaks_out, sequence
 
@@ -54,7 +54,7 @@ def _visit(node: Any, scope: Simplifier, budget: int) -> Any:
     if isinstance(node, tir.For) and node.kind in (ForKind.SERIAL, ForKind.PARALLEL):
         inner = loop_scope(scope, (node,))
         # Threads that took different copies of a loop would wait at different barriers.
-        if not has_barrier(node) and (owned := _guards_owned_by(node, inner)):
+        if not threads_meet_in(node) and (owned := _guards_owned_by(node, inner)):
             return _partition(node, owned, inner, budget - 1)
     return map_in_scope(node, scope, lambda child, at: _visit(child, at, budget))
 

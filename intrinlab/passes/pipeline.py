@@ -29,6 +29,10 @@ from intrinlab.passes.unroll import unroll
 from intrinlab.passes.user_pass import UserPass
 from intrinlab.passes.vectorize import vectorize
 from intrinlab.passes.virtual_threads import inject_virtual_threads
+from intrinlab.passes.warps.checking import check_warps
+from intrinlab.passes.warps.exchange import exchange_in_shared_memory
+from intrinlab.passes.warps.naming import name_warp_calls
+from intrinlab.passes.warps.registers import pack_registers
 from intrinlab.support.limits import deep_recursion
 from intrinlab.targets.target import Target, compiling_for
 from intrinlab.tir.function import verify
@@ -72,6 +76,7 @@ class Pipeline:
         tables = self.tables
         interpreting = engine == "interpreter"
         compiling = engine is not None and not interpreting
+        compiled_as = target.kind if compiling else None
         keeps_launches = target.is_gpu or interpreting
         expands = engine == "portable" or interpreting
         halves = ("bfloat16", "float16") if target.is_gpu else ("bfloat16",)
@@ -91,11 +96,15 @@ class Pipeline:
             Pass("unroll", unroll),
             Pass("check_launches", check_launches, (target, interpreting), when=keeps_launches),
             Pass("lower_intrinsics", lower_intrinsics, (tables, interpreting)),
+            Pass("name_warp_calls", name_warp_calls, when=target.is_gpu),
+            Pass("check_warps", check_warps, (interpreting,), when=target.is_gpu),
             # The interpreter checks every access itself, and can say more about a bad one.
             Pass("check_bounds", check_bounds, (tables,), when=checked and not interpreting),
             Pass("check_code_size", check_code_size, (target,), when=not interpreting),
             Pass("name_indices", name_indices),
             Pass("expand_instructions", expand_instructions, (tables, interpreting), when=expands),
+            Pass("exchange", exchange_in_shared_memory, (tables,), when=compiled_as == "opencl"),
+            Pass("pack_registers", pack_registers, when=compiled_as == "cuda"),
             Pass("half_as_bits", half_as_bits, (halves,), when=compiling),
             Pass("flatten", flatten, when=compiling),
         ]

@@ -181,7 +181,8 @@ class Target:
         if not hasattr(instruction, "needs"):
             found = type(instruction).__name__
             raise ArgumentTypeError(f"instruction must be one as from isa.lookup, not {found}")
-        if self.kind != "llvm" or instruction.arch not in (None, self.arch):
+        kind = "cuda" if instruction.arch == "cuda" else "llvm"
+        if self.kind != kind or instruction.arch not in (None, self.arch):
             return False
         return any(all(map(self.has, features)) for features in instruction.needs)
 

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, TypeGuard
 
+from intrinlab import tir
 from intrinlab.errors import CompileError
 from intrinlab.tir.expr import Call
 from intrinlab.tir.node import Node, Stmt
@@ -15,6 +16,7 @@ from intrinlab.tir.stmt import NOTHING, AttrStmt, For
 # Outermost first, as the loops of a launch are nested.
 GPU_TAGS = tuple(f"{level}.{axis}" for level in ("blockIdx", "threadIdx") for axis in "zyx")
 ALIGNMENT = 16  # in bytes, of every buffer on a device, for the widest load
+WARP = 32  # threads that follow each other, counting along x first
 
 
 def is_bound(node: Any) -> TypeGuard[For]:
@@ -37,7 +39,20 @@ def is_barrier(node: Any) -> bool:
 
 
 def has_barrier(node: Node) -> bool:
-    return node.has_effects and (is_barrier(node) or any(map(has_barrier, node.children)))
+    return node.has_effects and any(map(is_barrier, tir.rewrite.walk(node)))
+
+
+def is_warp_call(node: Any) -> TypeGuard[Call]:
+    return isinstance(node, Call) and node.op.threads > 1
+
+
+def has_warp_call(node: Node) -> bool:
+    return node.has_effects and any(map(is_warp_call, tir.rewrite.walk(node)))
+
+
+def threads_meet_in(node: Node) -> bool:
+    """Whether a thread waits for others in `node`, at a barrier or a warp instruction."""
+    return has_barrier(node) or has_warp_call(node)
 
 
 def nest(loops: Sequence[For], body: Stmt) -> Stmt:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_type
@@ -20,6 +20,7 @@ class Op:
     name: str
     pure: bool = True
     elementwise: bool = True  # lane i of the result depends only on lane i of each argument
+    threads: int = field(default=1, kw_only=True)  # that make one call together: a warp's, or one
 
     def check(self, dtype: DType, args: Sequence[Expr]) -> None:
         """Refuse a call with the wrong types."""

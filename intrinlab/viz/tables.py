@@ -10,7 +10,7 @@ from intrinlab import isa, tir
 from intrinlab.support.views import View, table
 from intrinlab.viz.listings import lowered_of
 
-ARCHITECTURE_NAMES: dict[str | None, str] = {"aarch64": "AArch64", "arm": "ARMv7"}
+ARCHITECTURE_NAMES: dict[str | None, str] = {"aarch64": "AArch64", "arm": "ARMv7", "cuda": "GPU"}
 
 
 def rules(lowered: il.Lowered | il.Kernel) -> View:
@@ -61,7 +61,7 @@ def machine() -> View:
     """
     native = il.Target("native")
     here = [name for name in il.Target.NAMES if il.Target(name).runs_here]
-    declared = isa.instructions()
+    declared = [each for each in isa.instructions() if not each.ptx]
     present = {each.mnemonic for each in declared if native.supports(each)}
     facts = {
         "widest vector": f"{native.vector_bits} bits",

@@ -10,7 +10,7 @@ from support import assert_same, edge_values, random_values
 import intrinlab as il
 from intrinlab import isa, viz
 
-BUILT_IN = [instruction for instruction in isa.instructions() if instruction.built_in]
+BUILT_IN = [each for each in isa.instructions() if each.built_in and not each.ptx]
 every_instruction = pytest.mark.parametrize("instruction", BUILT_IN, ids=lambda x: x.name)
 
 

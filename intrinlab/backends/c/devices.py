@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +16,13 @@ from intrinlab.arith.scopes import function_scope, rewrite_in_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.backends.abi import Messages, symbol_of
 from intrinlab.backends.c.dialects import DIALECTS
+from intrinlab.backends.c.gpu_writer import GPUWriter
 from intrinlab.backends.c.helpers import CNames, comment, memory_type_of, type_of
-from intrinlab.backends.c.statements import StatementWriter
 from intrinlab.passes.check_launches import shared_layout
+from intrinlab.passes.warps.registers import Assembly
 from intrinlab.tir import Buffer, DType, Expr, Var
 from intrinlab.tir.buffer import Access
-from intrinlab.tir.launch import ALIGNMENT, Launch, has_barrier, is_barrier
+from intrinlab.tir.launch import ALIGNMENT, Launch, has_barrier, is_barrier, threads_meet_in
 from intrinlab.tir.operators import constant_value
 from intrinlab.tir.rewrite import find, written_buffers
 
@@ -36,12 +39,16 @@ _RESERVED = re.compile(
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """The function that one launch became. It takes `params`, and then a status if `can_fail`."""
+    """The function that one launch became. It takes `params`, and then a status if `can_fail`.
+
+    It is right only where the condition `assumed` holds of its arguments.
+    """
 
     name: str
     params: tuple[Buffer | Var, ...]
     can_fail: bool
     dynamic_shared_bytes: int
+    assumed: Expr
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +59,16 @@ class DeviceCode:
     source: str
     entries: dict[Launch, Entry]
     messages: Messages
+    without_assumptions: Callable[[], DeviceCode]
 
 
-def write_device_code(function: tir.Function, language: str, fast_math: bool) -> DeviceCode:
-    """`function` has been through `half_as_bits` and `flatten`."""
+def write_device_code(
+    function: tir.Function, language: str, fast_math: bool, earlier: Messages | None = None
+) -> DeviceCode:
+    """`function` has been through `half_as_bits` and `flatten`.
+
+    Given the `earlier` messages, it writes the same code again, without assumptions about sizes.
+    """
     scopes: dict[Launch, Simplifier] = {}
 
     def note(stmt: Any, scope: Simplifier) -> None:
@@ -63,19 +76,20 @@ def write_device_code(function: tir.Function, language: str, fast_math: bool) ->
             scopes[stmt] = scope
 
     rewrite_in_scope(function.body, function_scope(function), note)
-    messages = Messages()
+    messages = Messages() if earlier is None else earlier
     kernels = []
     entries = {}
     helpers: dict[str, str] = {}
     for number, (root, scope) in enumerate(scopes.items()):
         name = symbol_of(function) + (f"_launch{number}" if len(scopes) > 1 else "")
-        writer = _DeviceWriter(name, root, scope, language, messages)
+        writer = _DeviceWriter(name, root, scope, language, messages, assuming=earlier is None)
         entries[root], text = writer.write_launch()
         helpers |= writer.declarations
         kernels.append(text)
     exact = "\n#pragma OPENCL FP_CONTRACT OFF" if language == "opencl" and not fast_math else ""
     parts = [DIALECTS[language].preamble + exact, "\n".join(helpers.values()), *kernels]
-    return DeviceCode(function, "\n\n".join(filter(None, parts)) + "\n", entries, messages)
+    general = functools.partial(write_device_code, function, language, fast_math, messages)
+    return DeviceCode(function, "\n\n".join(filter(None, parts)) + "\n", entries, messages, general)
 
 
 class _DeviceNames(CNames):
@@ -83,19 +97,19 @@ class _DeviceNames(CNames):
         return super().fresh(f"v{hint}" if _RESERVED.fullmatch(hint) else hint)
 
 
-class _DeviceWriter(StatementWriter):
+class _DeviceWriter(GPUWriter):
     def __init__(
-        self, symbol: str, root: Launch, scope: Simplifier, language: str, messages: Messages
-    ) -> None:
-        super().__init__(symbol, _DeviceNames(x.op.name for x in find(root, tir.Call)), scope, ())
+        self, symbol: str, root: Launch, scope: Simplifier, language: str, messages: Messages,
+        assuming: bool,
+    ) -> None:  # fmt: skip
+        names = _DeviceNames(x.op.name for x in find(root, tir.Call))
+        super().__init__(symbol, names, scope, root, language, assuming)
         self.root = root
-        self.language = language
         self.messages = messages
-        self.dialect = DIALECTS[language]
         self.helper_qualifier = self.dialect.helper
         self.can_fail = bool(find(root, tir.Require | tir.Assert))
         # The other threads would wait at a barrier for one that had returned.
-        self.must_go_on = self.can_fail and has_barrier(root)
+        self.must_go_on = self.can_fail and threads_meet_in(root)
 
     def write_launch(self) -> tuple[Entry, str]:
         root = self.root
@@ -114,13 +128,13 @@ class _DeviceWriter(StatementWriter):
             declared = pointer.format(element if buffer in written else f"const {element}")
             restrict = "" if buffer in exchanged else self.dialect.restrict
             params.append(declared + restrict + names[buffer])
-        params += [f"{memory_type_of(var.dtype)} {names[var]}" for var in variables]
+        params += map(self.parameter, variables)
         if self.can_fail:
             params.append(pointer.format("int32_t") + "status")
         for loop in root.loops:
-            self.variable(
-                loop.loop_var.dtype, names[loop.loop_var], self.dialect.numbers[loop.thread]
-            )
+            self.indices.define_loop(loop.loop_var, loop.min, loop.extent)
+            dtype = self.declared_dtype(loop.loop_var)
+            self.variable(dtype, names[loop.loop_var], self.dialect.numbers[loop.thread])
             self.scope = self.scope.in_loop(loop.loop_var, loop.min, loop.extent)
         if self.must_go_on:
             self.line(
@@ -132,7 +146,9 @@ class _DeviceWriter(StatementWriter):
         header = f"{self.dialect.kernel.format(threads=most)} {self.symbol}({', '.join(params)}) {{"
         shared, dynamic_bytes = self._shared_declarations()
         text = "\n".join([header, *(f"    {line}" for line in shared), *self.lines, "}"])
-        return Entry(self.symbol, (*buffers, *variables), self.can_fail, dynamic_bytes), text
+        taken = (*buffers, *variables)
+        assumed = self.indices.assumptions.condition
+        return Entry(self.symbol, taken, self.can_fail, dynamic_bytes, assumed), text
 
     def _shared_declarations(self) -> tuple[list[str], int]:
         """OpenCL wants these at the top. With them come the bytes that a launch must ask for."""
@@ -197,9 +213,11 @@ class _DeviceWriter(StatementWriter):
             if isinstance(arg, tir.AddressOf):
                 return f"&{self.place(arg)}"
             # A literal's type could pick the wrong one of a function's overloads.
-            is_plain = isinstance(arg, tir.Var | tir.Load) and arg.dtype.kind != "bool"
+            is_plain = isinstance(arg, tir.Var | tir.Load) and arg.dtype not in ("bool", "int64")
             return self.value(arg) if is_plain else f"({type_of(arg.dtype)}){self.operand(arg)}"
 
+        if isinstance(call.op, Assembly):
+            return self.assembly(call)
         if is_barrier(call):
             return self.dialect.barrier
         return f"{call.op.name}({', '.join(map(argument, call.args))})"

@@ -12,6 +12,8 @@ class Dialect(NamedTuple):
     pointer: str  # to an array in the device's memory
     restrict: str
     shared: str
+    spaces: tuple[str, str]  # before a pointer's type: to the device's memory, and to a block's
+    vector: str  # of a type and its parts
     barrier: str
     numbers: dict[str, str]  # of the block or the thread, by tag
 
@@ -33,6 +35,8 @@ DIALECTS = {
         pointer="__global {} *",
         restrict="restrict ",
         shared="__local",
+        spaces=("__global ", "__local "),
+        vector="({})({})",
         barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
         numbers={
             f"{level}Idx.{axis}": f"get_{name}_id({number})"
@@ -48,6 +52,8 @@ DIALECTS = {
         pointer="{} *",
         restrict="__restrict__ ",
         shared="__shared__",
+        spaces=("", ""),
+        vector="make_{}({})",
         barrier="__syncthreads()",
         numbers={f"{x}Idx.{axis}": f"{x}Idx.{axis}" for x in ("block", "thread") for axis in "xyz"},
     ),

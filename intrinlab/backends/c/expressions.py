@@ -201,8 +201,15 @@ class ExpressionWriter:
         text = self.value(value)
         self.names.forget(var)  # an unrolled body defines the same variable many times
         self._known = {e: known for e, known in self._known.items() if var not in e.variables}
-        self.variable(var.dtype, self.names[var], text)
+        self.note_definition(var, value)
+        self.variable(self.declared_dtype(var), self.names[var], text)
         self.scope = self.scope.with_let(var, value)
+
+    def note_definition(self, var: tir.Var, value: Expr) -> None:
+        """For a writer that may keep `var` in a narrower dtype."""
+
+    def declared_dtype(self, var: tir.Var) -> DType:
+        return var.dtype
 
     def place(self, access: Access) -> str:
         return self.element(access.buffer, self.value(access.indices[0]))

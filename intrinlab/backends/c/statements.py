@@ -10,7 +10,7 @@ from intrinlab.arith.scopes import function_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.backends.abi import Messages, StackBudget, byte_count, out_of_memory, symbol_of
 from intrinlab.backends.c.expressions import ExpressionWriter
-from intrinlab.backends.c.helpers import CNames, comment, memory_type_of, prototype
+from intrinlab.backends.c.helpers import CNames, comment, memory_type_of, prototype, type_of
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt
 from intrinlab.tir.rewrite import find
 
@@ -126,10 +126,15 @@ class StatementWriter(ExpressionWriter):
         self.scope = outer.in_loop(loop.loop_var, start, loop.extent)
         if loop.kind is ForKind.PARALLEL:
             self.line(comment("The turns are independent; in C they run on one thread."))
-        with self.block(f"for (int64_t {var} = {first}; {var} < {stop}; ++{var})"):
+        self.note_loop(loop, start)
+        counter = type_of(self.declared_dtype(loop.loop_var))
+        with self.block(f"for ({counter} {var} = {first}; {var} < {stop}; ++{var})"):
             self.write(loop.body)
         self.scope = outer
         self.names.release(loop.loop_var)
+
+    def note_loop(self, loop: tir.For, start: Expr) -> None:
+        """For a writer that may count in a narrower dtype, or put a pragma before the loop."""
 
     def _allocate(self, buffer: Buffer) -> None:
         self.names.forget(buffer)

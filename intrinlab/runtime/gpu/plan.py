@@ -11,6 +11,7 @@ every check of the host's comes before the first launch.
 
 A plan starts with its length and the bytes of each temporary. A launch is its entry's number, six
 extents, and the bits of each scalar that it takes. What does not fit in `plan` is only counted.
+Where an entry's assumptions fail, the number is that of its twin, among those that assume nothing.
 """
 
 from __future__ import annotations
@@ -52,7 +53,9 @@ def planner_of(code: DeviceCode) -> tir.Function:
     def note(launch: Launch) -> Stmt:
         extents = {loop.thread: loop.extent for loop in launch.loops}
         scalars = [x for x in code.entries[launch].params if isinstance(x, Var)]
-        words = [numbers[launch], *(extents.get(tag, 1) for tag in EXTENTS), *scalars]
+        first = tir.const(numbers[launch], "int64")
+        number = tir.select(code.entries[launch].assumed, first, first + len(numbers))
+        words = [number, *(extents.get(tag, 1) for tag in EXTENTS), *scalars]
         at = Var("at")
         end = at + len(words)
         steps = [

@@ -58,9 +58,14 @@ class DeviceRunner(Runner):
         self._sizes: dict[tuple[Any, ...], list[int]] = {}  # for each form of call that has passed
         self._temporaries = temporaries(code)
         self._make_room(_FIRST_CAPACITY + len(self._temporaries))
+        self._code = code
+        self._fast_math = fast_math
+        self._steps: list[_Step] = []
+        self._add_steps(code)
+
+    def _add_steps(self, code: DeviceCode) -> None:
         everything = [*code.function.buffers, *self._temporaries]
-        launchers = device.compile(code, fast_math) if code.entries else []
-        self._steps = []
+        launchers = self._device.compile(code, self._fast_math) if code.entries else []
         for launch, entry in zip(launchers, code.entries.values(), strict=True):
             buffers = [everything.index(x) for x in entry.params if isinstance(x, Buffer)]
             length = _HEAD + len(entry.params) - len(buffers)
@@ -149,6 +154,8 @@ class DeviceRunner(Runner):
             addresses.append(blocks[-1].address)
             at += 1
         while at < len(plan):
+            if plan[at] >= len(self._steps):  # as few calls need these, they are compiled late
+                self._add_steps(self._code.without_assumptions())
             launch, buffers, length, can_fail = self._steps[plan[at]]
             args = [addresses[number] for number in buffers] + plan[at + _HEAD : at + length]
             if can_fail:
