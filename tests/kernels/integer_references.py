@@ -26,21 +26,27 @@ def extreme_values(rng, dtype, shape):
     return np.where(rng.random(shape) < 1 / 3, ends, random_values(rng, dtype, shape))
 
 
-def matmul(a, b, bias=0, zero_point=0):
-    exact = (np.asarray(a, "int64") - zero_point) @ np.asarray(b, "int64") + bias
+def matmul(a, b, bias=0, zero_point=0, weight_zero_point=0):
+    exact = (np.asarray(a, "int64") - zero_point) @ (np.asarray(b, "int64") - weight_zero_point)
+    exact = exact + bias
     assert (exact == exact.astype("int32")).all()
     return exact.astype("int32")
 
 
-def conv2d(x, w, stride=1, padding=0, dilation=1, bias=0, zero_point=0):
-    (sy, sx), (py, px), (dy, dx) = (np.broadcast_to(v, 2) for v in (stride, padding, dilation))
-    x = np.pad(x.astype("int64") - zero_point, [(0, 0), (py, py), (px, px), (0, 0)])
+def conv2d(x, w, stride=1, padding=0, dilation=1, bias=0, zero_point=0, groups=1):
+    (sy, sx), (dy, dx) = (np.broadcast_to(v, 2) for v in (stride, dilation))
+    top, left, bottom, right = np.resize(padding, 4)
+    x = np.pad(x.astype("int64") - zero_point, [(0, 0), (top, bottom), (left, right), (0, 0)])
     height, width = x.shape[1] - (len(w) - 1) * dy, x.shape[2] - (w.shape[1] - 1) * dx
-    taps = (
-        x[:, i * dy :, j * dx :][:, :height:sy, :width:sx] @ w[i, j].astype("int64")
-        for i, j in np.ndindex(w.shape[:2])
-    )
-    return (sum(taps) + bias).astype("int32")
+
+    def group(x, w):
+        return sum(
+            x[:, i * dy :, j * dx :][:, :height:sy, :width:sx] @ w[i, j].astype("int64")
+            for i, j in np.ndindex(w.shape[:2])
+        )
+
+    sums = list(map(group, np.split(x, groups, 3), np.split(w, groups, 3)))
+    return (np.concatenate(sums, 3) + bias).astype("int32")
 
 
 def wrap(value):

@@ -105,7 +105,8 @@ def test_wrong_dtypes_are_refused_by_name(kernel):
 @pytest.mark.parametrize("kernel", [name for name in CALLS if name not in ELEMENTWISE])
 def test_wrong_ranks_are_refused_by_name(kernel):
     for name, array in CALLS[kernel].arrays.items():
-        has_batches = kernel in ("sort_scores", "top_k", "matmul_blocks") or name == "a"
+        has_batches = kernel in ("sort_scores", "top_k", "matmul_blocks") or name in ("a", "b")
+        has_batches |= kernel == "pack_weights"
         wrong = [] if has_batches else [array[None]]
         wrong += [] if kernel == "requantize" else [array.flat[0]]
         if (kernel, name) in [("requantize", "x"), ("bitpack", "x")]:

@@ -69,7 +69,7 @@ def test_the_interpreter_finds_no_stray_access():
 
 
 def test_each_side_of_a_small_image_skips_its_padding():
-    windows = Windows.of((1, 7, 7, 64), (3, 3, 64, 64), *[1] * 6)._replace(by_pixel=True)
+    windows = Windows.of((1, 7, 7, 64), (3, 3, 64, 64), *[1] * 8)._replace(by_pixel=True)
     tiles = order_by_side(windows, 6)
     assert sorted(tiles.places) == list(range(49))
     assert tiles.visible[tiles.sides].sum(axis=1).tolist() == [6, 6, 6, 6, 9, 9, 9, 9, 9]
@@ -138,14 +138,24 @@ def test_a_fused_layer_on_any_number_of_threads():
         ({"stride": 0}, "stride must be between"),
         ({"stride": 1.5}, "stride must be an integer"),
         ({"stride": (1, (1, 1))}, "stride must be"),
-        ({"padding": (1, 1, 1, 1)}, "padding must be one integer, or a pair"),
-        ({"padding": "same"}, "padding must be an integer"),
+        ({"padding": (1, 1, 1)}, "padding must be one integer, a pair"),
+        ({"padding": "full"}, "padding must be one of 'same'"),
+        ({"padding": ("same", 1)}, "padding must be an integer"),
+        ({"groups": 2}, "groups must divide the 17 outputs"),
+        ({"groups": 0}, "groups must be between"),
+        ({"groups": 17}, r"x must have shape \(batch, height, width, 51\)"),
+        ({"layout": "CHW"}, "layout must be one of"),
+        ({"layout": "NCHW"}, r"x must have shape \(batch, 3, height, width\)"),
+        ({"weight_zero_point": [1, 2]}, r"each output channel in the shape \(17,\)"),
+        ({"weight_zero_point": 128}, "weight_zero_point must be between -128 and 127"),
+        ({"weight_zero_point": 0.0}, "weight_zero_point must be an integer"),
+        ({"input_zero_point": [1, 2]}, "input_zero_point must be an integer"),
         ({"padding": -1}, "padding must be between"),
         ({"padding": 2**20}, "over the limit"),
         ({"dilation": (1, 2)}, "spans 3 × 5 pixels"),
         ({"input_zero_point": 256}, "between 0 and 255"),
         (
-            {"x": np.ones((1, 3, 3, 8000), "uint8"), "w": np.ones((3, 3, 8000, 1), "int8")},
+            {"x": np.ones((1, 3, 3, 8000), "uint8"), "w": np.full((3, 3, 8000, 1), 127, "int8")},
             "overflow",
         ),
     ],

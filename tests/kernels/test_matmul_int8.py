@@ -73,7 +73,7 @@ def test_pmaddubsw_is_used_only_while_it_cannot_saturate(b_dtype, pair):
 def test_the_longest_k_is_exact_and_one_more_is_refused(way):
     a, b = np.full((1, 65794), 255, "uint8"), np.full((65794, 17), -128, "int8")
     assert (matmul_int8(a[:, 1:], b[1:], **way) == 255 * -128 * 65793).all()
-    with pytest.raises(il.ArgumentValueError, match="at most 65793"):
+    with pytest.raises(il.ArgumentValueError, match="K = 65794 could overflow"):
         matmul_int8(a, b, **way)
     a, b = np.zeros((1, 131_071), "uint8"), np.full((131_071, 17), -128, "int8")
     assert (matmul_int8(a, b, input_zero_point=128, **way) == 128 * 128 * 131_071).all()
@@ -83,7 +83,9 @@ def test_a_bias_may_reach_the_limit_and_no_further():
     a, b = np.full((1, 3), 255, "uint8"), np.full((3, 17), 127, "int8")
     bias = np.full(17, 2**31 - 1 - 3 * 255 * 127, "int32")
     assert (matmul_int8(a, b, bias=bias) == 2**31 - 1).all()
-    with pytest.raises(il.ArgumentValueError, match="bias could overflow"):
+    with pytest.raises(
+        il.ArgumentValueError, match="bias could overflow int32 in output channel 9"
+    ):
         matmul_int8(a, b, bias=bias + (np.arange(17) == 9))
 
 
@@ -162,7 +164,11 @@ def test_the_arm_dot_loop_keeps_its_tile_in_registers():
         ({"a": np.uint8(1)}, r"a must have shape \(\.\.\., 4\)"),
         ({"a": A.T}, r"a must have shape \(\.\.\., 4\)"),
         ({"b": B[:, 0]}, "b must have the 2 axes"),
-        ({"b": pack_weights(B[None, None])}, "b must have two axes"),
+        ({"a": [A, A], "b": [B, B, B]}, "batches that cannot be broadcast"),
+        ({"input_zero_point": [1, 2, 3]}, r"one for each row in the shape \(2,\)"),
+        ({"input_zero_point": [1, -1]}, "between 0 and 255"),
+        ({"weight_zero_point": np.ones((4, 17), "int8")}, "one for each output channel"),
+        ({"weight_zero_point": 1, "saturating": True}, "needs a weight_zero_point of 0"),
         ({"bias": np.zeros(17, "int64")}, "bias must have dtype int32"),
         ({"bias": [1, 2]}, r"bias must have shape \(17,\)"),
         ({"input_zero_point": -1}, "between 0 and 255"),
@@ -180,7 +186,7 @@ def test_refusals(options, message):
 
 
 @pytest.mark.parametrize(
-    ("w", "layout"), [(B, "OIHW"), (B, "kn"), (B[None], None), (B * 0.5, None)]
+    ("w", "layout"), [(B, "OIHW"), (B, "kn"), (B[0], None), (B[None], "HWIO"), (B * 0.5, None)]
 )
 def test_packing_refusals(w, layout):
     with pytest.raises(il.Error, match=r"^(w|layout) must"):

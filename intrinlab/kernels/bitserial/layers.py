@@ -15,7 +15,7 @@ from intrinlab.kernels.bitserial.planes import BitsForm, PackedBits
 from intrinlab.kernels.bitserial.product import build_bit_product
 from intrinlab.kernels.common.arguments import checked_target
 from intrinlab.kernels.common.tiling import task_size, to_panels
-from intrinlab.kernels.common.windows import Windows, as_pair, make_padder
+from intrinlab.kernels.common.windows import Windows, as_pair, as_sides, make_padder
 
 
 def bitserial_matmul(
@@ -50,7 +50,7 @@ def bitserial_conv2d(
     w_bits: int,
     plus_minus: bool = False,
     stride: int | tuple[int, int] = 1,
-    padding: int | tuple[int, int] = 0,
+    padding: int | tuple[int, ...] | str = 0,
     out: Any = None,
     target: str | il.Target = "native",
     engine: str = "auto",
@@ -58,14 +58,14 @@ def bitserial_conv2d(
     """Slide `w` (HWIO) over `x` (NHWC) exactly, giving int32 in NHWC order.
 
     The values, `a_bits`, `w_bits` and `plus_minus` are as for `bitserial_matmul`. `stride` and
-    `padding`, which is zeros, are each one integer, or a pair for height and width. The result goes
-    to `out` if that is given. `target` and `engine` are as for `il.build`.
+    `padding`, which is zeros, are as for `conv2d_int8`. The result goes to `out` if that is given.
+    `target` and `engine` are as for `il.build`.
 
     >>> x, w = np.ones((1, 3, 3, 8), int), np.ones((2, 2, 8, 1), int)
     >>> kernels.bitserial_conv2d(x, w, a_bits=1, w_bits=1)[0, :, :, 0].tolist()
     [[32, 32], [32, 32]]
     """
-    steps = *as_pair("stride", stride), *as_pair("padding", padding), 1, 1
+    steps = *as_pair("stride", stride), *as_sides(padding), 1, 1
     options = a_bits, w_bits, target, engine, plus_minus, il.get_num_threads(), *steps
     return _conv2d((out, x, w), *options)
 
@@ -115,7 +115,7 @@ def _prepare(a: BitsForm, w: BitsForm, *options: Any) -> tuple[Any, ...]:
     counter = choose_counter(target, run_bytes)
     kernel = build_bit_product(counter, bool(plus_minus), target, engine)
     pad = None
-    if windows.padding != (0, 0):  # each plane is a batch of images
+    if any(windows.padding):  # each plane is a batch of images
         images = windows._replace(image=(a.bits * a.shape[0], *windows.image[1:]))
         pad = make_padder(images, 0, "uint8", "uint8", target, engine)
     starts, offsets = windows.tables()

@@ -51,7 +51,7 @@ def scale_down(x: Expr, multiplier: Expr, shift: Expr, rounding: str) -> Expr:
 
 def saturate(x: Expr, dtype: str) -> Expr:
     """The value of `dtype` that is nearest to `x`."""
-    return tir.call_intrin(dtype, _SATURATE, x)
+    return tir.call_intrin(tir.as_dtype(dtype).with_lanes(x.dtype.lanes), _SATURATE, x)
 
 
 @il.register_intrin_lowering(_SATURATE, "default", level=0)

@@ -84,6 +84,9 @@ class Requantize:
     ) -> None:
         multiplier, least_multiplier, _ = _per_channel("multiplier", multiplier, _LIMITS["int32"])
         shift, least_shift, most_shift = _per_channel("shift", shift, _SHIFTS)
+        if np.ndim(multiplier) and np.shape(shift) == multiplier.shape and multiplier.size:
+            shift = np.where(multiplier == 0, -2, shift)  # a dead channel must not slow the others
+            least_shift, most_shift = shift.min(), shift.max()
         dtype = dtype if isinstance(dtype, str) else tir.as_dtype(dtype)
         check_choice("dtype", dtype, _LIMITS)
         check_choice("rounding", rounding, fixed_point.ROUNDINGS)

@@ -27,6 +27,7 @@ class WeightsForm(NamedTuple):
     shape: tuple[int, ...]
     dtype: str
     pairs_fit: bool  # whether two neighbouring products always fit in 16 bits
+    has_zero_points: bool = False
 
 
 class RegisterTile(NamedTuple):
@@ -43,10 +44,15 @@ class RegisterTile(NamedTuple):
 
 
 def choose_tile(
-    target: il.Target, a_dtype: str, weights: WeightsForm, saturating: bool
+    target: il.Target, a_dtype: str, weights: WeightsForm, saturating: bool, lanewise: bool = False
 ) -> RegisterTile:
-    """Return the fastest tile that is exact for these weights, or else the saturating one."""
+    """Return the fastest tile that is exact for these weights, or else the saturating one.
+
+    With `lanewise`, each of at most 16 lanes has data of its own, as a depthwise filter needs.
+    """
     for tile in _fastest_first(target, a_dtype, weights.dtype):
+        if lanewise and tile.lanes > _NARROW_PANEL:
+            continue
         if tile.saturates == saturating or (tile.saturates and weights.pairs_fit):
             is_narrow = weights.columns <= _NARROW_PANEL
             return tile._replace(columns=max(tile.lanes, _NARROW_PANEL)) if is_narrow else tile

@@ -39,10 +39,11 @@ def data_and_weights(multiply: isa.Instruction, weight_dtype: str) -> list[Var]:
     return []
 
 
-def dot_from(
-    name: str, outputs: int, weight_dtype: str, *instructions: isa.Instruction
-) -> te.TensorIntrin:
-    """The first instruction multiplies. If its sums are narrow, a second adds them in pairs."""
+def dot_step(weight_dtype: str, *instructions: isa.Instruction) -> Callable[..., Expr]:
+    """Return `step(totals, data, weights)`, on one register of each.
+
+    The first instruction multiplies. If its sums are narrow, a second adds them in pairs.
+    """
     multiply, last = instructions[0], instructions[-1]
     data_operand, weight_operand = data_and_weights(multiply, weight_dtype)
 
@@ -55,10 +56,18 @@ def dot_from(
         sums = last(*((values | accumulators).get(x, 1) for x in last.operands))
         return sums.astype(totals.dtype) if accumulators else totals + sums.astype(totals.dtype)
 
-    result = last.result_dtype
+    return step
+
+
+def dot_from(
+    name: str, outputs: int, weight_dtype: str, *instructions: isa.Instruction
+) -> te.TensorIntrin:
+    """A tensor intrinsic made of `dot_step`."""
+    data_operand, _ = data_and_weights(instructions[0], weight_dtype)
+    result = instructions[-1].result_dtype
     shape = outputs, data_operand.dtype.lanes // result.lanes
     dtypes = [data_operand.dtype.scalar, weight_dtype, f"int{result.bits}"]
-    return declare_dot(name, shape, dtypes, result.lanes, step)
+    return declare_dot(name, shape, dtypes, result.lanes, dot_step(weight_dtype, *instructions))
 
 
 def declare_dot(
