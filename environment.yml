@@ -19,6 +19,7 @@ dependencies:
   - papermill>=2.6
   - huggingface_hub>=1.0
   - safetensors>=0.6
+  - tokenizers>=0.22,<1
   - pip
   - pip:
       - --editable .[emulator,bfloat16]

@@ -71,11 +71,13 @@ def kernel_name(tmp_path, monkeypatch):
 
 @pytest.fixture
 def classroom(tmp_path, monkeypatch):
-    """No make, C compiler, OpenCL driver or GPU can be found."""
+    """No make, C compiler, OpenCL driver, GPU or pretrained model can be found."""
     (nothing := tmp_path / "nothing").mkdir()
     monkeypatch.setenv("PATH", str(nothing))
     monkeypatch.setenv("OCL_ICD_VENDORS", str(nothing))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_CACHE", str(nothing))
     monkeypatch.delenv("CC", raising=False)
 
 
