@@ -32,7 +32,7 @@ needs_opencl = pytest.mark.skipif(
     not (TOOLS_ARE_REQUIRED or il.Target("opencl").runs_here), reason="no OpenCL device"
 )
 needs_nvrtc = pytest.mark.skipif(
-    not (TOOLS_ARE_REQUIRED or importlib.util.find_spec("cuda")), reason="no cuda-core"
+    not (TOOLS_ARE_REQUIRED or importlib.util.find_spec("cuda")), reason="no cuda-bindings"
 )
 needs_cuda = pytest.mark.skipif(not il.Target("cuda").runs_here, reason="no CUDA device")
 # Every way in which a program with blocks and threads can run.

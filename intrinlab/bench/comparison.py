@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from intrinlab.bench.load import BUSY_NOTE
 from intrinlab.bench.timing import (
     Timing,
+    format_copying,
     format_number,
     format_seconds,
     format_spread,
@@ -67,6 +68,8 @@ class Comparison:
             "middle half": format_spread(self[name]),
             "speedup": f"{format_number(self.speedup(name))}×",
         }
+        if any(timing.copying for timing in self.timings.values()):
+            row["of which copies"] = format_copying(self[name])
         if rate := self.rate(name):
             row["GOP/s"] = format_number(rate / 1e9)
             if self.ceiling:

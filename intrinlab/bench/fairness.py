@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import intrinlab as il
-from intrinlab.bench.timing import Sampler, check_positive
+from intrinlab.bench.timing import Sampler, check_positive, measure
 from intrinlab.errors import check_integer
 from intrinlab.support.differences import arrays_in, check_tolerance, first_difference, unwritten
 from intrinlab.support.extras import require
@@ -54,7 +53,7 @@ class Conditions:
         if self.operations is not None:
             check_positive("operations", self.operations)
         if self.expected is not None:
-            self.expected = [array.copy() for array in arrays_in("expected", self.expected)]
+            self.expected = _copies(_arrays("expected", self.expected))
 
     @contextlib.contextmanager
     def on_equal_threads(self) -> Iterator[None]:
@@ -73,16 +72,15 @@ class Conditions:
             returned = call()
         emulated = any(kernel.engine != "native" for kernel in ran)
         if not is_checked:
-            return Trial(Sampler(call, self.seconds, timeit.timeit(call, number=1)), None, emulated)
+            return Trial(Sampler(call, self.seconds, measure(call)), None, emulated)
 
         # The first call showed where the result goes. Spoil it, so that none is left over.
         outputs = self._outputs(name, returned, excuse)
-        first = [output.copy() for output in outputs]
+        first = _copies(outputs)
         with self._spoiled(outputs, first):
-            start = timeit.default_timer()
-            returned = call()
-            elapsed = timeit.default_timer() - start
-            result = [output.copy() for output in self._outputs(name, returned, excuse)]
+            again: list[Any] = []
+            warm = measure(lambda: again.append(call()))
+            result = _copies(self._outputs(name, again[0], excuse))
         if problem := first_difference(result, first, self.tolerance):
             raise WrongResultError(
                 f"{name} does not write its whole result afresh on each call: once its output was "
@@ -90,23 +88,50 @@ class Conditions:
             )
         if self.expected and (problem := first_difference(result, self.expected, self.tolerance)):
             raise WrongResultError(f"the result of {name} is not {self.authority}: {problem}")
-        return Trial(Sampler(call, self.seconds, elapsed), result, emulated)
+        return Trial(Sampler(call, self.seconds, warm), result, emulated)
 
     @contextlib.contextmanager
-    def _spoiled(self, outputs: list[np.ndarray], copies: list[np.ndarray]) -> Iterator[None]:
-        inputs = [arg for arg in self.args[:-1] if isinstance(arg, np.ndarray)]
+    def _spoiled(self, outputs: list[Any], copies: list[np.ndarray]) -> Iterator[None]:
         with contextlib.ExitStack() as afterwards:
             for output, copy in zip(outputs, copies, strict=True):
-                is_input = any(np.may_share_memory(output, array) for array in inputs)
-                if output.flags.writeable and not is_input:
-                    afterwards.callback(np.copyto, output, copy)
+                if _can_be_spoiled(output, self.args[:-1]):
+                    afterwards.callback(output.__setitem__, ..., copy)
                     output[...] = unwritten(copy)
             yield
 
-    def _outputs(self, name: str, returned: Any, excuse: str) -> list[np.ndarray]:
+    def _outputs(self, name: str, returned: Any, excuse: str) -> list[Any]:
         if returned is None and not self.args:
             raise il.ArgumentValueError(
                 f"{name} returned None and has no arguments, so there is no result to check: "
                 f"return its output, or pass {excuse}"
             )
-        return arrays_in(f"the result of {name}", self.args[-1] if returned is None else returned)
+        return _arrays(f"the result of {name}", self.args[-1] if returned is None else returned)
+
+
+def _is_on_device(value: Any) -> bool:
+    return il.device_of(array=value) is not None
+
+
+def _arrays(name: str, result: Any) -> list[Any]:
+    """Those that are on a device stay there."""
+    parts = result if isinstance(result, tuple | list) else [result]
+    if any(map(_is_on_device, parts)):
+        return [il.as_array(name, part, keep_device=True) for part in parts]
+    return arrays_in(name, result)
+
+
+def _copies(arrays: list[Any]) -> list[np.ndarray]:
+    return [x.numpy() if isinstance(x, il.DeviceArray) else x.copy() for x in arrays]
+
+
+def _can_be_spoiled(output: Any, args: tuple[Any, ...]) -> bool:
+    """It must be writable, and no part of an input."""
+    if isinstance(output, il.DeviceArray):
+        inputs = {f"input {n}": x for n, x in enumerate(args) if _is_on_device(x)}
+        try:
+            il.as_output("the result", output, output.dtype, **inputs)
+        except il.ArgumentValueError:
+            return False
+        return True
+    arrays = (arg for arg in args if isinstance(arg, np.ndarray))
+    return output.flags.writeable and not any(np.may_share_memory(output, x) for x in arrays)

@@ -11,6 +11,7 @@ from intrinlab.bench.load import BUSY_NOTE
 from intrinlab.bench.plots import Plot
 from intrinlab.bench.timing import (
     Timing,
+    format_copying,
     format_number,
     format_seconds,
     format_spread,
@@ -120,6 +121,8 @@ class Sweep:
             "middle half": format_spread(timing),
             "of best speed": f"{least / timing.median:.0%}",
         }
+        if any(each.timing and each.timing.copying for each in self.variants):
+            row["of which copies"] = format_copying(timing)
         if self.operations:
             row["GOP/s"] = format_number(self.operations / timing.median / 1e9)
         return row

@@ -52,8 +52,8 @@ class DeviceArray:
     """A contiguous array in a device's memory, from `il.to_device`. Kernels take it as it is.
 
     It has `.shape`, `.dtype`, `.ndim`, `.size`, `.itemsize` and `.nbytes` as in NumPy, and its
-    device's `.target`. `x[i]`, `x[a:b]` and `x.reshape` are views. Another library takes it
-    without a copy through DLPack, as in `torch.from_dlpack(x)`.
+    device's `.target`. `x[i]`, `x[a:b]` and `x.reshape` are views, and `x[...] = values` copies
+    from the host. Another library takes it without a copy, as in `torch.from_dlpack(x)`.
 
     >>> x = il.to_device(np.arange(6), "opencl")  # doctest: +SKIP
     >>> x.reshape(3, 2)[1:].numpy().tolist()  # doctest: +SKIP
@@ -114,6 +114,8 @@ class DeviceArray:
         return self.shape[0]
 
     def __getitem__(self, key: Any) -> DeviceArray:
+        if key is ...:
+            return self
         try:
             rows = range(len(self))[key]
         except TypeError:
@@ -127,6 +129,17 @@ class DeviceArray:
         if rows.step != 1:
             raise ArgumentValueError(f"a device array is contiguous, so {key!r} cannot have a step")
         return self._view((len(rows), *row), rows.start * math.prod(row))
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        view = self[key]
+        if not self.memory.is_writable:
+            raise ArgumentValueError(f"{self!r} is read-only")
+        host = np.empty(view.shape, view.dtype)
+        try:
+            host[...] = values
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ArgumentValueError(f"the values cannot fill {view!r}: {error}") from None
+        view.transfer(self.memory.device.upload, host)
 
     def __iter__(self) -> Any:
         return map(self.__getitem__, range(len(self)))
