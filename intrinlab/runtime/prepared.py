@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from intrinlab.errors import check_type
-from intrinlab.runtime import shim
+from intrinlab.runtime import jit, shim
 from intrinlab.runtime.arrays import as_output
 from intrinlab.runtime.gpu.device_array import DeviceArray, common_device
 from intrinlab.support.caching import cached
@@ -129,4 +129,4 @@ def _load_describe() -> Callable[..., tuple[Any, ...]]:
         ndarray=id(np.ndarray),
         none_type=id(type(None)),
     )
-    return shim.load_built_in(source, "describe", "form")
+    return jit.load_built_in(source, "describe", "form")

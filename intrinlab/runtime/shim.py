@@ -6,11 +6,8 @@ else it returns `NOT_BOUND`, and `binding.py` converts the arguments or says wha
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -29,41 +26,13 @@ NOT_BOUND = -1
 HEADER_WORDS = object.__basicsize__ // 8
 _TYPE, _DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = (HEADER_WORDS + n for n in (-1, 0, 1, 2, 5, 6))
 _C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
-_METH_FASTCALL = 0x80
 _INTEGERS: list[type] = [int, bool, *(np.dtype(code).type for code in "bBhHiIlLqQ")]
 _FLOATS: list[type] = [float, np.float64, np.float32, np.float16, np.bool_, *_INTEGERS]
 
 
-class _MethodDef(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("function", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    )
-
-
-_new_built_in = ctypes.PYFUNCTYPE(
-    ctypes.py_object, ctypes.POINTER(_MethodDef), ctypes.py_object, ctypes.py_object
-)(("PyCFunction_NewEx", ctypes.pythonapi))
-
-
 def make_entry(signature: Signature, address: int) -> Callable[..., int]:
     """Return a built-in that calls the kernel at `address` and returns its status."""
-    return load_built_in(_ShimWriter(signature).source(), "shim", address)
-
-
-def load_built_in(source: str, name: str, self: Any) -> Any:
-    """Make a Python built-in of the function `name(self, args, count)` in some LLVM IR."""
-    definition, library = _compile(source, name)
-    # Its `__module__` keeps what it runs on alive.
-    return _new_built_in(definition, self, (definition, library))
-
-
-@functools.lru_cache(256)
-def _compile(source: str, name: str) -> tuple[_MethodDef, Any]:
-    library = jit.load_with_python(source, [name])
-    return _MethodDef(name.encode(), library[name], _METH_FASTCALL, None), library
+    return jit.load_built_in(_ShimWriter(signature).source(), "shim", address)
 
 
 class _ShimWriter(ExpressionWriter):

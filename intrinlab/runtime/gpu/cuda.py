@@ -125,7 +125,7 @@ class CUDADevice(Device):
     def submit(self, stream: int, work: Callable[..., T], *args: Any) -> T:
         self.check_not_inherited()
         with self.lock:
-            _checked(driver.cuCtxPushCurrent(self._context))  # `_current` takes a microsecond more
+            _checked(driver.cuCtxPushCurrent(self._context))  # `_current` would take 1 µs more
             try:
                 if stream == dlpack.DEFAULT_STREAM and self._stream is _DEFAULT_STREAM:
                     return work(*args)

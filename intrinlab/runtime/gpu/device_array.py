@@ -241,18 +241,25 @@ def _alive(name: str, array: DeviceArray) -> DeviceArray:
 
 def stream_for(arrays: Iterable[DeviceArray]) -> int:
     """The caller's stream: the current one of the library that the arrays came from."""
-    askers = {array.memory.current_stream for array in arrays}
-    streams = {ask() for ask in askers if ask}
-    if len(streams) == 1:
-        return streams.pop()
-    if not streams:
-        return dlpack.DEFAULT_STREAM
-    if streams == {dlpack.DEFAULT_STREAM, dlpack.UNKNOWN_STREAM}:
+    stream = dlpack.DEFAULT_STREAM
+    asked = None
+    for array in arrays:
+        ask = array.memory.current_stream
+        if ask is not None and ask is not asked:
+            stream = ask() if asked is None else _common_stream(stream, ask())
+            asked = ask
+    return stream
+
+
+def _common_stream(a: int, b: int) -> int:
+    if {a, b} == {dlpack.DEFAULT_STREAM, dlpack.UNKNOWN_STREAM}:
         return dlpack.UNKNOWN_STREAM
-    raise ArgumentValueError(
-        "the arrays come from libraries whose current streams differ: make one stream current in "
-        "both, or convert the arrays to one library"
-    )
+    if a != b:
+        raise ArgumentValueError(
+            "the arrays come from libraries whose current streams differ: make one stream current "
+            "in both, or convert the arrays to one library"
+        )
+    return a
 
 
 def on_device(name: str, value: Any, is_for_long: bool = False) -> DeviceArray | None:
@@ -261,28 +268,37 @@ def on_device(name: str, value: Any, is_for_long: bool = False) -> DeviceArray |
     One that `is_for_long` keeps the memory alive even if `value` is given another.
     """
     if type(value) is DeviceArray:
-        return _alive(name, value)
+        return _alive(name, value) if value.memory.owner is None else value
     if (library := dlpack.library_of(value.__class__)) is None:
         return None
+    requires_grad = getattr(value, "requires_grad", False)
     try:
-        if library.describe and not is_for_long and not getattr(value, "requires_grad", False):
-            library.describe(value, tensor := dlpack.Tensor())
-            if tensor.device_type in (dlpack.CPU, dlpack.CUDA_HOST):
-                return None
-            return _borrowed(tensor, value, library, is_writable=True)
-        device_type, device_id = value.__dlpack_device__()
-        if device_type in (dlpack.CPU, dlpack.CUDA_HOST):
+        if library.describe and not is_for_long:
+            layout, data, byte_offset = library.describe(value)
+            owner = value
+            is_writable = True
+        elif _device_at(*value.__dlpack_device__()) is None:
             return None
-        _device_at(device_type, device_id)
-        capsule, tensor, is_writable = dlpack.borrow(value, library)
-        return _borrowed(tensor, capsule, library, is_writable)
+        else:
+            lent = dlpack.borrow(value.detach() if requires_grad else value, library)
+            owner, (layout, data, byte_offset), is_writable = lent
+        if (found := _device_and_form(layout)) is None:
+            return None
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         kind = type(error) if isinstance(error, Error) else ArgumentTypeError
-        raise kind(f"{name} cannot be used as a device array: {error}") from None
+        reason = str(error).partition("\n")[0]
+        raise kind(f"{name} cannot be read as an array: {reason}") from None
+    device, form = found
+    if not data and form.nbytes:
+        raise ArgumentValueError(f"the memory of {name} has been freed")
+    memory = Memory(device, owner, library.current_stream, is_writable and not requires_grad)
+    return DeviceArray(form, data + byte_offset, memory)
 
 
-@functools.cache
-def _device_at(device_type: int, device_id: int) -> Device:
+def _device_at(device_type: int, device_id: int) -> Device | None:
+    """None for the host."""
+    if device_type in (dlpack.CPU, dlpack.CUDA_HOST):
+        return None
     if device_type not in (dlpack.CUDA, dlpack.CUDA_MANAGED):
         raise ArgumentTypeError(
             f"its device has the DLPack type {device_type}, and only CUDA's arrays can be shared: "
@@ -298,33 +314,19 @@ def _device_at(device_type: int, device_id: int) -> Device:
     return device
 
 
-def _borrowed(tensor: Any, owner: Any, library: dlpack.Library, is_writable: bool) -> DeviceArray:
-    device = _device_at(tensor.device_type, tensor.device_id)
-    ndim = tensor.ndim
-    strides = tensor.strides[:ndim] if tensor.strides else ()
-    form = _borrowed_form(
-        tensor.code, tensor.bits, tensor.lanes, ndim, *tensor.shape[:ndim], *strides
-    )
-    if form.nbytes and not tensor.data:
-        raise ArgumentValueError("its memory has been freed")
-    memory = Memory(device, owner, library.current_stream, is_writable)
-    return DeviceArray(form, (tensor.data or 0) + tensor.byte_offset, memory)
-
-
 @functools.lru_cache(1024)
-def _borrowed_form(code: int, bits: int, lanes: int, ndim: int, *numbers: int) -> DeviceForm:
-    shape = numbers[:ndim]
-    strides = numbers[ndim:]
-    kind = dlpack.KINDS.get(code, f"DLPack's type {code} of ")
-    name = "bool" if (kind, bits) == ("bool", 8) else f"{kind}{bits}"
-    form = _form(shape, name if lanes == 1 else f"{name}x{lanes}", "cuda")
+def _device_and_form(layout: bytes) -> tuple[Device, DeviceForm] | None:
+    device_type, device_id, dtype, shape, strides = dlpack.read_layout(layout)
+    if (device := _device_at(device_type, device_id)) is None:
+        return None
+    form = _form(shape, dtype, device.kind)
     for axis, stride in enumerate(strides):
         if form.nbytes and shape[axis] > 1 and stride != math.prod(shape[axis + 1 :]):
             raise ArgumentValueError(
-                f"it has shape {shape} and strides {strides}, and must be contiguous: copy it, as "
-                "with .contiguous() or cupy.ascontiguousarray"
+                f"it has shape {shape} and strides {strides}, and on a device it must be "
+                "contiguous: copy it, as with .contiguous() or cupy.ascontiguousarray"
             )
-    return form
+    return device, form
 
 
 def device_of(**arrays: Any) -> Target | None:

@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import struct
 import sys
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_void_p
+from importlib import resources
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from intrinlab.errors import Error
+from intrinlab.runtime.jit import load_built_in
 
 CPU, CUDA, CUDA_HOST, OPENCL, CUDA_MANAGED = 1, 2, 3, 4, 13
 DEFAULT_STREAM = 1  # CUDA's legacy one
 UNKNOWN_STREAM = 0  # the work goes on the default stream, and the call waits for it
 NO_ORDER = -1  # a consumer's way to say that it sees to the order of work itself
-KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _BFLOAT = 4
 _READ_ONLY, _IS_COPIED = 1, 2
+
+# A tensor's layout, as bytes that can be a cache's key; its `data`; and its `byte_offset`.
+Described = tuple[bytes, int, int]
 
 # For a library that has no table of C functions to tell it.
 _CURRENT_STREAMS: dict[str, Callable[[], int]] = {
@@ -64,7 +70,7 @@ class _ExchangeTable(ctypes.Structure):
         ("major", c_uint32),
         ("minor", c_uint32),
         ("unused", c_void_p * 4),
-        ("describe", ctypes.PYFUNCTYPE(c_int32, ctypes.py_object, POINTER(Tensor))),
+        ("describe", c_void_p),
         ("current_stream", ctypes.PYFUNCTYPE(c_int32, c_int32, c_int32, POINTER(c_void_p))),
     )
 
@@ -77,11 +83,35 @@ _is_named = _capsule_function("PyCapsule_IsValid", c_int32)
 _pointer_in = _capsule_function("PyCapsule_GetPointer", c_void_p)
 
 
+class Layout(NamedTuple):
+    device_type: int
+    device_id: int
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # or none, if it is contiguous
+
+
+def described(tensor: Tensor) -> Described:
+    ndim = tensor.ndim
+    numbers = tensor.shape[:ndim] + (tensor.strides[:ndim] if tensor.strides else [])
+    kind = bytes(tensor)[Tensor.device_type.offset : Tensor.shape.offset]
+    return kind + struct.pack(f"{len(numbers)}q", *numbers), tensor.data or 0, tensor.byte_offset
+
+
+def read_layout(layout: bytes) -> Layout:
+    device_type, device_id, ndim, code, bits, lanes = struct.unpack_from("iiiBBH", layout)
+    numbers = tuple(memoryview(layout)[16:].cast("q"))
+    kind = _KINDS.get(code, f"DLPack's type {code} of ")
+    scalar = "bool" if (kind, bits) == ("bool", 8) else f"{kind}{bits}"
+    dtype = scalar if lanes == 1 else f"{scalar}x{lanes}"
+    return Layout(device_type, device_id, dtype, numbers[:ndim], numbers[ndim:])
+
+
 class Library(NamedTuple):
     """What the library behind one type of array offers beyond `__dlpack__`."""
 
     current_stream: Callable[[], int]
-    describe: Callable[[Any, Tensor], int] | None = None  # far quicker than a capsule
+    describe: Callable[[Any], Described] | None = None  # far quicker than a capsule
 
 
 def _unknown_stream() -> int:
@@ -98,7 +128,10 @@ def library_of(kind: Any) -> Library | None:
         table = _ExchangeTable.from_address(_pointer_in(capsule, b"dlpack_exchange_api"))
         if table.major == 1:
             ask = functools.partial(_stream_from, table.current_stream)
-            return Library(ask, table.describe or None)
+            source = resources.files(__package__).joinpath("dlpack.ll").read_text("utf-8")
+            return Library(
+                ask, table.describe and load_built_in(source, "describe", table.describe)
+            )
     packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
     return Library(next(filter(None, map(_CURRENT_STREAMS.get, packages)), _unknown_stream))
 
@@ -108,7 +141,7 @@ def _stream_from(current_stream: Any) -> int:
     return stream.value or DEFAULT_STREAM
 
 
-def borrow(array: Any, library: Library) -> tuple[Any, Tensor, bool]:
+def borrow(array: Any, library: Library) -> tuple[Any, Described, bool]:
     """Return a capsule that keeps the memory alive, its description, and whether it is writable.
 
     The capsule keeps its name, so dropping it calls the producer's deleter.
@@ -119,7 +152,7 @@ def borrow(array: Any, library: Library) -> tuple[Any, Tensor, bool]:
     except TypeError:  # as the protocol asks, for a producer from before version 1
         capsule = array.__dlpack__(stream=stream)
     tensor, flags = _contents(capsule)
-    return capsule, tensor, not flags & (_READ_ONLY | _IS_COPIED)
+    return capsule, described(tensor), not flags & (_READ_ONLY | _IS_COPIED)
 
 
 def _contents(capsule: Any) -> tuple[Tensor, int]:

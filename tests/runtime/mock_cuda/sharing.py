@@ -106,7 +106,7 @@ def test_a_misaligned_view_is_right(f, library):
 @pytest.mark.parametrize("library", [TorchArray, Array])
 @pytest.mark.parametrize(
     ("values", "fields", "problem"),
-    [(X, {"strides": [2]}, r"y .*strides \(2,\), and must be contiguous"),
+    [(X, {"strides": [2]}, r"y .*strides \(2,\), and on a device it must be contiguous"),
      (X, {"strides": [0]}, "contiguous"), (X, {"strides": [-1]}, "contiguous"),
      (X, {"data": 0}, "y .*freed"), (X, {"device": (2, 1)}, "y .*on GPU 1"),
      (X, {"device": (10, 0)}, "y .*only CUDA's arrays"),
