@@ -23,7 +23,7 @@ from support import (
 import intrinlab as il
 from intrinlab import bench, te, tir
 from intrinlab.runtime import kernel as kernel_module
-from intrinlab.runtime.gpu import devices
+from intrinlab.runtime.gpu import devices, dlpack
 
 X = np.float32([1, 2, 3, 4, 5])
 built = functools.cache(scaled_reverse)
@@ -295,6 +295,21 @@ def test_without_the_device_its_arrays_still_work(engine, monkeypatch):
         scaled_reverse("opencl", "interpreter")(x[:2], 2.0, x[2:4])
 
 
+def test_pytorch_and_we_read_each_others_descriptions(monkeypatch):
+    torch = pytest.importorskip("torch")
+    library = dlpack.library_of(torch.Tensor)
+    theirs = torch.ones(4, 6, dtype=torch.bfloat16)[1:, ::2]
+    layout, data, byte_offset = dlpack.borrow(theirs, library)[1]
+    assert dlpack.read_layout(layout) == (1, 0, "bfloat16", (3, 3), (6, 2))
+    assert data + byte_offset == theirs.data_ptr()
+    assert library.describe is None or library.describe(theirs) == (layout, data, byte_offset)
+    monkeypatch.setattr(devices, "_open", lambda kind: (None, "none is plugged in"))
+    with pytest.warns(UserWarning):
+        ours = il.to_device(theirs, "cuda")
+    torch.from_dlpack(ours[2]).mul_(3)
+    assert ours.numpy().tolist() == [[1, 1, 1], [1, 1, 1], [3, 3, 3]]
+
+
 @needs_cuda
 @pytest.mark.parametrize("name", ["torch", "cupy"])
 def test_a_real_librarys_cuda_arrays(name):
@@ -320,7 +335,7 @@ def test_a_real_librarys_cuda_arrays(name):
 @pytest.mark.skipif(sys.platform != "linux", reason="the mock is a libcuda.so.1")
 def test_on_the_mock_driver():
     mock = Path(__file__).with_name("mock_cuda")
-    chosen = "(cuda and not real and not misspelled) or sharing"
+    chosen = "(cuda and not real and not misspelled) or sharing.py"
     child = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "mock_driver", "-p", "no:cacheprovider",
          __file__, mock / "sharing.py", "-k", chosen],

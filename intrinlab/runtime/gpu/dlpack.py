@@ -71,7 +71,7 @@ class _ExchangeTable(ctypes.Structure):
         ("minor", c_uint32),
         ("unused", c_void_p * 4),
         ("describe", c_void_p),
-        ("current_stream", ctypes.PYFUNCTYPE(c_int32, c_int32, c_int32, POINTER(c_void_p))),
+        ("current_stream", ctypes.PYFUNCTYPE(c_int32, c_int32, c_int32, c_void_p)),
     )
 
 
@@ -137,7 +137,8 @@ def library_of(kind: Any) -> Library | None:
 
 
 def _stream_from(current_stream: Any) -> int:
-    current_stream(CUDA, 0, stream := c_void_p())
+    stream = c_void_p()
+    current_stream(CUDA, 0, ctypes.byref(stream))
     return stream.value or DEFAULT_STREAM
 
 

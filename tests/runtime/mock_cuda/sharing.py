@@ -130,12 +130,15 @@ def test_the_other_checks_of_a_foreign_array(f):
         (il.to_device(x, "cuda"), "y overlaps x"),
         (Array(X, flags=1), "read-only"),
         (Array(X, flags=2), "read-only"),
+        (TorchArray(X, requires_grad=True), "requires grad"),
         (Array(X, major=2), "version 2"),
         (ZEROS.copy(), "x is on the cuda device, and y is on the host"),
     ]:
         with pytest.raises(il.Error, match=problem):
             f(x, 1.0, y)
     f(Array(X, flags=1, device=(13, 0)), 2.0, y := Array(ZEROS))
+    assert y.tolist() == DOUBLED
+    f(TorchArray(X, requires_grad=True), 2.0, y := TorchArray(ZEROS))
     assert y.tolist() == DOUBLED
     f(Array(X[:1], strides=[7]), 2.0, y := Array(X[:1]))
     assert y.tolist() == [2]
