@@ -80,7 +80,12 @@ def _guards_owned_by(loop: tir.For, inner: Simplifier) -> dict[tuple[Guard, Expr
             if not usable or full is None or owned.setdefault((guard, term), full) is not full:
                 refused.add((guard, term))
     owned = {key: inner.simplify(full) for key, full in owned.items() if key not in refused}
-    # Padding written with if_then_else comes along, but only a tail is a reason to copy the loop.
+    # Padding at the far end comes along, but only a tail is a reason to copy the loop here.
+    owned = {
+        (guard, term): full
+        for (guard, term), full in owned.items()
+        if isinstance(guard, Stmt) or turns_while(full, loop, inner) is not None
+    }
     return owned if any(isinstance(guard, Stmt) for guard, _ in owned) else {}
 
 
@@ -128,7 +133,8 @@ def _partition(
     # A parallel loop stays whole, so that its last tile runs beside the others.
     can_cut = loop.kind is ForKind.SERIAL and not breaks_out(loop.body)
     if can_cut and inner.is_index(loop.extent) and all(count is not None for count in counts):
-        count = tir.max(functools.reduce(tir.min, counts, loop.extent), 0)
-        last = rebuild(loop, min=loop.min + count, extent=loop.extent - count, body=partial)
+        count = functools.reduce(tir.min, counts, loop.extent)
+        done = tir.max(count, 0)
+        last = rebuild(loop, min=loop.min + done, extent=loop.extent - done, body=partial)
         return sequence([rebuild(loop, extent=count, body=full), last])
     return rebuild(loop, body=tir.IfThenElse(tir.all(*tests), full, partial))

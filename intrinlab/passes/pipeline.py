@@ -13,6 +13,7 @@ from intrinlab.passes.check_code_size import check_code_size
 from intrinlab.passes.check_launches import check_launches
 from intrinlab.passes.check_overflow import check_overflow
 from intrinlab.passes.check_sizes import check_sizes
+from intrinlab.passes.clamps_to_masks import clamps_to_masks
 from intrinlab.passes.expand_instructions import expand_instructions
 from intrinlab.passes.flatten import flatten
 from intrinlab.passes.half_as_bits import half_as_bits
@@ -20,6 +21,7 @@ from intrinlab.passes.independence import check_independence
 from intrinlab.passes.launches import gather_launches
 from intrinlab.passes.lower_intrinsics import RuleChoice, Tables, lower_intrinsics
 from intrinlab.passes.name_indices import name_indices
+from intrinlab.passes.partition_borders import partition_borders
 from intrinlab.passes.partition_tails import partition_tails
 from intrinlab.passes.simplify import simplify_written
 from intrinlab.passes.strip_mine import strip_mine
@@ -92,6 +94,8 @@ class Pipeline:
             Pass("strip_mine", strip_mine, (target,)),
             Pass("partition_tails", partition_tails),
             Pass("independence", check_independence, (checked, interpreting)),
+            Pass("partition_borders", partition_borders, when=not target.is_gpu),
+            Pass("clamps_to_masks", clamps_to_masks, (target,), when=not target.is_gpu),
             Pass("vectorize", vectorize),
             Pass("unroll", unroll),
             Pass("check_launches", check_launches, (target, interpreting), when=keeps_launches),

@@ -10,6 +10,7 @@ from intrinlab import te, tir
 
 DTYPES = ["int32", "int32", "int32", "int8", "uint16", "int64", "float32", "float64"]
 SIZES = [2, 1, 3, 4, 5, 7, 8, 9]
+STENCIL_SIZES = [2, 1, 5, 9, 16, 17, 23, 36]  # a loop needs some turns to have a middle
 # What is documented to be refused. Any other error is a fault.
 REFUSALS = (
     r"cannot unroll|virtual threads .* must be a positive constant"
@@ -55,9 +56,12 @@ def scheduled(definition, schedule, dtypes, sizes, symbolic):
 
 
 def generate(choices, ways):
-    dtype, (sizes, symbolic) = choices.pick(DTYPES), pick_sizes(choices, SIZES)
+    is_stencil = choices.chance(35)
+    dtype = choices.pick(DTYPES)
+    sizes, symbolic = pick_sizes(choices, STENCIL_SIZES if is_stencil else SIZES)
     stages = definitions.Definition(dtype, 0 in sizes.values())
-    definition = "\n".join(choices.repeat(stages.stage, 1, 3))
+    stage, most = (stages.stencil, 2) if is_stencil else (stages.stage, 3)
+    definition = "\n".join(choices.repeat(stage, 1, most))
     schedule = functools.partial(schedules.schedule, choices)
     program = scheduled(definition, schedule, [dtype] * 2, sizes, symbolic)
     return program | {"ways": [choices.pick(ways)]}

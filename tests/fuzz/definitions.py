@@ -15,6 +15,18 @@ REDUCTIONS += [("-1", "2", None), ("1", "n", "n"), ("0", "i + 1", "i")]
 # Triangles and bands, and rows whose ends are read from a tensor, as in a sparse matrix.
 UNEVEN_REDUCTIONS = [("0", "i + 1", "i"), ("0", "i", "i"), ("i", "i + 2", ""), ("i", "n", "n")]
 UNEVEN_REDUCTIONS += [("i // 2", "i + 1", "i"), ("0", "data", "n"), *[("data", "data", "n")] * 2]
+# Ways to read at `x` from an axis of length `n`: the index, and any test that must come first.
+EDGES = [
+    ("{x}", "{x} >= 0, {x} < {n}"),
+    ("{x}", "~(({x} <= -1) | ({x} > {n} - 1))"),
+    ("te.min(te.max({x}, 0), {n} - 1)", ""),
+    ("te.max(0, te.min({n} - 1, {x}))", ""),
+    ("te.min(te.max({x}, 0), {n} - 1)", "{x} != 1"),
+    ("te.max({x}, 0)", "{x} < {n}"),
+    ("te.min({x}, {n} - 1)", "{x} >= 0"),
+    ("te.min(te.max({x}, 2), {n} - 1)", ""),
+    ("te.min(te.if_then_else({x} < 0, -({x}), {x}), {n} - 1)", ""),
+]
 
 
 def _indices_within(variables):
@@ -71,6 +83,26 @@ class Definition:
         lines.append(f'{name} = te.compute(({", ".join(shape)},), {name}, "{name}")')
         return "\n".join(lines)
 
+    def stencil(self, choices):
+        """Write a stage that reads around each element of the one before it, past the edges too."""
+        name, previous = f"T{len(self.shapes) - 2}", list(self.shapes)[-1]
+        shape = self.shapes[name] = self.shapes[previous]
+        ranges = {"k": choices.pick(["3", "2", "5"])} if choices.chance(50) else {}
+
+        def read(choices):
+            indices, guards = [], []
+            for variable, extent in zip("ijh", shape, strict=False):
+                steps = ["- 1", "+ 1", "+ 0", "- 3", "+ 2", "* 2 - 1"]
+                index = f"{variable} {choices.pick(steps + ['+ k - 1', '- k'] * 3 * len(ranges))}"
+                inside, guard = choices.pick(EDGES[: 2 if self.has_empty_size else None])
+                indices.append(inside.format(x=index, n=f"({extent})"))
+                guards += [guard.format(x=index, n=f"({extent})")] if guard else []
+            value = f"{previous}[{', '.join(indices)}]"
+            return f"te.if_then_else(te.all({', '.join(guards)}), {value}, 7)" if guards else value
+
+        value = " + ".join(choices.repeat(read, 1, 3))
+        return stage(name, shape, f"te.sum({value}, axis=[k])" if ranges else value, **ranges)
+
     def _offset(self, choices, extent):
         """A number from 0 to n that the row `i` reads from some tensor."""
         read = self._read(choices, choices.pick(list(self.shapes)), {"i": extent})
@@ -117,7 +149,7 @@ class Definition:
 
 def stage(name, shape, value, **ranges):
     """The source of one stage over `i` and `j`, with a reduction axis for each of `ranges`."""
-    lines = [f"def {name}({', '.join('ij'[: len(shape)])}):"]
+    lines = [f"def {name}({', '.join('ijh'[: len(shape)])}):"]
     lines += [f'    {axis} = te.reduce_axis((0, {x}), "{axis}")' for axis, x in ranges.items()]
     lines.append(f"    return {value}")
     lines.append(f'{name} = te.compute(({", ".join(map(str, shape))},), {name}, "{name}")')
