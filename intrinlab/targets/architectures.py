@@ -29,6 +29,7 @@ class Architecture:
     host_lists_all_features: bool = False  # even those it lacks; elsewhere LLVM must be asked
     needs_half_helpers: bool = False  # LLVM may call functions that only a C compiler brings
     function_attributes: str = ""
+    rare_calls: str = "ccc"  # the calling convention that leaves the caller most of its registers
     # The instruction to spin on, and how many of them take about a tenth of a millisecond.
     pause: tuple[str, int] = ("", 100_000)
     rich_targets: tuple[str, ...] = ()  # to suggest for an intrinsic that the target lacks
@@ -49,6 +50,7 @@ _ALL = [
         # Without these widths, LLVM splits 512-bit vectors in two on most CPUs.
         function_attributes='"min-legal-vector-width"="512" "prefer-vector-width"="512" '
         '"tune-cpu"="{cpu}"',
+        rare_calls="preserve_mostcc",
         pause=("call void @llvm.x86.sse2.pause()", 4000),
         rich_targets=("x86-icelake", "llvm -mcpu=diamondrapids"),
     ),
@@ -60,6 +62,7 @@ _ALL = [
         fused_multiply_add="",
         has_emulator=True,
         is_well_tried=True,
+        rare_calls="preserve_mostcc",
         pause=("call void @llvm.aarch64.isb(i32 15)", 10_000),
         rich_targets=("arm64-neon", "arm64-dot", "llvm -mcpu=neoverse-v2"),
     ),

@@ -46,7 +46,7 @@ def scaling(target):
 
 def kernel_source(machine):
     target = il.Target("arm64-neon" if machine is APPLE else "x86-avx2")
-    return write_module(flatten(scaling(target)), target, False, True)[0]
+    return write_module(flatten(scaling(target)), target, False, True, polls=True)[0]
 
 
 # For each: its LLVM IR for a machine, and a function that it defines or calls.

@@ -273,7 +273,9 @@ class _StatementWriter(ExpressionWriter):
         out.branch(out.call("i1", "@llvm.expect", is_early, "i1 true"), polled, poll)
         out.start(poll)
         out.do(f"store i64 {BETWEEN_POLLS}, {self.countdown}")
-        status = self.call_outside("i32", POLL, suffix=" cold memory(inaccessiblemem: readwrite)")
+        convention = self.module.target.architecture.rare_calls
+        self.declarations[POLL] = _POLL.format(poll=POLL, convention=convention)
+        status = out.value("i32", f"call {convention} i32 @{POLL}.rarely()")
         self._stop_unless(out.compare("icmp eq", status, 0), status)
         out.jump(polled)
         out.start(polled)
@@ -355,6 +357,15 @@ class _StatementWriter(ExpressionWriter):
         ]
         return name
 
+
+# This saves the registers that a C function may change, so that the loops need not.
+_POLL = """\
+declare i32 @{poll}() memory(inaccessiblemem: readwrite)
+
+define internal {convention} i32 @{poll}.rarely() cold noinline {{
+  %status = call i32 @{poll}()
+  ret i32 %status
+}}"""
 
 # A parallel loop runs on the calling thread until someone points the hook at a thread pool.
 _RUN_SERIALLY = """\
