@@ -83,4 +83,6 @@ def numbered(ptx: str, counts: dict[str, int]) -> str:
     for name, count in counts.items():
         lists[name] = ", ".join(f"%{number}" for number in range(first, first + count))
         first += count
-    return Template(ptx.replace("%", "%%")).substitute(lists)
+    code = re.sub(r"//.*", "", ptx).replace("%", "%%").strip()
+    a_line_each = re.sub(r"(;|^{)\s*(?=\S)", r"\1\n\t", code)
+    return Template(a_line_each).substitute(lists)

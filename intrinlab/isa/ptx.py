@@ -84,7 +84,7 @@ def _declare_shuffles(suffix: str) -> None:
 
 
 @instruction(
-    ptx=f"{{ .reg .pred p; setp.ne.u32 p, $vote, 0;\n"
+    ptx=f"{{ .reg .pred p; setp.ne.u32 p, $vote, 0; "
     f"vote.sync.ballot.b32 $result, p, {_ALL_THREADS}; }}",
     operands=["bool"], result="uint32", warp=True,
 )  # fmt: skip

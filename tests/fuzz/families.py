@@ -17,6 +17,7 @@ from fuzz import (
     reductions,
     scans,
     totals,
+    warps,
 )
 
 
@@ -77,6 +78,10 @@ MIX = [
     Row(barriers, "opencl", 5, 15),
     Row(barriers, "llvm", 3, 8),
     Row(barriers, "gpu-interpreter", 3, 15),
+    Row(warps, "gpu-interpreter", 6, 10),
+    Row(warps, "gpu-portable", 6, 5),
+    Row(warps, "opencl-quick", 6, 4),
+    Row(warps, "nvrtc", 2, 2),
     Row(expressions, "interpreter", 10, 60),
     Row(expressions, "llvm", 10, 40),
     Row(expressions, "portable", 2, 8),
@@ -87,4 +92,4 @@ MIX = [
     Row(indices, "", 50, 250),
 ]
 # Without those that are written by hand with the builder, or are bare expressions.
-SCHEDULED = {row.name for row in MIX} - {"loops", "barriers", "expressions", "indices"}
+SCHEDULED = {row.name for row in MIX} - {"loops", "barriers", "warps", "expressions", "indices"}

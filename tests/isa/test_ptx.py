@@ -135,7 +135,7 @@ def test_all_compile_for_each_generation_that_has_them(generation):
         ib.emit(words.vstore([number, thread, 0], result))
     ptx = il.build(ib.get(), [words], target, engine="interpreter").get_source("asm")
     for instruction in present:
-        assert re.search(rf"^\s*{re.escape(instruction.mnemonic)} ", ptx, re.M), instruction
+        assert re.search(rf"^\s+{re.escape(instruction.mnemonic)} ", ptx, re.M), instruction
 
 
 def test_a_generation_that_lacks_one_is_refused():
