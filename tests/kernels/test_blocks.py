@@ -108,11 +108,11 @@ def test_many_blocks_and_other_floats(format):
 @pytest.mark.parametrize(("format", "target", "engine", "mnemonic"), PRODUCTS)
 def test_product_of_any_bytes(format, target, engine, mnemonic):
     rng = np.random.default_rng(0)
-    blocks = rng.integers(0, 256, (19, 2, FORMATS[format]), np.uint8)
-    blocks[..., :2] = noise(19, 2, 1).astype("float16").view(np.uint8)
+    blocks = rng.integers(0, 256, (35, 2, FORMATS[format]), np.uint8)
+    blocks[..., :2] = noise(35, 2, 1).astype("float16").view(np.uint8)
     blocks[:4, :, 2:] = np.array([0x00, 0xFF, 0x80, 0x7F])[:, None, None]
     blocks[4, :, :2] = 1, 0  # the least float16
-    data, x = blocks.reshape(19, -1), noise(9, 64)
+    data, x = blocks.reshape(35, -1), noise(9, 64)
     x[0], x[1], x[2, :32], x[8] = 3, -3, 0, 1
     packed = kernels.pack_blocks(data, format)
     with il.record() as ran:

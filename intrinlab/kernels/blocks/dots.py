@@ -1,4 +1,4 @@
-"""The inner step on each CPU: multiply four bytes from each of 16 rows by the same four of data.
+"""The inner step on each CPU: multiply four bytes from each of some rows by the same four of data.
 
 Some CPUs add such products straight into 32 bits. The others add them in 16 bits, which hold a
 whole block's worth only if the weights are nibbles: 16 products of at most 15 × 127 to a lane.
@@ -16,12 +16,20 @@ from intrinlab.tir import Expr
 
 
 class Dot(NamedTuple):
-    """`add(sums, weights, data)` is one step. `widen` makes narrow `sums` an int32 for each row."""
+    """`add(sums, weights, data)` is one step. `widen` makes narrow sums an int32 for each row.
+
+    `sums` is what one row takes, and `weights` the dtype of each of its bytes.
+    """
 
     sums: str
     weights: str
     add: Callable[[Expr, Expr, Expr], Expr]
     widen: Callable[[Expr], Expr] | None = None
+
+
+def joined(parts: list[Expr]) -> Expr:
+    dtype = parts[0].dtype
+    return tir.vectorcombine(dtype.with_lanes(len(parts) * dtype.lanes), *parts)
 
 
 def _in_parts(instruction: isa.Instruction) -> Callable[..., Expr]:
@@ -33,8 +41,7 @@ def _in_parts(instruction: isa.Instruction) -> Callable[..., Expr]:
             instruction(*(x[i * n : (i + 1) * n] for x, n in zip(operands, widths, strict=True)))
             for i in range(operands[0].dtype.lanes // widths[0])
         ]
-        result = instruction.result_dtype
-        return tir.vectorcombine(result.with_lanes(len(parts) * result.lanes), *parts)
+        return joined(parts)
 
     return call
 
@@ -42,8 +49,8 @@ def _in_parts(instruction: isa.Instruction) -> Callable[..., Expr]:
 def _by_pmaddubsw(bits: int) -> Dot:
     pmaddubsw, pmaddwd = (_in_parts(declared(f"{x}_{bits}")) for x in ("pmaddubsw", "pmaddwd"))
     return Dot(
-        "int16x32",
-        "uint8x64",
+        "int16x2",
+        "uint8",
         lambda sums, weights, data: sums + pmaddubsw(weights, data),
         lambda sums: pmaddwd(sums, tir.const(1, sums.dtype)),
     )
@@ -55,7 +62,7 @@ def _by_long_multiply(multiply_name: str, add_pairs_name: str) -> Dot:
     def widen(sums: Expr) -> Expr:
         return tir.let(add_pairs(sums), lambda pairs: pairs[::2] + pairs[1::2], "pairs")
 
-    return Dot("int16x64", "int8x64", lambda sums, w, data: sums + multiply(w, data), widen)
+    return Dot("int16x4", "int8", lambda sums, w, data: sums + multiply(w, data), widen)
 
 
 def _by_plain_words() -> Dot:
@@ -66,10 +73,10 @@ def _by_plain_words() -> Dot:
         return sums + (w & 255) * (x << 8 >> 8) + (w >> 8) * (x >> 8)
 
     def widen(sums: Expr) -> Expr:
-        pairs = tir.reinterpret("int32x16", sums)
+        pairs = tir.reinterpret(f"int32x{sums.dtype.lanes // 2}", sums)
         return (pairs << 16 >> 16) + (pairs >> 16)
 
-    return Dot("int16x32", "uint8x64", add, widen)
+    return Dot("int16x2", "uint8", add, widen)
 
 
 def choose_dot(target: il.Target) -> Dot:
@@ -79,7 +86,7 @@ def choose_dot(target: il.Target) -> Dot:
         ("sdot_128", "int8"),
     ]:
         if target.supports(instruction := declared(name)):
-            return Dot("int32x16", f"{weights}x64", _in_parts(instruction))
+            return Dot("int32", weights, _in_parts(instruction))
     for bits in (512, 256, 128):
         if target.supports(declared(f"pmaddubsw_{bits}")):
             return _by_pmaddubsw(bits)

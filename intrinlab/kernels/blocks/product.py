@@ -17,7 +17,7 @@ import numpy as np
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_type
-from intrinlab.kernels.blocks.dots import Dot, choose_dot
+from intrinlab.kernels.blocks.dots import Dot, choose_dot, joined
 from intrinlab.kernels.blocks.formats import BLOCK, as_float32, to_q8_0
 from intrinlab.kernels.blocks.packing import (
     DEPTH,
@@ -33,7 +33,6 @@ from intrinlab.tir import Expr
 
 # A quantized block of x is ten 32-bit words: its bytes, then its scale, then its correction.
 _SCALE, _CORRECTION, _WORDS = 8, 9, 10
-_MOST_ROWS = 8
 _BYTES_AHEAD = 8192
 _ROWS_WORTH_A_READ = 15  # fetching a weight from memory takes about as long as using it so often
 
@@ -55,20 +54,22 @@ def _digits(format: str, dot: Dot) -> tuple[list[_Digit], int]:
     return [_Digit(lambda line: [line ^ offset])], offset
 
 
-def _tile_rows(target: il.Target) -> int:
-    """As many as let their sums fill half of the registers."""
-    bits = tir.as_dtype(choose_dot(target).sums).total_bits
-    return max(1, min(_MOST_ROWS, target.vector_registers // 2 * target.vector_bits // bits))
+def _tile_shape(target: il.Target) -> tuple[int, int]:
+    """Rows and columns: two vectors to share each load of x, and sums in half of the registers."""
+    columns = max(PANEL, 2 * target.vector_bits // 32)
+    row_bits = columns * tir.as_dtype(choose_dot(target).sums).total_bits
+    return max(1, target.vector_registers // 2 * target.vector_bits // row_bits), columns
 
 
 class _ProductWriter:
     def __init__(self, format: str, target: il.Target) -> None:
         self.ib = tir.ir_builder.create()
-        self.dot, self.rows = choose_dot(target), _tile_rows(target)
+        self.dot = choose_dot(target)
+        self.rows, self.columns = _tile_shape(target)
         self.digits, self.offset = _digits(format, self.dot)
         self.lines = lines_per_block(format)
         self.has_fma = target.arch == "aarch64" or target.has("fma")
-        names = ["M", "N", "K", "panels", "blocks", "task_tiles", "task_panels"]
+        names = ["M", "N", "K", "panels", "blocks", "task_tiles", "task_strips"]
         self.M, self.N, K, self.panels, self.blocks, *self.task = map(te.size_var, names)
         self.out = tir.decl_buffer((self.M, self.N), "float32", "out")
         self.x = tir.decl_buffer((self.M, K), "float32", "x")
@@ -78,27 +79,28 @@ class _ProductWriter:
         self.args = [self.out, self.x, self.integers, self.scales, *self.task]
 
     def write(self) -> tir.Stmt:
-        """A task is some tiles of rows times some panels."""
+        """A task is some tiles of rows times some strips of columns. A strip is whole panels."""
         ib, rows = self.ib, self.rows
         tiles = (self.M + (rows - 1)) // rows
         self.data = ib.allocate("int32", (tiles, self.blocks, rows, _WORDS), "data")
         with ib.for_range(0, tiles, "tile", kind="parallel") as tile:
             self._quantize(tile)
-        task_tiles, task_panels = self.task
+        task_tiles, task_strips = self.task
+        strips = (self.N + (self.columns - 1)) // self.columns
         bands = (tiles + task_tiles - 1) // task_tiles
-        groups = (self.panels + task_panels - 1) // task_panels
+        groups = (strips + task_strips - 1) // task_strips
         with ib.for_range(0, bands * groups, "task", kind="parallel") as task:
             first_tile = ib.let("first_tile", task // groups * task_tiles)
-            first_panel = ib.let("first_panel", task % groups * task_panels)
-            last_panel = tir.min(first_panel + task_panels, self.panels)
+            first_strip = ib.let("first_strip", task % groups * task_strips)
+            last_strip = tir.min(first_strip + task_strips, strips)
             with (
-                ib.for_range(first_panel, last_panel, "panel") as panel,
+                ib.for_range(first_strip, last_strip, "strip") as strip,
                 ib.for_range(first_tile, tir.min(first_tile + task_tiles, tiles), "tile") as tile,
             ):
                 with ib.if_scope((tile + 1) * rows <= self.M):
-                    self._multiply(panel, tile, 0, rows)
+                    self._multiply(strip, tile, 0, rows)
                 with ib.else_scope(), ib.for_range(0, self.M - tile * rows, "row") as row:
-                    self._multiply(panel, tile, row, 1)
+                    self._multiply(strip, tile, row, 1)
         return ib.get()
 
     def _quantize(self, tile: Expr) -> None:
@@ -114,51 +116,64 @@ class _ProductWriter:
             self.data[tile, block, row, _SCALE] = tir.reinterpret("int32", scale.astype("float32"))
             self.data[tile, block, row, _CORRECTION] = -self.offset * tir.reduce_sum(integers)
 
-    def _multiply(self, panel: Expr, tile: Expr, first: Expr | int, count: int) -> None:
-        """Make a panel's outputs for `count` rows of a tile, from its row `first` on."""
-        ib = self.ib
-        totals = ib.allocate(f"float32x{PANEL}", (count,), "totals")
+    def _multiply(self, strip: Expr, tile: Expr, first: Expr | int, count: int) -> None:
+        """Make a strip's outputs for `count` rows of a tile, from its row `first` on."""
+        ib, width = self.ib, self.columns // PANEL
+        last = self.panels - 1  # which a partial strip repeats
+        panels = [ib.let("panel", tir.min(strip * width + i, last)) for i in range(width)]
+        totals = ib.allocate(f"float32x{self.columns}", (count,), "totals")
         for row in range(count):
             totals[row] = 0
         with ib.for_range(0, self.blocks, "block") as block:
-            self._prefetch(panel, block)
+            for panel in panels:
+                self._prefetch(panel, block, width)
 
             def word(row: int, place: Expr | int) -> Expr:
                 return self.data[tile, block, first + row, place]
 
-            dots = self._dots(panel, block, word, count)
-            scales = ib.let("weight_scales", self.scales[panel, block].astype("float32"))
+            def line(number: Expr) -> Expr:
+                return joined([self.integers[panel, block, number] for panel in panels])
+
+            dots = self._dots(word, line, count)
+            halves = joined([self.scales[panel, block] for panel in panels])
+            scales = ib.let("weight_scales", halves.astype("float32"))
             for row in range(count):
                 both = scales * tir.reinterpret("float32", word(row, _SCALE))
                 dot, total = dots[row].astype("float32"), totals[row]
                 totals[row] = tir.fma(dot, both, total) if self.has_fma else dot * both + total
-        self._store(totals, tile * self.rows + first, panel * PANEL, count)
+        self._store(totals, tile * self.rows + first, strip * self.columns, count)
 
-    def _prefetch(self, panel: Expr, block: Expr) -> None:
-        ahead = block + _BYTES_AHEAD // (self.lines * LINE)
+    def _prefetch(self, panel: Expr, block: Expr, width: int) -> None:
+        """Past a panel's end, the next to be read in its place is `width` panels on."""
+        ahead = block + _BYTES_AHEAD // (width * self.lines * LINE)
+        skipped = tir.select(ahead < self.blocks, 0, (width - 1) * self.blocks)
+        ahead = self.ib.let("ahead", ahead + skipped)
         places = [self.integers[panel, ahead, line] for line in range(self.lines)]
         for place in [*places, self.scales[panel, ahead]]:
             self.ib.emit(tir.prefetch(tir.address_of(place)))
 
-    def _dots(self, panel: Expr, block: Expr, word: Callable[..., Expr], count: int) -> Any:
-        """The exact dot products of one block of the panel with that of each row."""
-        ib, dot = self.ib, self.dot
-        dots = ib.allocate(f"int32x{PANEL}", (count,), "dots")
+    def _dots(self, word: Callable[..., Expr], line: Callable[[Expr], Expr], count: int) -> Any:
+        """The exact dot products of one block of each column with that of each row."""
+        ib, dot, columns = self.ib, self.dot, self.columns
+        dots = ib.allocate(f"int32x{columns}", (count,), "dots")
         for row in range(count):
             dots[row] = word(row, _CORRECTION)
         # Given several rows unrolled, LLVM reorders their sums and runs out of registers.
         kind = "unroll" if count == 1 else "serial"
         for digit in self.digits:
-            sums = ib.allocate(dot.sums, (count,), "sums") if dot.widen else dots
+            sums = dots
             if dot.widen:
+                each = tir.as_dtype(dot.sums)
+                sums = ib.allocate(each.with_lanes(each.lanes * columns), (count,), "sums")
                 for row in range(count):
                     sums[row] = 0
-            with ib.for_range(0, self.lines, "line", kind=kind) as line:
-                for half, part in enumerate(digit.split(self.integers[panel, block, line])):
-                    weights = ib.let("weights", tir.reinterpret(dot.weights, part))
+            with ib.for_range(0, self.lines, "line", kind=kind) as number:
+                for half, part in enumerate(digit.split(line(number))):
+                    weights = ib.let("weights", part.astype(dot.weights))
                     for row in range(count):
-                        four = tir.Broadcast(word(row, line + half * self.lines), PANEL)
-                        sums[row] = dot.add(sums[row], weights, tir.reinterpret("int8x64", four))
+                        four = tir.Broadcast(word(row, number + half * self.lines), columns)
+                        data = tir.reinterpret(f"int8x{DEPTH * columns}", four)
+                        sums[row] = dot.add(sums[row], weights, data)
             if dot.widen:
                 for row in range(count):
                     dots[row] += dot.widen(sums[row]) * digit.place_value
@@ -166,11 +181,11 @@ class _ProductWriter:
 
     def _store(self, totals: Any, m: Expr, n: Expr, count: int) -> None:
         ib = self.ib
-        with ib.if_scope(n + PANEL <= self.N):
+        with ib.if_scope(n + self.columns <= self.N):
             for row in range(count):
                 ib.emit(self.out.vstore([m + row, n], totals[row]))
         with ib.else_scope():  # the copy lets the totals stay in registers
-            saved = ib.allocate("float32", (count, PANEL), "saved")
+            saved = ib.allocate("float32", (count, self.columns), "saved")
             for row in range(count):
                 ib.emit(saved.buffer.vstore([row, 0], totals[row]))
             with ib.for_range(0, count, "i") as i, ib.for_range(0, self.N - n, "j") as j:
@@ -201,12 +216,13 @@ def _prepare(x: Any, form: BlocksForm, target: Any, engine: str, threads: int) -
         )
     target = il.Target(target)
     kernel = _build_product(form.format, target, engine)
-    M, rows = math.prod(x.shape[:-1]), _tile_rows(target)
+    M = math.prod(x.shape[:-1])
+    rows, columns = _tile_shape(target)
     work = (M + _ROWS_WORTH_A_READ) * N * K
-    tiles, panels = task_size(-(-M // rows), -(-N // PANEL), rows * K, work, threads)
+    tiles, strips = task_size(-(-M // rows), -(-N // columns), rows * K, work, threads)
 
     def run(out: np.ndarray, x: np.ndarray, packed: PackedBlocks) -> None:
-        kernel(out.reshape(M, N), x.reshape(M, K), packed._integers, packed._scales, tiles, panels)
+        kernel(out.reshape(M, N), x.reshape(M, K), packed._integers, packed._scales, tiles, strips)
 
     return np.float32, (*x.shape[:-1], N), run
 
