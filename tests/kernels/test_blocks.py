@@ -5,6 +5,7 @@ import mmap
 import pickle
 
 import gguf
+import ml_dtypes
 import numpy as np
 import pytest
 from support import assert_same
@@ -101,7 +102,8 @@ def test_bytes_are_ggufs(format, target, engine):
 def test_many_blocks_and_other_floats(format):
     w = noise(131, 2080)
     assert_same(kernels.quantize_blocks(w, format), by_gguf(w, format))
-    for other in (w[:2].astype("float16"), w[:2] * np.float64(1.1), np.full((1, 32), 1e-300)):
+    halves = [w[:2].astype(dtype) for dtype in (np.float16, ml_dtypes.bfloat16)]
+    for other in (*halves, w[:2] * np.float64(1.1), np.full((1, 32), 1e-300)):
         assert_same(kernels.quantize_blocks(other, format), by_gguf(other, format))
 
 
@@ -174,6 +176,7 @@ def product(x):
 REFUSALS = {
     "K a multiple of 32": lambda: kernels.quantize_blocks(noise(2, 48), "Q4_0"),
     "format must be one of 'Q4_0', 'Q8_0'": lambda: kernels.quantize_blocks(noise(2, 32), "Q4_K"),
+    "target must be a CPU": lambda: kernels.quantize_blocks(noise(2, 32), "Q4_0", target="cuda"),
     "format must be": lambda: kernels.pack_blocks(zeros(2, 18), None),
     "no whole number of Q8_0 blocks": lambda: kernels.pack_blocks(zeros(2, 36), "Q8_0"),
     "give shape=": lambda: kernels.pack_blocks(bytes(36), "Q4_0"),

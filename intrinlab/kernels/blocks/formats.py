@@ -71,8 +71,17 @@ def _build_quantizer(format: str, target: il.Target, engine: str) -> il.Kernel:
 
 def as_float32(name: str, value: Any) -> np.ndarray:
     """Floats of any width will do, as all but a few of their bits are about to be dropped."""
+    array = il.as_array(name, value)
+    if array.dtype.name != "bfloat16":
+        array = as_floats(name, value if isinstance(value, list | tuple) else array)
     with np.errstate(over="ignore"):
-        return as_floats(name, value).astype(np.float32, copy=False)
+        return array.astype(np.float32, copy=False)
+
+
+def checked_cpu(target: Any, engine: Any) -> il.Target:
+    if (target := checked_target(target, engine)).is_gpu:
+        raise il.ArgumentValueError(f"target must be a CPU for block formats, not {target}")
+    return target
 
 
 def quantize_blocks(
@@ -92,7 +101,7 @@ def quantize_blocks(
         raise il.ArgumentValueError(
             f"w must have shape (N, K), with K a multiple of {BLOCK}, not {w.shape}"
         )
-    kernel = _build_quantizer(format, checked_target(target, engine), engine)
+    kernel = _build_quantizer(format, checked_cpu(target, engine), engine)
     out = np.empty((len(w), w.shape[1] // BLOCK * BLOCK_BYTES[format]), np.uint8)
     kernel(w.reshape(-1, BLOCK), out.reshape(-1, BLOCK_BYTES[format]))
     return out

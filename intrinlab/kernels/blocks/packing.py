@@ -13,8 +13,7 @@ import numpy as np
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_choice, check_integer
-from intrinlab.kernels.blocks.formats import BLOCK, BLOCK_BYTES, SCALE_BYTES
-from intrinlab.kernels.common.arguments import checked_target
+from intrinlab.kernels.blocks.formats import BLOCK, BLOCK_BYTES, SCALE_BYTES, checked_cpu
 
 PANEL = 16  # rows
 DEPTH = 4  # bytes of a row that lie together, which is what a 32-bit lane holds
@@ -130,7 +129,7 @@ def pack_blocks(
     check_choice("format", format, BLOCK_BYTES)
     data = il.as_array("data", memoryview(data) if isinstance(data, bytes) else data, np.uint8)
     N, K = _shape_of(data, format, shape)
-    kernel = _build_packer(format, checked_target(target, engine), engine)
+    kernel = _build_packer(format, checked_cpu(target, engine), engine)
     packed = PackedBlocks(BlocksForm(format, (N, K)))
     kernel(data.reshape(N, K // BLOCK, BLOCK_BYTES[format]), packed._integers, packed._scales)
     return packed

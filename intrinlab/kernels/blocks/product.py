@@ -18,7 +18,7 @@ import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_type
 from intrinlab.kernels.blocks.dots import Dot, choose_dot, joined
-from intrinlab.kernels.blocks.formats import BLOCK, as_float32, to_q8_0
+from intrinlab.kernels.blocks.formats import BLOCK, as_float32, checked_cpu, to_q8_0
 from intrinlab.kernels.blocks.packing import (
     DEPTH,
     LINE,
@@ -27,7 +27,6 @@ from intrinlab.kernels.blocks.packing import (
     PackedBlocks,
     lines_per_block,
 )
-from intrinlab.kernels.common.arguments import checked_target
 from intrinlab.kernels.common.tiling import task_size
 from intrinlab.tir import Expr
 
@@ -203,7 +202,7 @@ def _build_product(format: str, target: il.Target, engine: str) -> il.Kernel:
 
 
 def _convert(x: Any, packed: Any, target: Any, engine: str, threads: int) -> dict[str, Any]:
-    checked_target(target, engine)
+    checked_cpu(target, engine)
     check_type("packed", packed, PackedBlocks, "what kernels.pack_blocks returns")
     return {"x": as_float32("x", x), "packed": packed}
 
