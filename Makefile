@@ -4,8 +4,10 @@ BIN := $(VENV)/bin
 LESSONS := $(sort $(wildcard notebooks/*.ipynb))
 # These pin OpenBLAS to slow kernels where they are set, which would flatter us beside NumPy.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+# Without a GPU, this stops with the reason. The tests would only be skipped.
+REQUIRE_GPU := $(BIN)/python -W error::UserWarning -c 'import intrinlab as il; il.to_device(0, "cuda")'
 
-.PHONY: lab test test-arm test-windows test-lessons lint fuzz notebooks book bench
+.PHONY: lab test test-arm test-windows test-lessons test-gpu lint fuzz notebooks book bench bench-gpu
 
 lab: $(VENV)/.lab  ## Open JupyterLab on a copy of the lessons, in intrinlab-lessons/
 	$(FAIR) $(BIN)/intrinlab lab $(LAB_FLAGS)
@@ -15,6 +17,10 @@ test: $(VENV)/.dev  ## Run the tests, lessons included
 
 test-lessons: $(VENV)/.dev  ## Play with the lessons at length: every menu's values, every cell again
 	INTRINLAB_REPEAT_CELLS=1 $(BIN)/pytest -n auto tests/lessons
+
+test-gpu: $(VENV)/.dev $(VENV)/.gpu  ## Run the tests that need a CUDA GPU
+	$(REQUIRE_GPU)
+	$(BIN)/pytest -n auto --maxprocesses 4 -m cuda
 
 test-arm: build/arm/python  ## Run a part of the tests on AArch64 Python, under qemu-user
 	$< -m pytest @tests/systems/arm.txt
@@ -44,6 +50,10 @@ bench: $(VENV)/.bench  ## Compare with NumPy and the vendor libraries
 	$(FAIR) $(BIN)/python benchmarks/run.py $(BENCH_FLAGS)
 	$(FAIR) $(BIN)/python benchmarks/scaling.py
 	$(FAIR) $(BIN)/python benchmarks/overhead.py
+
+bench-gpu: $(VENV)/.gpu  ## Compare with PyTorch, torchvision and Triton on a CUDA GPU
+	$(REQUIRE_GPU)
+	$(BIN)/python benchmarks/gpu.py $(BENCH_FLAGS)
 
 build/%/python: tests/systems/make-%-python.sh tests/systems/debian.sh
 	rm -rf $(@D)

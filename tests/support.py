@@ -34,7 +34,7 @@ needs_opencl = pytest.mark.skipif(
 needs_nvrtc = pytest.mark.skipif(
     not (TOOLS_ARE_REQUIRED or importlib.util.find_spec("cuda")), reason="no cuda-bindings"
 )
-needs_cuda = pytest.mark.skipif(not il.Target("cuda").runs_here, reason="no CUDA device")
+needs_cuda = pytest.mark.cuda
 # Every way in which a program with blocks and threads can run.
 gpu_ways = pytest.mark.parametrize(
     "way",

@@ -127,8 +127,8 @@ def _copies(arrays: list[Any]) -> list[np.ndarray]:
 def _can_be_spoiled(output: Any, args: tuple[Any, ...]) -> bool:
     """It must be writable, and no part of an input."""
     if isinstance(output, il.DeviceArray):
-        inputs = {f"input {n}": x for n, x in enumerate(args) if _is_on_device(x)}
         try:
+            inputs = {f"input {n}": x for n, x in enumerate(args) if _is_on_device(x)}
             il.as_output("the result", output, output.dtype, **inputs)
         except il.ArgumentValueError:
             return False

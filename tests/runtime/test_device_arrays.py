@@ -335,10 +335,9 @@ def test_a_real_librarys_cuda_arrays(name):
 @pytest.mark.skipif(sys.platform != "linux", reason="the mock is a libcuda.so.1")
 def test_on_the_mock_driver():
     mock = Path(__file__).with_name("mock_cuda")
-    chosen = "(cuda and not real and not misspelled) or sharing.py"
     child = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "mock_driver", "-p", "no:cacheprovider",
-         __file__, mock / "sharing.py", "-k", chosen],
+         __file__, mock / "sharing.py", "-m", "cuda", "-k", "not real"],
         env=os.environ | {"PYTHONPATH": os.pathsep.join([str(mock), *sys.path])},
         capture_output=True, text=True, timeout=300,
     )  # fmt: skip

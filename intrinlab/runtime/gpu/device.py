@@ -13,7 +13,7 @@ from intrinlab.backends.c.devices import DeviceCode
 from intrinlab.errors import KernelError
 from intrinlab.runtime.gpu import dlpack
 from intrinlab.runtime.gpu.memory import Pool
-from intrinlab.support.locks import after_fork, module_lock
+from intrinlab.support.locks import module_lock
 from intrinlab.tir.launch import ALIGNMENT
 
 T = TypeVar("T")
@@ -29,6 +29,7 @@ class Device:
     dlpack_type: int
     generation = 0  # of a CUDA device
     shared_bytes = 0  # the most that one block of threads can have
+    is_inherited = False  # by a forked process
     alignment = ALIGNMENT  # of an address that a launch can take
 
     def __init__(self, memory_bytes: int) -> None:
@@ -36,8 +37,6 @@ class Device:
         self.pool = Pool(self, memory_bytes)
         self.copied_bytes = 0
         self.copying_seconds = 0.0
-        self.is_inherited = False
-        after_fork(lambda: setattr(self, "is_inherited", True))
 
     def check_not_inherited(self) -> None:
         """A driver's own threads do not survive a fork, and a child would wait for them forever."""
@@ -103,9 +102,6 @@ class AbsentDevice(Device):
         super().__init__(memory_bytes=0)  # so that the pool keeps nothing
         self.kind = kind
         self._blocks: dict[int, np.ndarray] = {}
-
-    def check_not_inherited(self) -> None:
-        pass
 
     def allocate(self, size: int) -> int | None:
         try:

@@ -16,6 +16,7 @@ from intrinlab.runtime.gpu import dlpack
 from intrinlab.runtime.gpu.device import Device
 from intrinlab.runtime.gpu.devices import find_device, home_of_arrays, why_no_device
 from intrinlab.runtime.gpu.memory import Block
+from intrinlab.support.floats import numpy_dtype
 from intrinlab.support.limits import MAX_ALLOCATION_BYTES, MAX_AXES
 from intrinlab.targets.target import Target
 
@@ -209,10 +210,8 @@ class DeviceArray:
 def _form(shape: tuple[int, ...], dtype: Any, kind: str) -> DeviceForm:
     check_integer("the number of axes", len(shape), 0, MAX_AXES)
     shape = tuple(check_integer("each size in shape", n, 0, MAX_ALLOCATION_BYTES) for n in shape)
-    ours = tir.as_dtype(dtype)
-    if ours.lanes > 1 or not ours.is_data:
-        raise ArgumentTypeError(f"dtype must be that of a NumPy array, not {ours}")
-    return DeviceForm(ours.numpy, shape, Target(kind), math.prod(shape) * ours.numpy.itemsize)
+    dtype = tir.as_dtype(numpy_dtype(dtype)).numpy  # which refuses what no kernel could take
+    return DeviceForm(dtype, shape, Target(kind), math.prod(shape) * dtype.itemsize)
 
 
 def _allocate(device: Device, shape: Any, dtype: Any, current_stream: Any = None) -> DeviceArray:

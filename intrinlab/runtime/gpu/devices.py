@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from intrinlab.errors import Error, warn
 from intrinlab.runtime.gpu.device import AbsentDevice, Device
-from intrinlab.support.locks import module_lock
+from intrinlab.support.locks import after_fork, module_lock
 
 _opening = module_lock()
 _opened: list[Device] = []
@@ -69,6 +69,14 @@ def synchronize() -> None:
     for device in _opened:
         if not device.is_inherited:
             device.wait()
+
+
+def _note_fork() -> None:
+    for device in _opened:
+        device.is_inherited = True
+
+
+after_fork(_note_fork)
 
 
 def device_copies() -> Copies:

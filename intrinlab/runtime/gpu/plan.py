@@ -21,6 +21,7 @@ from typing import Any
 from intrinlab import tir
 from intrinlab.backends.abi import byte_count, out_of_memory
 from intrinlab.backends.c.devices import DeviceCode
+from intrinlab.errors import CompileError
 from intrinlab.tir import Buffer, Expr, Stmt, Var
 from intrinlab.tir.launch import Launch
 from intrinlab.tir.rewrite import allocated_buffers, find, map_children
@@ -53,6 +54,8 @@ def planner_of(code: DeviceCode) -> tir.Function:
     def note(launch: Launch) -> Stmt:
         extents = {loop.thread: loop.extent for loop in launch.loops}
         scalars = [x for x in code.entries[launch].params if isinstance(x, Var)]
+        for vector in (x for x in scalars if x.dtype.lanes > 1):
+            raise CompileError(f"{vector.name} is a vector, so compute it inside the launch")
         first = tir.const(numbers[launch], "int64")
         number = tir.select(code.entries[launch].assumed, first, first + len(numbers))
         words = [number, *(extents.get(tag, 1) for tag in EXTENTS), *scalars]

@@ -339,5 +339,6 @@ def _note_sources():
 
 
 _stub = _library(STUB, "-Wl,-soname,libcuda.so.1")
+_entry_points["cuGetProcAddress"] = _stub.cuGetProcAddress_v2
 c_void_p.in_dll(_stub, "lookup").value = ctypes.cast(_lookup, c_void_p).value
 _note_sources()

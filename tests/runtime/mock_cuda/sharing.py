@@ -10,6 +10,8 @@ from mock_library import Array, CuPyArray, OldArray, Taken, TorchArray, on_new_s
 
 import intrinlab as il
 
+pytestmark = pytest.mark.cuda
+
 X = np.float32([1, 2, 3, 4, 5])
 ZEROS = np.zeros(5, "float32")
 DOUBLED = [10, 8, 6, 4, 2]
