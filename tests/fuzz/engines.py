@@ -19,7 +19,9 @@ ENGINES = {
     "opencl-quick": [{"target": "opencl", "engine": "native", "quick": True}],
     "gpu-interpreter": [{"target": x, "engine": "interpreter"} for x in ("cuda", "opencl")],
     "gpu-portable": [{"target": x, "engine": "portable"} for x in ("cuda", "opencl")],
-    "nvrtc": [{"target": "cuda", "engine": "interpreter", "ptx": True}],
+    "nvrtc": [
+        {"target": x, "engine": "interpreter", "ptx": True} for x in ("cuda", "cuda -arch=sm_90")
+    ],
 }
 
 _DECLARATIONS = """

@@ -49,7 +49,7 @@ def generate(choices, ways):
         value = f"when({guard.format(index)}, lambda: {value})"
     program = {"value": value, "ends": ends, "signed": choices.chance(40)}
     script = schedules.Script(_define(**program), "B")
-    _schedule(choices, script, way.get("target") in ("opencl", "cuda"))
+    _schedule(choices, script, way.get("target", "").startswith(("opencl", "cuda")))
     return program | {"schedule": "\n".join(script.lines), "ways": [way]}
 
 

@@ -34,7 +34,7 @@ argmax = te.comm_reducer(_better, lambda i, x: (te.max_value(i), te.min_value(x)
 
 
 def is_for_gpu(way):
-    return way.get("target") in ("cuda", "opencl")
+    return way.get("target", "").startswith(("cuda", "opencl"))
 
 
 def with_function(choices, value, dtype):

@@ -51,7 +51,7 @@ def generate(choices, ways):
     ranges = chains.RANGES if choices.chance(25) else definitions.REDUCTIONS[:-1]
     stages = definitions.Definition(dtype, 0 in sizes.values(), ranges, most_operations=1)
     definition = stages.stage(choices, reductions=["k", "k", "kr"])
-    on_gpu = way.get("target") in ("cuda", "opencl") or choices.chance(15)
+    on_gpu = way.get("target", "").startswith(("cuda", "opencl")) or choices.chance(15)
     schedule = functools.partial(_on_gpu if on_gpu else _on_cpu, choices, name="T0")
     program = computations.scheduled(definition, schedule, [dtype] * 2, sizes, symbolic)
     return program | {"ways": [way]}

@@ -150,7 +150,7 @@ def test_new_scalars_and_new_arrays_need_no_checks_in_python(kind, monkeypatch):
     monkeypatch.delattr(kernel_module, "BoundCall")
     for start, count, rounds, small, real in [
         (1, 3, 2, -7, 1.5), (2, 0, 5, 1, 0.0), (np.int32(0), 6, 1, True, np.float32(2)),
-        (5, 1, 90, 127, -2),
+        (5, 1, 90, -128, -2),
     ]:  # fmt: skip
         x, expected = il.to_device(np.zeros(6, "int64"), kind), np.zeros(6, "int64")
         count_up(kind)(x, start, count, rounds, small, real)

@@ -71,7 +71,7 @@ class _ExchangeTable(ctypes.Structure):
         ("minor", c_uint32),
         ("unused", c_void_p * 4),
         ("describe", c_void_p),
-        ("current_stream", ctypes.PYFUNCTYPE(c_int32, c_int32, c_int32, c_void_p)),
+        ("current_stream", c_void_p),
     )
 
 
@@ -127,19 +127,11 @@ def library_of(kind: Any) -> Library | None:
     if _is_named(capsule, b"dlpack_exchange_api"):
         table = _ExchangeTable.from_address(_pointer_in(capsule, b"dlpack_exchange_api"))
         if table.major == 1:
-            ask = functools.partial(_stream_from, table.current_stream)
             source = resources.files(__package__).joinpath("dlpack.ll").read_text("utf-8")
-            return Library(
-                ask, table.describe and load_built_in(source, "describe", table.describe)
-            )
+            describe = table.describe and load_built_in(source, "describe", table.describe)
+            return Library(load_built_in(source, "current_stream", table.current_stream), describe)
     packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
     return Library(next(filter(None, map(_CURRENT_STREAMS.get, packages)), _unknown_stream))
-
-
-def _stream_from(current_stream: Any) -> int:
-    stream = c_void_p()
-    current_stream(CUDA, 0, ctypes.byref(stream))
-    return stream.value or DEFAULT_STREAM
 
 
 def borrow(array: Any, library: Library) -> tuple[Any, Described, bool]:

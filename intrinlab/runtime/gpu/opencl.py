@@ -100,11 +100,14 @@ class OpenCLDevice(Device):
         kernel = cl.Kernel(program, entry.name)
         most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
         sides = tuple(self._device.max_work_item_sizes[:3])
-        widths = {
-            n: x.dtype.numpy.itemsize for n, x in enumerate(entry.params) if isinstance(x, Var)
-        }
-        # A kernel keeps its arguments, and no two buffers ever have the same address.
-        latest: dict[int, int] = {}
+        # Told the types, pyopencl sets a scalar in a twentieth of the time.
+        dtypes = [
+            f"u{x.dtype.numpy.itemsize}" if isinstance(x, Var) else None for x in entry.params
+        ]
+        if entry.can_fail:
+            dtypes.append(None)
+        kernel.set_scalar_arg_dtypes([None if x is None else np.dtype(x) for x in dtypes])
+        buffers = [number for number, dtype in enumerate(dtypes) if dtype is None]
         fitting = set()
 
         def launch(extents: Sequence[int], args: Sequence[int]) -> None:
@@ -116,13 +119,10 @@ class OpenCLDevice(Device):
                         f"{self._device.name} allows {sides}, and {most} in all"
                     )
                 fitting.add(shape)
-            for n, value in enumerate(args):
-                if latest.get(n) != value:
-                    if n in widths:
-                        kernel.set_arg(n, value.to_bytes(8, "little")[: widths[n]])
-                    else:
-                        kernel.set_arg(n, self._buffers[value])
-                    latest[n] = value
+            values = list(args)
+            for number in buffers:
+                values[number] = self._buffers[args[number]]
+            kernel.set_args(*values)
             threads = x * shape[0], y * shape[1], z * shape[2]
             cl.enqueue_nd_range_kernel(self._queue, kernel, threads, shape)
 

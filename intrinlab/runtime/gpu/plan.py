@@ -48,7 +48,7 @@ def planner_of(code: DeviceCode) -> tir.Function:
 
     def write(position: Any, value: Any) -> Stmt:
         return tir.Store(
-            plan, _bits(tir.const(value) if type(value) is int else value), (position,)
+            plan, _bits(tir.const(value, "int64") if type(value) is int else value), (position,)
         )
 
     def note(launch: Launch) -> Stmt:
@@ -94,7 +94,7 @@ def planner_of(code: DeviceCode) -> tir.Function:
 
 
 def _bits(value: Expr) -> Expr:
-    """A launch reads as many of the low bytes as the value had."""
-    if value.dtype.is_float:
+    """The value's own bytes, and zeros above them."""
+    if value.dtype.kind != "bool":
         value = tir.reinterpret(f"uint{value.dtype.bits}", value)
     return value.astype("uint64")

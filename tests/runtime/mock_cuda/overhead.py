@@ -28,7 +28,7 @@ def adding(launches):
 
 
 def microseconds(f, arrays):
-    """The best of many batches. Both the scalar and the arrays change from one call to the next."""
+    """The best of some batches. Both the scalar and the arrays change from one call to the next."""
     a, b, c = arrays
 
     def two_calls():
@@ -36,7 +36,7 @@ def microseconds(f, arrays):
         f(c, a, 2.0, b)
 
     two_calls()
-    return min(timeit.repeat(two_calls, il.synchronize, number=10, repeat=200)) / 20 * 1e6
+    return min(timeit.repeat(two_calls, il.synchronize, number=10, repeat=20)) / 20 * 1e6
 
 
 def torch_tensors():
@@ -60,6 +60,7 @@ if KIND == "cuda":
     cases["torch.Tensor"] = torch_tensors()
 few, many = adding(1), adding(11)
 for name, arrays in cases.items():
-    one, eleven = microseconds(few, arrays), microseconds(many, arrays)
+    rounds = [(microseconds(few, arrays), microseconds(many, arrays)) for _ in range(100)]
+    one, eleven = np.min(rounds, axis=0)
     each = (eleven - one) / 10
     print(f"three of {name}: {one - each:.1f} µs a call, and {each:.1f} for each launch")
