@@ -1,7 +1,7 @@
 """The host's time for a repeated call on device arrays, on a CUDA driver that does nothing.
 
 It counts intrinlab and cuda-bindings, and leaves out the driver. With the argument "opencl" it
-runs on that device, whose own time to queue a launch then counts. Run it from this folder.
+runs on that device, whose own time to queue a launch then counts. Without, it needs PyTorch.
 """
 
 import sys
@@ -36,7 +36,7 @@ def microseconds(f, arrays):
         f(c, a, 2.0, b)
 
     two_calls()
-    return min(timeit.repeat(two_calls, il.synchronize, number=10, repeat=20)) / 20 * 1e6
+    return min(timeit.repeat(two_calls, il.synchronize, number=10, repeat=8)) / 20 * 1e6
 
 
 def torch_tensors():
@@ -59,8 +59,10 @@ cases = {"il.DeviceArray": [il.to_device(np.ones(4, "float32"), KIND) for _ in r
 if KIND == "cuda":
     cases["torch.Tensor"] = torch_tensors()
 few, many = adding(1), adding(11)
-for name, arrays in cases.items():
-    rounds = [(microseconds(few, arrays), microseconds(many, arrays)) for _ in range(100)]
-    one, eleven = np.min(rounds, axis=0)
+rounds = [
+    [[microseconds(f, arrays) for f in (few, many)] for arrays in cases.values()]
+    for _ in range(300)
+]
+for name, (one, eleven) in zip(cases, np.min(rounds, axis=0), strict=True):
     each = (eleven - one) / 10
     print(f"three of {name}: {one - each:.1f} µs a call, and {each:.1f} for each launch")
