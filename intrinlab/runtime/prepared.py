@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from intrinlab.errors import check_type
+from intrinlab.errors import Error, check_type
 from intrinlab.runtime import jit, shim
 from intrinlab.runtime.arrays import as_output
-from intrinlab.runtime.gpu.device_array import DeviceArray, common_device
+from intrinlab.runtime.gpu.device_array import DeviceArray, common_device, on_device
 from intrinlab.support.caching import cached
 from intrinlab.targets.target import Target
 
@@ -75,6 +75,8 @@ def prepared(
         try:
             earlier = passed(describe(*operands), *options)
         except (AttributeError, TypeError):  # an input such as a list, or an option with no hash
+            if shared := _with_device_arrays(operands):
+                return call(shared, *options)
             earlier = []
         if not earlier:
             return check_and_run(operands[0], operands[1:], options, earlier)
@@ -82,6 +84,8 @@ def prepared(
         if operands[0] is None:
             out = operands[beside].empty(shape, dtype) if beside else np.empty(shape, dtype)
             operands = (out,) + operands[1:]  # noqa: RUF005  (`*` is slower)
+        elif beside and not _is_fit_output(*operands):  # which no form tells
+            return check_and_run(operands[0], operands[1:], options, earlier)
         run(*operands)
         return operands[0]
 
@@ -103,8 +107,7 @@ def prepared(
             run(contiguous := np.empty(shape, dtype), *values)
             result[...] = contiguous
             return result
-        is_described = type(result) is not DeviceArray  # its form does not say what it overlaps
-        if is_lasting and is_described and result is out and all(map(operator.is_, values, inputs)):
+        if is_lasting and result is out and all(map(operator.is_, values, inputs)):
             earlier[:] = np.dtype(dtype), shape, run, beside
         if result is None:
             result = values[beside - 1].empty(shape, dtype) if beside else np.empty(shape, dtype)
@@ -112,6 +115,21 @@ def prepared(
         return result
 
     return call
+
+
+def _with_device_arrays(operands: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """With another library's device arrays as ours, if there are any. Errors are left for later."""
+    try:
+        held = [None if type(x) is DeviceArray else on_device("", x) for x in operands]
+    except Error:
+        return None
+    shared = tuple(x if array is None else array for x, array in zip(operands, held, strict=True))
+    return None if all(array is None for array in held) else shared
+
+
+def _is_fit_output(out: DeviceArray, *inputs: Any) -> bool:
+    overlaps = any(type(x) is DeviceArray and out.overlaps(x) for x in inputs)
+    return out.memory.is_writable and not overlaps
 
 
 def _form_of(x: Any) -> Any:

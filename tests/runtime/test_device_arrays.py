@@ -262,8 +262,9 @@ def test_an_operator_runs_where_its_arrays_are(kind):
     for _ in range(2):
         assert add(column, x[4:6]).numpy().tolist() == [[4, 5], [5, 6]]
         assert add(column, 10, out=x[8:10].reshape(2, 1)).numpy().tolist() == [[10], [11]]
-    with pytest.raises(il.Error, match="out overlaps input 1"):
-        add(column, 10, out=x[1:3].reshape(2, 1))
+        assert add(x[:2], x[2:4], out=x[10:]).numpy().tolist() == [2, 4]
+    with pytest.raises(il.Error, match="out overlaps input 2"):
+        add(x[:2], x[2:4], out=x[3:5])
     with pytest.raises(il.Error, match="input 2 is on the host"):
         add(column, X)
     with pytest.raises(il.Error, match=r"out is on the .* device"):

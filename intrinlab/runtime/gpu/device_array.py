@@ -150,8 +150,8 @@ class DeviceArray:
         return DeviceArray(form, self.address + first * self.itemsize, self.memory)
 
     def overlaps(self, other: DeviceArray) -> bool:
-        start = max(self.address, other.address)
-        return start < min(self.address + self.nbytes, other.address + other.nbytes)
+        ours, theirs = self.form.nbytes, other.form.nbytes
+        return min(ours, theirs) > 0 and -theirs < other.address - self.address < ours
 
     def transfer(self, copy: Callable[[int, np.ndarray], None], array: np.ndarray) -> None:
         """`copy` is the device's `upload` or `download`."""

@@ -11,6 +11,7 @@ from intrinlab.backends.c.devices import DeviceCode
 from intrinlab.errors import KernelError
 from intrinlab.runtime.binding import as_scalar
 from intrinlab.runtime.gpu.device import Device, Launcher
+from intrinlab.runtime.gpu.memory import Block
 from intrinlab.runtime.gpu.plan import EXTENTS, temporaries
 from intrinlab.runtime.kernel import Runner
 from intrinlab.tir import Buffer, Var
@@ -99,14 +100,19 @@ class Launches:
 
 def _with_status(launch: Launcher, device: Device, messages: Sequence[str]) -> Launcher:
     """A launch that has checks in it is waited for, so that its error is raised by its own call."""
+    zeroed: list[Block] = []  # the status, for as long as it is known to be 0
 
     def launch_and_check(extents: Sequence[int], args: Sequence[int]) -> None:
         status = np.zeros(1, np.int32)
-        block = device.pool.take(status.nbytes, "a status")
-        device.upload(block.address, status)
+        if zeroed:
+            block = zeroed.pop()
+        else:
+            block = device.pool.take(status.nbytes, "a status")
+            device.upload(block.address, status)
         launch(extents, [*args, block.address])
         device.download(block.address, status)
         if status[0]:
             raise KernelError(messages[status[0] - 1])
+        zeroed.append(block)
 
     return launch_and_check

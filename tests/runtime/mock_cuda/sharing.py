@@ -91,6 +91,30 @@ def test_a_view_and_what_is_made_beside_it_follow_the_librarys_stream(f, library
     assert not theirs.is_on_loan()
 
 
+def test_a_prepared_function_checks_foreign_arrays_in_full_only_once(f):
+    converted = []
+
+    def convert(x):
+        converted.append(x)
+        return {"x": il.as_array("x", x, "float32", keep_device=True)}
+
+    double = il.prepared(convert, lambda x: (x.dtype, x.shape, lambda out, x: f(x, 2.0, out)))
+    with on_new_stream() as stream:
+        x = TorchArray(X)
+        for _ in range(3):
+            assert double((None, x)).numpy().tolist() == DOUBLED
+            double((y := TorchArray(ZEROS), x))
+            assert y.tolist() == DOUBLED and driver.launches[-4:] == [stream] * 4
+    assert len(converted) == 2
+    for operands, problem in [
+        ((x, x), "out overlaps x"),
+        ((Array(X, flags=1), x), "out is an output, but .*read-only"),
+        ((None, TorchArray(X, strides=[2])), "x .*contiguous"),
+    ]:
+        with pytest.raises(il.Error, match=problem):
+            double(operands)
+
+
 def test_two_libraries_on_different_streams_are_refused(f):
     with on_new_stream(), pytest.raises(il.Error, match="current streams differ"):
         f(Array(X), 2.0, TorchArray(ZEROS))
