@@ -8,7 +8,8 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab import te
-from intrinlab.kernels.common.arguments import checked_target
+from intrinlab.kernels.common.placement import target_for
+from intrinlab.kernels.gpu.elementwise import Operand, build_elementwise
 
 # Several registers a step keep the CPU busy while each waits for its last multiply-add.
 _REGISTERS_PER_STEP = 4
@@ -16,6 +17,9 @@ _REGISTERS_PER_STEP = 4
 
 @il.cached
 def _build(name: str, target: il.Target, engine: str) -> il.Kernel:
+    if target.is_gpu:
+        operand = Operand("x", "float32", varies=(True,))
+        return build_elementwise(name, getattr(te, name), [operand], target, engine)
     n = te.size_var("n")
     x = te.placeholder((n,), "float32", "x")
     y = te.compute((n,), lambda i: getattr(te, name)(x[i]), "out")
@@ -26,16 +30,20 @@ def _build(name: str, target: il.Target, engine: str) -> il.Kernel:
 
 
 def _prepare(x: Any, name: str, target: Any, engine: str) -> tuple[Any, ...]:
-    kernel = _build(name, checked_target(target, engine), engine)
+    kernel = _build(name, target_for(x.target, target, engine), engine)
     return np.float32, x.shape, lambda out, x: kernel(x.ravel(), out.ravel())
 
 
-_apply = il.prepared(lambda x, *_: {"x": il.as_array("x", x, np.float32)}, _prepare)
+def _convert(x: Any, *_: Any) -> dict[str, Any]:
+    return {"x": il.as_array("x", x, np.float32, keep_device=True)}
+
+
+_apply = il.prepared(_convert, _prepare)
 
 
 def exp(
     x: Any, *, out: Any = None, target: str | il.Target = "native", engine: str = "auto"
-) -> np.ndarray:
+) -> Any:
     """e to the power of each element of `x`, within 2 units in the last place.
 
     `x` and the result are float32, of any shape. The result goes to `out` if that is given.
@@ -49,7 +57,7 @@ def exp(
 
 def log(
     x: Any, *, out: Any = None, target: str | il.Target = "native", engine: str = "auto"
-) -> np.ndarray:
+) -> Any:
     """The natural logarithm of each element of `x`, within 2 units in the last place.
 
     `x` and the result are float32, of any shape. The result goes to `out` if that is given.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from intrinlab import tir
-from intrinlab.rules.default import C_FUNCTIONS, c_name, lane_by_lane
+from intrinlab.rules.default import C_FUNCTIONS, c_name
 from intrinlab.rules.registry import built_in_rule
 from intrinlab.tir import Call, Expr
 from intrinlab.tir.op import Primitive
@@ -15,10 +15,8 @@ def _primitive(call: Call, name: str, *args: Expr) -> Expr:
 
 @built_in_rule("opencl", C_FUNCTIONS)
 def opencl_overload(call: Call) -> Expr | None:
-    if not call.dtype.is_float or call.dtype.computed_in:
+    if not call.dtype.is_float or call.dtype.computed_in or call.dtype.lanes > 1:
         return None
-    if call.dtype.lanes > 1:
-        return lane_by_lane(call)
     return tir.call_pure_extern(call.dtype, c_name(call), *call.args)
 
 

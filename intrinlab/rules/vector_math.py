@@ -32,9 +32,9 @@ _SQRT_HALF = 0x3F3504F3
 
 
 def _multiply_add(a: Any, b: Any, c: Any) -> Expr:
-    """Fused where the CPU can, since elsewhere `fma` is a slow library call."""
+    """Fused where the processor can, since elsewhere `fma` is a slow library call."""
     target = Target.current()
-    fused = target.offers(target.architecture.fused_multiply_add)
+    fused = target.is_gpu or target.offers(target.architecture.fused_multiply_add)
     return tir.fma(a, b, c) if fused else a * b + c
 
 
@@ -80,6 +80,8 @@ def _scale_in_two_steps(value: Expr, rounded_bits: Expr) -> Expr:
     return value * first * second
 
 
+@built_in_rule("cuda", "exp")
+@built_in_rule("opencl", "exp")
 @built_in_rule("llvm", "exp")
 def exp_polynomial(call: Call) -> Expr | None:
     def either_way(x: Expr) -> Expr:
@@ -109,6 +111,8 @@ def _careful_log(x: Expr) -> Expr:
     return tir.select(x == 0, -math.inf, tir.select(x < 0, math.nan, result))
 
 
+@built_in_rule("cuda", "log")
+@built_in_rule("opencl", "log")
 @built_in_rule("llvm", "log")
 def log_polynomial(call: Call) -> Expr | None:
     def either_way(x: Expr) -> Expr:

@@ -14,7 +14,15 @@ CALLS = public_calls(3, 5, 17)
 WITH_OUT = [name for name, c in CALLS.items() if "out" in inspect.signature(c.function).parameters]
 # These take any shape, and these any real dtype.
 ELEMENTWISE = {"exp", "log", "less", "less_scalar", "Requantize", "quantize_multiplier"}
-ANY_DTYPE = {"less", "less_scalar", "quantize_multiplier", "nms", "pixel_group"}
+ANY_DTYPE = {
+    "less",
+    "less_scalar",
+    "quantize_multiplier",
+    "nms",
+    "sort_scores",
+    "top_k",
+    "pixel_group",
+}
 
 every_kernel = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 with_out = pytest.mark.parametrize("call", [CALLS[name] for name in WITH_OUT], ids=WITH_OUT)

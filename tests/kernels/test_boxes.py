@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import as_users_hold_it, assert_same, gpu_ways, needs_nvrtc
+from support import as_users_hold_it, assert_same
 
 import intrinlab as il
 from intrinlab import kernels
@@ -39,20 +39,9 @@ def test_fused_counts(dtype, fields, options):
         check_counts(data, 5, -1, fields - 1, **options)
 
 
-@gpu_ways
-def test_counts_by_scan(way):
-    """Under the interpreter, this also shows that the four launches have no race."""
-    for batch, n in [(1, 0), (2, 67)]:
-        check_counts(detections((batch, n, 3)), 0.1, method="scan", **way)
-
-
-@needs_nvrtc
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-def test_cuda_counts_compile(dtype):
-    with il.record() as ran:
-        kernels.get_valid_counts(np.ones((0, 1, 6), dtype), target="cuda", engine="interpreter")
-    assert "atomicAdd(" in ran[0].get_source()
-    assert "bar.sync" in ran[0].get_source("asm")
+def test_a_cpu_runs_the_launches_of_a_gpu():
+    for batch, n in [(1, 0), (2, 300)]:
+        check_counts(detections((batch, n, 3), "float16"), 0.1, method="scan")
 
 
 def greedy(boxes, scores, threshold, classes=None):

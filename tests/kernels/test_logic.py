@@ -22,6 +22,7 @@ DTYPES = ["bool", *INTEGERS, *FLOATS]
 MIXED = [
     ("int64", "uint64"), ("uint64", "int8"), ("int64", "float32"), ("uint8", "int8"),
     ("float16", "uint8"), ("float16", "int32"), ("bool", "float64"), ("uint32", "int32"),
+    ("bfloat16", "int32"),
 ]  # fmt: skip
 PAIRS = [*((x, x) for x in DTYPES), *MIXED]
 

@@ -42,7 +42,7 @@ def test_ties_and_special_values_at_ragged_lengths(dtype, target, engine):
 
 
 @pytest.mark.parametrize("largest", [True, False])
-@pytest.mark.parametrize("dtype", [*INTEGERS, *FLOATS])
+@pytest.mark.parametrize("dtype", [*INTEGERS, *FLOATS, "bfloat16"])
 def test_keys_keep_the_order_and_give_the_scores_back(dtype, largest):
     ranking, scores = Ranking(tir.as_dtype(dtype), largest), edge_values(dtype)
 

@@ -105,7 +105,7 @@ class GPUWriter(StatementWriter):
             return None
         if access.buffer in self.private or access in self._lane_by_lane or self.must_go_on:
             return None
-        if dtype.kind == "bool" or (
+        if (dtype.kind == "bool" and isinstance(access, tir.Load)) or (
             access.predicate is not None and _all(access.predicate) is None
         ):
             return None
@@ -155,7 +155,8 @@ class GPUWriter(StatementWriter):
         if (width := self._width(store)) is None:
             super()._store(store)
         elif mask is None:
-            array = self._array(_as_words(store.value))
+            value = store.value.astype("uint8") if store.buffer.dtype == "bool" else store.value
+            array = self._array(_as_words(value))
             for piece, parts in self._pieces(store, width, array, ""):
                 joined = ", ".join(parts)
                 vector = self.dialect.vector.format(_WORD_TYPES[width], joined)

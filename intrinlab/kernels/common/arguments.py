@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
 import intrinlab as il
+from intrinlab import tir
 from intrinlab.errors import check_choice
 
-FLOAT_NAMES = {"e": "float16", "f": "float32", "d": "float64"}  # `dtype.name` takes microseconds
+dtype_of = functools.cache(tir.as_dtype)  # NumPy takes microseconds to name a dtype
 
 
 def checked_target(target: Any, engine: Any) -> il.Target:
@@ -18,13 +20,13 @@ def checked_target(target: Any, engine: Any) -> il.Target:
     return il.Target(target)
 
 
-def as_floats(name: str, value: Any) -> np.ndarray:
-    """Return an array of floats of any width. A list of integers becomes float64."""
-    array = il.as_array(name, value)
-    if array.dtype.char in FLOAT_NAMES:
+def as_floats(name: str, value: Any) -> Any:
+    """Return floats of any width, wherever they are. A list of integers becomes float64."""
+    array = il.as_array(name, value, keep_device=True)
+    if dtype_of(array.dtype).is_float:
         return array
-    if isinstance(value, list | tuple) and array.dtype.kind != "f":
+    if isinstance(value, list | tuple):
         return array.astype(np.float64)
     raise il.ArgumentTypeError(
-        f"{name} must have dtype float16, float32 or float64, not {array.dtype}"
+        f"{name} must have dtype float16, bfloat16, float32 or float64, not {array.dtype}"
     )

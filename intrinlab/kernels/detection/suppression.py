@@ -3,42 +3,26 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_choice, check_integer, check_number
-from intrinlab.kernels.common.arguments import FLOAT_NAMES, checked_target
+from intrinlab.kernels.common.arguments import dtype_of
 from intrinlab.kernels.common.loops import set_bits, variable, where
-from intrinlab.kernels.sorting.scores import as_scores, best_scores
+from intrinlab.kernels.common.placement import empty_beside, target_for
+from intrinlab.kernels.detection.formulas import LARGEST_CLASS, corners, overlap, real_for
+from intrinlab.kernels.gpu.sorting import best_on_gpu
+from intrinlab.kernels.gpu.suppression import Inputs, build_suppression
+from intrinlab.kernels.sorting.records import Ranking
+from intrinlab.kernels.sorting.scores import as_scores, best_on_cpu
 from intrinlab.tir import Expr
 
 _GROUP = 64  # kept boxes tested at a time
 _NOWHERE = 2**14 - 1  # an outline that starts here is beyond every box
-_MOST = np.float64(2**62)  # for a class that is given as a float
-
-
-def _corners(box: Expr, box_format: str) -> Expr:
-    """A box is one vector of four. Return the low x and y, and then the high ones."""
-    first, second = box[[0, 1, 0, 1]], box[[2, 3, 2, 3]]
-    if box_format == "center":
-        return first + second * tir.const([-0.5, -0.5, 0.5, 0.5], box.dtype.scalar)
-    return tir.select(first >= second, box[[2, 3, 0, 1]], box)
-
-
-def _area(low: Expr, high: Expr) -> Expr:
-    sides = high[2:] - low[:2]
-    return sides[0] * sides[1]
-
-
-def _overlaps_too_much(a: Expr, b: Expr, threshold: Expr) -> Expr:
-    """The intersection over the union, rounded step by step as ONNX Runtime rounds it."""
-    low, high = tir.select(a > b, a, b), tir.select(a < b, a, b)
-    shared = _area(low, high)
-    union = _area(a, a) + _area(b, b) - shared
-    return (tir.mask_to_bits(low[:2] < high[2:]) == 0b11) & (shared / union > threshold)
+_NOT_WHOLE = "classes must hold whole numbers"
 
 
 def _coarse(coordinates: Expr) -> Expr:
@@ -53,12 +37,16 @@ def _coarse(coordinates: Expr) -> Expr:
 
 @il.cached
 def _build(
-    dtype: str, box_format: str, has_classes: bool, has_quota: bool, target: il.Target, engine: str
+    dtype: tir.DType,
+    box_format: str,
+    has_classes: bool,
+    has_quota: bool,
+    target: il.Target,
+    engine: str,
 ) -> il.Kernel:
     n, most = te.size_var("n"), te.size_var("most")
     quota = te.var("quota", "int64")
-    real = "float64" if dtype == "float64" else "float32"
-    threshold = te.var("threshold", real)
+    threshold = te.var("threshold", real_for(dtype))
     boxes = tir.decl_buffer((n, 4), dtype, "boxes")
     order, classes = (tir.decl_buffer((te.size_var(),), "int64", x) for x in ("order", "classes"))
     result = tir.decl_buffer((most,), "int64", "result")
@@ -71,8 +59,7 @@ def _build(
     found = variable(ib, "found", 0)
 
     def box_at(index: Expr | int) -> Expr:
-        box = boxes.vload([index, 0], f"{dtype}x4").astype(real)
-        return ib.let("box", _corners(box, box_format))
+        return ib.let("box", corners(boxes, index, box_format))
 
     with ib.for_range(0, order.shape[0], "rank") as rank:
         with ib.if_scope(found[0] == most):
@@ -91,7 +78,8 @@ def _build(
             x, y = ((outline[i + 2] - sides[i]) | (sides[i + 2] - outline[i]) for i in (0, 1))
             with set_bits(ib, tir.mask_to_bits((x | y) >= 0)) as lane:
                 other = ib.let("other", result[group * _GROUP + lane])
-                loses = _overlaps_too_much(box_at(other), box, threshold)
+                meet, ratio = overlap(box_at(other), box)
+                loses = meet & (ratio > threshold)
                 if has_classes:
                     loses &= classes[other] == classes[index]
                 is_kept[0] &= ~loses
@@ -132,7 +120,7 @@ def nms(
     box_format: str = "corners",
     target: str | il.Target = "native",
     engine: str = "auto",
-) -> np.ndarray:
+) -> Any:
     """Return the int64 indices of the boxes that no better box overlaps too much, best first.
 
     `boxes` is `(n, 4)`: two opposite corners, or with `box_format="center"` the centre's x and y,
@@ -146,49 +134,93 @@ def nms(
     >>> kernels.nms(boxes, np.float32([0.8, 0.9, 0.3]), 0.5)
     array([1, 2])
     """
-    corners, values = _as_boxes(boxes), as_scores(scores)
-    n = len(corners)
-    if values.shape != (n,):
-        raise il.ArgumentValueError(f"scores must have shape {(n,)}, not {values.shape}")
-    labels = np.empty(0, np.int64) if classes is None else _as_classes(classes, n)
+    boxes, scores = _as_boxes(boxes), as_scores(scores)
+    n = len(boxes)
+    classes = None if classes is None else il.as_array("classes", classes, keep_device=True)
+    for name, array in (("scores", scores), ("classes", classes)):
+        if array is not None and array.shape != (n,):
+            raise il.ArgumentValueError(f"{name} must have shape {(n,)}, not {array.shape}")
     iou_threshold = check_number("iou_threshold", iou_threshold)
     if not 0 <= iou_threshold <= 1:
         raise il.ArgumentValueError(f"iou_threshold must be between 0 and 1, not {iou_threshold}")
-    most = n if max_output is None else min(n, check_integer("max_output", max_output, 0, 2**63))
-    quota = n if max_per_class is None else check_integer("max_per_class", max_per_class, 0, 2**63)
+    most, quota = _limit("max_output", max_output, n), _limit("max_per_class", max_per_class, n)
     most = min(most, quota) if classes is None else most
     check_choice("box_format", box_format, ("corners", "center"))
     if score_threshold is not None:
-        score_threshold = check_number("score_threshold", score_threshold)
+        number = [check_number("score_threshold", score_threshold)]
+        score_threshold = il.as_array("score_threshold", number, real_for(dtype_of(scores.dtype)))[
+            0
+        ]
+    target = target_for(il.device_of(boxes=boxes, scores=scores, classes=classes), target, engine)
+    rules = _Rules(float(iou_threshold), score_threshold, most, quota, box_format)
+    return (_on_gpu if target.is_gpu else _on_cpu)(boxes, scores, classes, rules, target, engine)
 
-    target = checked_target(target, engine)
-    values, order = best_scores(values, n, True, target, engine)
-    if score_threshold is not None:
-        wide = np.float64 if values.itemsize == 8 or values.dtype.kind in "iu" else np.float32
-        limit = il.as_array("score_threshold", [score_threshold], wide)
-        order = order[: np.count_nonzero(values > limit)]
-    elif n and math.isnan(values.item(-1)):
+
+class _Rules(NamedTuple):
+    iou_threshold: float
+    score_threshold: Any
+    most: int
+    quota: int
+    box_format: str
+
+
+def _on_cpu(
+    boxes: Any, scores: Any, classes: Any, rules: _Rules, target: il.Target, engine: str
+) -> np.ndarray:
+    threshold, floor, most, quota, box_format = rules
+    labels = np.empty(0, np.int64) if classes is None else _as_labels(classes)
+    ranking = Ranking(dtype_of(scores.dtype), largest=True)
+    values, order = best_on_cpu(scores, len(scores), ranking, target, engine)
+    if floor is not None:
+        order = order[: np.count_nonzero(values > floor)]
+    elif len(values) and math.isnan(values.item(-1)):
         order = order[: np.count_nonzero(values == values)]
     result, count = np.empty(most, np.int64), np.empty(1, np.int64)
-    dtype = FLOAT_NAMES[corners.dtype.char]
+    dtype = dtype_of(boxes.dtype)
     kernel = _build(dtype, box_format, classes is not None, quota < most, target, engine)
-    kernel(corners, order, labels, result, count, float(iou_threshold), min(quota, n))
+    kernel(boxes, order, labels, result, count, threshold, quota)
     return result[: count.item()].copy()
 
 
-def _as_boxes(boxes: Any) -> np.ndarray:
-    array = il.as_array("boxes", boxes)
+def _on_gpu(
+    boxes: Any, scores: Any, classes: Any, rules: _Rules, target: il.Target, engine: str
+) -> Any:
+    threshold, floor, most, quota, box_format = rules
+    check_integer("the number of boxes on a GPU", len(boxes), 0, 2**30)
+    result, counts = empty_beside(boxes, (most,), np.int64), empty_beside(boxes, (2,), np.int32)
+    if not len(boxes):
+        return result
+    ranking = Ranking(dtype_of(scores.dtype), largest=True)
+    values, order = best_on_gpu(scores, len(scores), 0, ranking, target, engine)
+    labels = [] if classes is None else [classes]
+    label_dtype = None if classes is None else dtype_of(classes.dtype)
+    inputs = Inputs(dtype_of(boxes.dtype), ranking.dtype, label_dtype, box_format, quota < most)
+    settings = threshold, quota, float(floor or 0), floor is not None
+    build_suppression(inputs, target, engine)(
+        boxes, values, order, result, counts, *settings, *labels
+    )
+    count, fractions = (counts if isinstance(counts, np.ndarray) else counts.numpy()).tolist()
+    if fractions:
+        raise il.ArgumentValueError(_NOT_WHOLE)
+    return result[:count]
+
+
+def _limit(name: str, value: Any, n: int) -> int:
+    return n if value is None else min(n, check_integer(name, value, 0, 2**63))
+
+
+def _as_boxes(boxes: Any) -> Any:
+    array = il.as_array("boxes", boxes, keep_device=True)
     array = array.reshape(0, 4) if array.shape == (0,) else array
     if array.ndim != 2 or array.shape[1] != 4:
         raise il.ArgumentValueError(f"boxes must have shape (n, 4), not {array.shape}")
-    return array if array.dtype.char in FLOAT_NAMES else array.astype(np.float64)
+    return array
 
 
-def _as_classes(classes: Any, n: int) -> np.ndarray:
+def _as_labels(classes: np.ndarray) -> np.ndarray:
     """A detector's output holds its classes as floats, beside the boxes."""
-    array = il.as_array("classes", classes)
-    if array.shape != (n,):
-        raise il.ArgumentValueError(f"classes must have shape {(n,)}, not {array.shape}")
-    if array.dtype.kind == "f" and not np.all((array == np.trunc(array)) & (abs(array) < _MOST)):
-        raise il.ArgumentValueError("classes must hold whole numbers")
-    return array.astype(np.int64, copy=False)
+    if dtype_of(classes.dtype).is_float:
+        wide = classes.astype(np.float64, copy=False)
+        if not np.all((wide == np.trunc(wide)) & (abs(wide) < LARGEST_CLASS)):
+            raise il.ArgumentValueError(_NOT_WHOLE)
+    return classes.astype(np.int64, copy=False)

@@ -11,7 +11,8 @@ import numpy as np
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_choice, check_integer
-from intrinlab.kernels.common.arguments import checked_target
+from intrinlab.kernels.common.placement import target_for
+from intrinlab.kernels.gpu.elementwise import Operand, build_elementwise
 from intrinlab.kernels.int8 import fixed_point
 
 _SHIFTS = (-31, 30)
@@ -101,7 +102,7 @@ class Requantize:
         self.form = Scaling(dtype, rounding, method)
         self._scale, self._scalars = (multiplier, shift), (low, high, zero_point)
         self._is_per_channel = not type(multiplier) is type(shift) is int
-        self._arguments: dict[tuple[int, int], tuple[Any, ...]] = {}  # what `_spread` gave
+        self._arguments: dict[tuple[Any, ...], tuple[Any, ...]] = {}  # what `_spread` gave
 
     def _spread(self, channels: int, times: int = 1) -> tuple[Any, ...]:
         """For a kernel: each channel's multiplier and shift, `times` over, and then the scalars."""
@@ -115,6 +116,14 @@ class Requantize:
         arrays[0], arrays[1] = self._scale
         self._arguments[channels, times] = *arrays.reshape(2, -1), *self._scalars
         return self._arguments[channels, times]
+
+    def _uploaded(self, channels: int, times: int, device: il.Target) -> tuple[Any, ...]:
+        """What `_spread` gives, with its arrays copied to the device once."""
+        key = channels, times, device
+        if key not in self._arguments:
+            arrays = (il.to_device(x, device) for x in self._spread(channels, times)[:2])
+            self._arguments[key] = *arrays, *self._scalars
+        return self._arguments[key]
 
     def __call__(
         self, x: Any, *, out: Any = None, target: str | il.Target = "native", engine: str = "auto"
@@ -161,22 +170,32 @@ def _clipped_range(clip: Any, dtype: str) -> tuple[int, int]:
 
 
 def _prepare(x: Any, scaling: Scaling, per_channel: bool, target: Any, engine: str) -> Any:
-    kernel = _build(scaling, per_channel, checked_target(target, engine), engine)
+    target, device = target_for(x.target, target, engine), x.target
+    kernel = (_build_for_gpu if target.is_gpu else _build)(scaling, per_channel, target, engine)
     channels = x.shape[-1] if x.shape else 1
     # So many rows are taken as one, so that even a few channels fill whole vectors.
     times = 64 // math.gcd(channels, 64) if channels < 1024 else 1
 
-    def run(out: np.ndarray, x: np.ndarray, how: Requantize) -> None:
+    # A GPU's kernel finds an element's channel by dividing by this.
+    row = (channels * times,) if target.is_gpu and per_channel else ()
+
+    def run(out: Any, x: Any, how: Requantize) -> None:
         settings = how._scale + how._scalars
-        if per_channel:
+        if per_channel and device:
+            settings = how._uploaded(channels, times, device)
+        elif per_channel:
             settings = how._arguments.get((channels, times)) or how._spread(channels, times)
         if x.size:
-            kernel(x.ravel(), out.ravel(), *settings)
+            kernel(x.ravel(), *settings, out.ravel(), *row)
 
     return scaling.dtype, x.shape, run
 
 
-_apply = il.prepared(lambda x, how, *_: {"x": il.as_array("x", x, np.int32), "how": how}, _prepare)
+def _convert(x: Any, how: Requantize, *_: Any) -> dict[str, Any]:
+    return {"x": il.as_array("x", x, np.int32, keep_device=True), "how": how}
+
+
+_apply = il.prepared(_convert, _prepare)
 # Checking the settings takes as long as requantizing 20,000 values.
 _remembered = il.cached(Requantize)
 
@@ -207,7 +226,20 @@ def _build(scaling: Scaling, per_channel: bool, target: il.Target, engine: str) 
     else:
         _, lanes = s[y].split(column, width, tail="peel")
     s[y].vectorize(lanes)
-    return il.build(s, [x, y, *settings, *scalars], target, "requantize", engine=engine)
+    return il.build(s, [x, *settings, *scalars, y], target, "requantize", engine=engine)
+
+
+@il.cached
+def _build_for_gpu(
+    scaling: Scaling, per_channel: bool, target: il.Target, engine: str
+) -> il.Kernel:
+    each, channel = ((True, True), (False, True)) if per_channel else ((True,), ())
+    operands = [
+        Operand("x", "int32", each),
+        *(Operand(name, "int32", channel) for name in ("multiplier", "shift")),
+        *(Operand(scalar.name, "int32") for scalar in scalar_parameters()),
+    ]
+    return build_elementwise("requantize", scaling.apply, operands, target, engine)
 
 
 def requantize(

@@ -6,14 +6,19 @@ Each `_scalar` form compares with one number, after converting the element to fl
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import intrinlab as il
+from intrinlab import tir
 from intrinlab.errors import check_number
-from intrinlab.kernels.logic.operators import OPERATORS
+from intrinlab.kernels.common.arguments import dtype_of
+from intrinlab.kernels.common.placement import target_for
+from intrinlab.kernels.gpu.elementwise import Operand
+from intrinlab.kernels.logic.operators import OPERATORS, build_for_gpu
 
 __all__ = [  # noqa: RUF022
     "equal", "not_equal", "greater", "less", "greater_equal", "less_equal",
@@ -47,23 +52,24 @@ def _coalesce(a: Shape, b: Shape) -> tuple[Shape, list[Shape]]:
             merged[-1] = last_x * x, last_y * y, last_z * z
         else:
             merged.append((x, y, z))
-    return tuple(shape), list(zip(*[(1, 1, 1)] * (_RANK - len(merged)), *merged, strict=True))
+    return tuple(shape), list(zip(*merged, strict=True))
 
 
-def _typed(name: str, value: Any, other: Any, is_logical: bool) -> np.ndarray:
+def _typed(name: str, value: Any, other: Any, is_logical: bool) -> Any:
     """A Python number takes the other operand's dtype where NumPy would give it that."""
-    if type(value) is np.ndarray:
+    if type(value) not in (int, float):
         return value
     if is_logical:
         return np.array(bool(value))
     dtype: Any = getattr(other, "dtype", np.dtype(float))
-    if type(value) is int and (dtype.kind != "f" or type(other) is int):
+    is_float = dtype_of(dtype).is_float
+    if type(value) is int and (not is_float or type(other) is int):
         for fit in [dtype if dtype.kind in "iu" else np.int64, np.int64, np.uint64]:
             if np.iinfo(fit).min <= value <= np.iinfo(fit).max:
                 return np.array(value, fit)
         return np.array(math.inf if value > 0 else -math.inf)  # beyond every integer dtype
     with np.errstate(over="ignore"):
-        return np.array(_as_float(name, value), dtype if dtype.kind == "f" else np.float64)
+        return np.array(_as_float(name, value), dtype if is_float else np.float64)
 
 
 def _as_float(name: str, value: Any) -> float:
@@ -73,35 +79,81 @@ def _as_float(name: str, value: Any) -> float:
         raise il.ArgumentValueError(f"{name} is too large for a float") from None
 
 
-def _convert(a: Any, b: Any, name: str, *options: Any) -> dict[str, np.ndarray]:
-    x = a if type(a) in (int, float) else il.as_array("a", a)
-    y = b if type(b) in (int, float) else il.as_array("b", b)
-    return {"a": _typed("a", x, y, "logical" in name), "b": _typed("b", y, x, "logical" in name)}
+class _NumberForm(NamedTuple):
+    dtype: Any
+    shape: Shape = ()
+    target: None = None
+
+
+class _Number:
+    """One value on the host, which a GPU's kernel can take beside a device array."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.form = _NumberForm(array.dtype)
+        self.item = array.item
+
+
+def _convert(a: Any, b: Any, name: str, *options: Any) -> dict[str, Any]:
+    x = a if type(a) in (int, float) else il.as_array("a", a, keep_device=True)
+    y = b if type(b) in (int, float) else il.as_array("b", b, keep_device=True)
+    typed = {"a": _typed("a", x, y, "logical" in name), "b": _typed("b", y, x, "logical" in name)}
+    if il.DeviceArray not in (type(x), type(y)):
+        return typed
+    return {
+        key: _Number(array) if type(array) is np.ndarray and not array.ndim else array
+        for key, array in typed.items()
+    }
 
 
 def _prepare(a: Any, b: Any, name: str, target: Any, engine: str) -> tuple[Any, ...]:
-    shape, (a_shape, b_shape, out_shape) = _coalesce(a.shape, b.shape)
-    is_number = b.shape == () and b.dtype == np.float64
-    narrows = is_number and a.dtype.itemsize < 8 and il.Target(target).kind == "opencl"
+    shape, shapes = _coalesce(a.shape, b.shape)
+    target = target_for(a.target or b.target, target, engine)
+    if target.is_gpu:
+        return np.bool_, shape, _run_on_gpu(a, b, shapes, name, target, engine)
+    a_shape, b_shape, out_shape = ((1,) * (_RANK - len(x)) + x for x in shapes)
 
     def run(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
-        operator, b = _without_float64(name, a.dtype, b.item()) if narrows else (name, b)
         parts = a.reshape(a_shape), b.reshape(b_shape), out.reshape(out_shape)
         is_short = out_shape[-1] < _SHORT_ROW and out.size >= _LONG_ROW
         for x, y, z in _with_long_rows(*parts) if is_short else [parts]:
-            OPERATORS[operator](x, y, out=z, target=target, engine=engine)
+            OPERATORS[name](x, y, out=z, target=target, engine=engine)
 
     return np.bool_, shape, run
+
+
+def _run_on_gpu(
+    a: Any, b: Any, shapes: list[Shape], name: str, target: il.Target, engine: str
+) -> Callable[..., None]:
+    *own_shapes, sizes = shapes
+    left, right = (
+        Operand(
+            key,
+            dtype_of(x.dtype),
+            tuple(map(operator.eq, own, sizes)) if x.shape or x.target else (),
+        )
+        for key, x, own in zip("ab", (a, b), own_shapes, strict=True)
+    )
+    narrows = not right.varies and b.dtype == np.float64 and a.dtype.itemsize < 8
+
+    def run(out: Any, a: Any, b: Any) -> None:
+        chosen, second = name, right
+        if narrows:
+            chosen, b = _without_float64(name, dtype_of(a.dtype), b.item())
+            second = Operand("b", dtype_of(b.dtype))
+        x, y = (v.ravel() if each.varies else v.item() for v, each in ((a, left), (b, second)))
+        build_for_gpu(chosen, left, second, target, engine)(x, y, out.ravel(), *sizes[1:])
+
+    return run
 
 
 _apply = il.prepared(_convert, _prepare)
 
 
-def _without_float64(name: str, dtype: Any, value: float) -> tuple[str, np.ndarray]:
-    """For a device that may lack float64: an operator and a number that give the same answers."""
+def _without_float64(name: str, dtype: tir.DType, value: float) -> tuple[str, np.ndarray]:
+    """A GPU lacks float64, or is slow at it: an operator and a number with the same answers."""
     if "logical" in name:
         return name, np.array(bool(value))
-    if dtype.kind != "f" and abs(value) <= 2**32:
+    if not dtype.is_float and abs(value) <= 2**32:
         nearest = np.array(round(value), np.int64)
     else:
         nearest = il.as_array("value", value, np.float32)
@@ -132,10 +184,10 @@ def _with_long_rows(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> list[Any]:
     return list(zip(*halves, strict=True))
 
 
-def _between_arrays(name: str) -> Callable[..., np.ndarray]:
+def _between_arrays(name: str) -> Callable[..., Any]:
     def function(
         a: Any, b: Any, *, out: Any = None, target: str | il.Target = "native", engine: str = "auto"
-    ) -> np.ndarray:
+    ) -> Any:
         if type(a) is np.ndarray and type(b) in (int, float):  # as an array, it can be a repeat
             b = _typed("b", b, a, "logical" in name)
         return _apply((out, a, b), name, target, engine)
@@ -154,7 +206,7 @@ def _between_arrays(name: str) -> Callable[..., np.ndarray]:
 
 def logical_not(
     a: Any, *, out: Any = None, target: str | il.Target = "native", engine: str = "auto"
-) -> np.ndarray:
+) -> Any:
     """What `np.logical_not(a)` gives: bools in the shape of `a`, an array of any real dtype.
 
     The result goes to `out` if that is given. `target` and `engine` are as for `il.build`.
@@ -165,7 +217,7 @@ def logical_not(
     return _apply((out, a, _TRUE), "logical_xor", target, engine)
 
 
-def _with_scalar(name: str) -> Callable[..., np.ndarray]:
+def _with_scalar(name: str) -> Callable[..., Any]:
     def function(
         a: Any,
         value: float,
@@ -173,7 +225,7 @@ def _with_scalar(name: str) -> Callable[..., np.ndarray]:
         out: Any = None,
         target: str | il.Target = "native",
         engine: str = "auto",
-    ) -> np.ndarray:
+    ) -> Any:
         value = check_number("value", value)
         number = np.array(_as_float("value", value))  # every dtype meets float64 in float64
         return _apply((out, a, number), name, target, engine)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -10,17 +11,18 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab import te, tir
+from intrinlab.kernels.gpu.elementwise import Operand, build_elementwise
 from intrinlab.tir import Expr
 
 DTYPES = [
     "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
-    "float16", "float32", "float64",
+    "float16", "bfloat16", "float32", "float64",
 ]  # fmt: skip
-_GPU_THREADS = 64
 
 
 def _comparison(compare: Callable[[Any, Any], Expr]) -> Callable[..., Expr]:
     def formula(a: Expr, b: Expr, target: il.Target) -> Expr:
+        a, b = (x.astype("float32") if x.dtype == "bfloat16" else x for x in (a, b))
         if {a.dtype.kind, b.dtype.kind} == {"int", "uint"} and "uint64" in (a.dtype, b.dtype):
             # No dtype holds both, but a negative value is below every unsigned one.
             signed, result = (a, compare(-1, 0)) if a.dtype.kind == "int" else (b, compare(0, -1))
@@ -60,7 +62,7 @@ def _compare_halves(compare: Callable[[Any, Any], Expr], a: Expr, b: Expr) -> Ex
 
 def _logical(combine: Callable[[Any, Any], Expr]) -> Callable[..., Expr]:
     def is_true(x: Expr) -> Expr:
-        return (tir.reinterpret("int16", x) & 0x7FFF if x.dtype == "float16" else x) != 0
+        return (tir.reinterpret("int16", x) & 0x7FFF if x.dtype.computed_in else x) != 0
 
     return lambda a, b, target: combine(is_true(a), is_true(b))
 
@@ -73,28 +75,28 @@ def _define(name: str, formula: Callable[..., Expr]) -> il.Operator:
         a, b = (te.placeholder(shape, dtype, x) for dtype, x in zip(dtypes, "ab", strict=True))
         out = te.compute(shape, lambda *index: formula(a(*index), b(*index), target), "out")
         s = te.create_schedule(out.op)
-        if target.is_gpu:
-            blocks, threads = s[out].split(s[out].fuse(*out.op.axis), _GPU_THREADS)
-            s[out].bind(blocks, te.thread_axis("blockIdx.x"))
-            s[out].bind(threads, te.thread_axis("threadIdx.x"))
-        else:  # no axis is fused, since that would cost a division for each element
-            s[out].vectorize(s[out].split(out.op.axis[-1], 32, tail="peel")[1])
+        # No axis is fused, since that would cost a division for each element.
+        s[out].vectorize(s[out].split(out.op.axis[-1], 32, tail="peel")[1])
         return s, [a, b, out]
 
     return elementwise
 
 
-OPERATORS = {
-    name: _define(name, formula)
-    for name, formula in {
-        "equal": _comparison(operator.eq),
-        "not_equal": _comparison(operator.ne),
-        "greater": _comparison(operator.gt),
-        "less": _comparison(operator.lt),
-        "greater_equal": _comparison(operator.ge),
-        "less_equal": _comparison(operator.le),
-        "logical_and": _logical(operator.and_),
-        "logical_or": _logical(operator.or_),
-        "logical_xor": _logical(operator.xor),
-    }.items()
+FORMULAS = {
+    "equal": _comparison(operator.eq),
+    "not_equal": _comparison(operator.ne),
+    "greater": _comparison(operator.gt),
+    "less": _comparison(operator.lt),
+    "greater_equal": _comparison(operator.ge),
+    "less_equal": _comparison(operator.le),
+    "logical_and": _logical(operator.and_),
+    "logical_or": _logical(operator.or_),
+    "logical_xor": _logical(operator.xor),
 }
+OPERATORS = {name: _define(name, formula) for name, formula in FORMULAS.items()}
+
+
+@il.cached
+def build_for_gpu(name: str, a: Operand, b: Operand, target: il.Target, engine: str) -> il.Kernel:
+    formula = functools.partial(FORMULAS[name], target=target)
+    return build_elementwise(name, formula, [a, b], target, engine)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
 
 import intrinlab as il
-from intrinlab import tir
 from intrinlab.errors import check_integer, check_type
-from intrinlab.kernels.common.arguments import checked_target
+from intrinlab.kernels.common.arguments import dtype_of
+from intrinlab.kernels.common.placement import target_for
 from intrinlab.kernels.common.scratch import scratch
+from intrinlab.kernels.gpu.sorting import best_on_gpu
 from intrinlab.kernels.sorting.merge_sort import SPARE, build_sort
 from intrinlab.kernels.sorting.records import INDEX_BITS, Ranking
 
@@ -63,21 +63,23 @@ def top_k(
 
 def _checked(scores: Any, k: Any, axis: Any, largest: Any, target: Any, engine: str) -> Any:
     scores = as_scores(scores)
-    target = checked_target(target, engine)
+    target = target_for(il.device_of(scores=scores), target, engine)
     axis = check_integer("axis", axis, -scores.ndim, scores.ndim - 1) % scores.ndim
     n = scores.shape[axis]
     k = n if k is _EVERY else check_integer("k", k, 0, n)
     check_type("largest", largest, int | np.bool_ | np.integer, "True or False")
-    largest = bool(largest)
+    ranking = Ranking(dtype_of(scores.dtype), bool(largest))
+    if target.is_gpu:
+        return best_on_gpu(scores, k, axis, ranking, target, engine)
     if axis == scores.ndim - 1:
-        return best_scores(scores, k, largest, target, engine)
+        return best_on_cpu(scores, k, ranking, target, engine)
     rows = np.ascontiguousarray(scores.swapaxes(axis, -1))
-    results = best_scores(rows, k, largest, target, engine)
+    results = best_on_cpu(rows, k, ranking, target, engine)
     return tuple(np.ascontiguousarray(x.swapaxes(axis, -1)) for x in results)
 
 
 def as_scores(scores: Any) -> Any:
-    array = il.as_array("scores", scores)
+    array = il.as_array("scores", scores, keep_device=True)
     if array.ndim == 0:
         raise il.ArgumentValueError("scores must have an axis to sort along, but is one number")
     if array.dtype == bool:
@@ -85,22 +87,16 @@ def as_scores(scores: Any) -> Any:
     return array
 
 
-@functools.cache
-def ranking_of(dtype: np.dtype[Any], largest: bool) -> Ranking:
-    return Ranking(tir.as_dtype(dtype), largest)
-
-
-def best_scores(
-    scores: np.ndarray, k: int, largest: bool, target: il.Target, engine: str
+def best_on_cpu(
+    scores: np.ndarray, k: int, ranking: Ranking, target: il.Target, engine: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`top_k` along the last axis on a CPU, for arguments that have been checked."""
+    """`top_k` along the last axis, for arguments that have been checked."""
     n = scores.shape[-1]
     shape = (*scores.shape[:-1], k)
     values, indices = np.empty(shape, scores.dtype), np.empty(shape, np.int64)
     if values.size:
         capacity = min(n, max(4 * k, _LEAST_CAPACITY))
         size = -(-capacity // 8) * 8 + SPARE
-        ranking = ranking_of(scores.dtype, largest)
         kernel, form = build_sort(ranking, n > 2**INDEX_BITS, target, engine)
         records = scratch((2, form.fields, size), form.dtype)
         kernel(scores.reshape(-1, n), values.reshape(-1, k), indices.reshape(-1, k), records)
