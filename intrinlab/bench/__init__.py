@@ -7,8 +7,9 @@ from intrinlab.bench.race import compare
 from intrinlab.bench.sweep_result import Sweep, Variant
 from intrinlab.bench.sweeping import sweep
 from intrinlab.bench.timing import Timing, time
+from intrinlab.bench.tuning import tune
 
 __all__ = [
     "Comparison", "Peak", "Sweep", "Timing", "Variant", "compare", "peak", "speedups", "sweep",
-    "time",
+    "time", "tune",
 ]  # fmt: skip

@@ -89,6 +89,11 @@ class Sweep:
         return dict(self.fastest.parameters)
 
     @property
+    def kernel(self) -> Callable[..., Any] | None:
+        """The kernel of the fastest variant."""
+        return self.fastest.kernel
+
+    @property
     def busy(self) -> bool:
         """Whether other programs took the CPU meanwhile."""
         return any(timing.busy for _, timing in self._ranked())

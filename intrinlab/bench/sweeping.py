@@ -6,6 +6,7 @@ import contextlib
 import inspect
 import itertools
 import math
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -101,6 +102,19 @@ def sweep(
     check_type("progress", progress, bool, "True or False")
     if expected is not None and not check:
         raise il.ArgumentValueError("expected has no use with check=False: leave one of them out")
+    return run_sweep(make_kernel, values, conditions, check, progress)
+
+
+def run_sweep(
+    make_kernel: Callable[..., Any],
+    values: dict[str, list[Any]],
+    conditions: Conditions,
+    check: bool,
+    progress: bool,
+    deadline: float = math.inf,
+) -> Sweep:
+    """After the first variant, build only those that can be timed by the clock's `deadline`."""
+    threads, tolerance = conditions.threads, conditions.tolerance
     points = itertools.product(*values.values())
     candidates = [_Candidate(Variant(dict(zip(values, point, strict=True)))) for point in points]
     groups: list[list[_Candidate]] = []
@@ -121,7 +135,7 @@ def sweep(
             with candidate.surviving("raised"):
                 trial = conditions.try_out("the variant", kernel, check, "check=False")
                 candidate.variant = replace(candidate.variant, emulated=trial.emulated)
-                if expected is None and trial.result is not None:
+                if conditions.expected is None and trial.result is not None:
                     join_group(candidate, trial.result)
                 candidate.sampler = trial.sampler
 
@@ -129,14 +143,19 @@ def sweep(
     partial = False
     try:
         with conditions.on_equal_threads(), progress_bar(len(candidates), progress) as bar:
-            for candidate in candidates:
+            start = time.perf_counter()
+            for count, candidate in enumerate(candidates, 1):
                 build(candidate)
                 candidate.take_turn(ROUNDS[0], threads)  # so that an interrupt finds something
+                each = (time.perf_counter() - start) / count + conditions.seconds
+                bar.total = int(max(count, min(len(candidates), (deadline - start) / each)))
                 bar.update()
+                if count == bar.total:
+                    break
             _fail_minorities(groups, tolerance)
             bar.set_description_str("timing", refresh=False)
             bar.reset()
-            turns = itertools.product(ROUNDS[1:], candidates)
+            turns = itertools.product(ROUNDS[1:], candidates[: bar.total])
             for count, (share, candidate) in enumerate(turns, 1):
                 candidate.take_turn(share, threads)
                 bar.update(count // len(ROUNDS[1:]) - bar.n)
@@ -145,7 +164,7 @@ def sweep(
         _fail_minorities(groups, tolerance)
     busy = load.was_busy(threads)
     variants = tuple(candidate.outcome(busy) for candidate in candidates)
-    return Sweep(values, variants, threads, operations, check, partial)
+    return Sweep(values, variants, threads, conditions.operations, check, partial)
 
 
 def _checked_grid(make_kernel: Any, grid: Any) -> dict[str, list[Any]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from intrinlab import isa, tir
@@ -36,6 +36,7 @@ class TensorizeReport:
     `lane_axis`, `reduce_axis` and `row_axis` name the axes that the lanes, a lane's terms and the
     tile's rows run along. `tile` is the rows and vectors that stay in registers. `outer_axes` are
     the loops around a tile, outermost first, which can still be fused or made parallel.
+    `candidates` are the other ways that fit, cheapest first, and `chosen` is this one.
     """
 
     instruction: isa.Instruction
@@ -46,6 +47,8 @@ class TensorizeReport:
     layouts: dict[str, str]  # how each tensor's values get into a register
     outer_axes: tuple[Axis, ...]
     rejected: dict[str, str]
+    candidates: tuple[Candidate, ...] = ()
+    chosen: Candidate | None = None
 
     def __repr__(self) -> str:
         lanes = self.instruction.result_dtype.lanes
@@ -60,6 +63,55 @@ class TensorizeReport:
         if self.rejected:
             lines += ["Not chosen:", *_list(self.rejected)]
         return "\n".join(lines)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Candidate:
+    """One way to tensorize `tensor`, at an estimated `cost` of so many times the cheapest's."""
+
+    tensor: Tensor
+    cost: float
+    _term: Expr
+    _tiling: Tiling
+
+    @property
+    def instruction(self) -> isa.Instruction:
+        return self._tiling.pattern.instruction
+
+    @property
+    def tile(self) -> tuple[int, int]:
+        """The rows and vectors that stay in registers."""
+        return self._tiling.rows, self._tiling.vectors
+
+    @deep_recursion()
+    def apply(self, s: Schedule) -> TensorizeReport:
+        """Schedule the tensor in this way in `s`, where it must not be scheduled yet."""
+        check_type("s", s, Schedule, "a schedule")
+        if _formula(s[self.tensor])[1] is not self._term:
+            raise ScheduleError(
+                f"this candidate was found for another formula of {self.tensor.name}: inline and "
+                "cache the same stages as in the schedule that it came from"
+            )
+        tiling = self._tiling
+        axes = tiling.lane_axis, tiling.reduce_axis, tiling.row_axis
+        lanes, sums, rows = (None if axis is None else axis.name for axis in axes)
+        layouts = {name: layout.value for name, layout in tiling.layouts.items()}
+        for tensor, dtype in tiling.widened.items():
+            layouts[tensor.name] += f", from a copy in {dtype}"
+        if tiling.packing:
+            layouts[tiling.packing.load.buffer.name] += ", from a packed copy"
+        outer = _schedule(s, self.tensor, tiling)
+        return TensorizeReport(
+            self.instruction, str(lanes), sums, rows, self.tile, layouts, outer, {}, chosen=self
+        )
+
+    def __repr__(self) -> str:
+        tiling = self._tiling
+        along = [axis.name for axis in (tiling.row_axis, tiling.lane_axis) if axis is not None]
+        sums = f", sums along {tiling.reduce_axis.name}" if tiling.reduce_axis is not None else ""
+        packs = f", {tiling.packing.load.buffer.name} packed" if tiling.packing else ""
+        tile = f"{tiling.rows} × {tiling.vectors} along {' × '.join(along)}"
+        return f"{self.instruction.name}, {tile}{sums}{packs}"
 
 
 def _count(number: int, noun: str) -> str:
@@ -92,7 +144,8 @@ def auto_tensorize(
     It changes the schedule `s`, and returns a `TensorizeReport`. Every declared instruction that is
     exact is a candidate, or else just `instructions`, which is also how to ask for one that
     saturates. `tile` fixes the rows and vectors of the register tile. If nothing fits, the error
-    gives every reason and the schedule is left as it was.
+    gives every reason and the schedule is left as it was. Weights that many rows share are
+    packed in a stage of their own.
 
     >>> A, k = te.placeholder((8, 32), "int16", "A"), te.reduce_axis((0, 32))
     >>> C = te.compute((8,), lambda i: te.sum(A[i, k].astype("int32") * A[0, k], k), "C")
@@ -110,7 +163,7 @@ def auto_tensorize(
     stage = s[T]
     shape = _tile_shape(tile)
     op, term = _formula(stage)
-    best = {}
+    found: list[Tiling] = []
     rejected = {}
     for instruction in sorted(
         instructions or isa.instructions(), key=lambda x: not target.supports(x)
@@ -122,35 +175,21 @@ def auto_tensorize(
             pattern.match(term)
             if pattern.saturates and instructions is None:
                 raise MismatchError("it saturates, and was not asked for in instructions=")
-            best[instruction] = min(tilings(op, term, pattern, target, shape), key=_cost)
+            found += tilings(op, term, pattern, target, shape)
         except MismatchError as error:
             rejected[instruction.name] = error.difference
-    if not best:
+    if not found:
         reasons = "\n".join(_list(rejected))
         read = [x.name for x in op.input_tensors if x.op.reduce_axis]
         hint = f"\nDid you mean the sum {read[0]}, which it reads?" if read else ""
         raise ScheduleError(f"auto_tensorize: no instruction computes `{term}`:\n{reasons}{hint}")
-    tiling, *others = sorted(best.values(), key=_cost)
-    slower = {
-        other.pattern.instruction.name: (
-            f"it fits, at an estimated {other.cost / tiling.cost:.1f} times the cost"
-        )
-        for other in others
-    }
-    axes = tiling.lane_axis, tiling.reduce_axis, tiling.row_axis
-    lanes, sums, rows = (None if axis is None else axis.name for axis in axes)
-    layouts = {name: layout.value for name, layout in tiling.layouts.items()}
-    for tensor, dtype in tiling.widened.items():
-        layouts[tensor.name] += f", from a copy in {dtype}"
-    return TensorizeReport(
-        tiling.pattern.instruction, str(lanes), sums, rows, (tiling.rows, tiling.vectors),
-        layouts,
-        _schedule(s, T, tiling), slower | rejected,
-    )  # fmt: skip
-
-
-def _cost(tiling: Tiling) -> float:
-    return tiling.cost
+    found.sort(key=lambda tiling: tiling.cost)
+    best, *others = (Candidate(T, x.cost / found[0].cost, term, x) for x in found)
+    slower: dict[str, str] = {}
+    for other in (x for x in others if x.instruction is not best.instruction):
+        reason = f"it fits, at an estimated {other.cost:.1f} times the cost"
+        slower.setdefault(other.instruction.name, reason)
+    return replace(best.apply(s), rejected=slower | rejected, candidates=tuple(others))
 
 
 def _tile_shape(tile: Any) -> tuple[int, int] | None:
@@ -191,6 +230,10 @@ def _schedule(s: Schedule, T: Tensor, tiling: Tiling) -> tuple[Axis, ...]:
     for tensor, dtype in tiling.widened.items():
         wide = s._widen(tensor, dtype, T)
         s[wide].vectorize(s[wide].fuse(*wide.op.axis))
+    if packing := tiling.packing:
+        packed = packing.tensor(tiling.vectors * width)
+        s._read_instead(T, packing.load, packing.read(packed))
+        packing.schedule(s[packed], width)
     totals = s.cache_write(T, "local") if tiling.reduce_axis is not None else None
     tiled = {tiling.lane_axis, tiling.row_axis}
     panel, column = stage.split(tiling.lane_axis, tiling.vectors * width)

@@ -147,6 +147,15 @@ class Schedule:
         stage.op = ComputeOp(op.name, op.outputs, op.axis, [rewrite(x, redirect) for x in op.body])
         return wide
 
+    def _read_instead(self, reader: Tensor, old: Load, new: Load) -> None:
+        """Make `reader` use `new`, which reads a tensor that the schedule does not have yet."""
+        stage = self[reader]
+        op = stage.op
+        assert isinstance(op, ComputeOp) and isinstance(new.buffer, Tensor)
+        self._stages[new.buffer.op] = Stage(new.buffer.op, self)
+        body = [rewrite(value, before={old: new}.get) for value in op.body]
+        stage.op = ComputeOp(op.name, op.outputs, op.axis, body)
+
     def _add(self, op: ComputeOp) -> Any:
         self._stages[op] = Stage(op, self)
         return op._adopt_outputs()

@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from intrinlab import tir
@@ -17,15 +17,18 @@ from intrinlab.isa.index_maps import Pattern
 from intrinlab.isa.matcher import MismatchError
 from intrinlab.isa.operands import Gather, Tile
 from intrinlab.targets.target import Target
+from intrinlab.te.packing import Packing, packing_for
 from intrinlab.te.reduction import Axis
 from intrinlab.te.tensor import ComputeOp, Tensor
 from intrinlab.tir import Expr, Var
-from intrinlab.tir.rewrite import find, replace_variables, walk
+from intrinlab.tir.rewrite import find, replace_variables, rewrite, walk
 
 _LOAD = 0.5  # loads have ports of their own
 _STRIDED_VALUE = 7  # its address is taken out of a vector, and it is inserted lane by lane
 _LEAST_STEP = 10  # a smaller step waits for the totals of the step before
 _PARTIAL_TILE = 1.5  # how many times as much a partial tile costs
+_PACKING_IN_VECTORS = 0.3  # for each element
+_PACKING_BY_GROUPS = 2.5  # for each group
 _UNKNOWN_EXTENT = 1200
 _MOST_ROWS, _MOST_VECTORS = 8, 4
 
@@ -47,6 +50,7 @@ class Tiling:
     widened: dict[Tensor, str]  # tensors to copy into these dtypes beforehand
     across_lanes: frozenset[Var]  # what the loads that differ from lane to lane depend on
     cost: float
+    packing: Packing | None = None  # of a tensor, beforehand
 
 
 def result_shape(pattern: Pattern) -> tuple[int, int]:
@@ -73,10 +77,33 @@ def tilings(
             except MismatchError as error:
                 failure = error
                 continue
-            found += _sized(op, pattern, parts, along, target, shape)
+            plain = list(_sized(op, pattern, parts, along, target, shape))
+            found += [*plain, *_packed(op, parts, plain[0], target, shape)] if plain else []
     if not found:
         raise failure
     return found
+
+
+def _packed(
+    op: ComputeOp, parts: dict[Var, Expr], plain: Tiling, target: Target, shape: Any
+) -> Iterator[Tiling]:
+    """The tilings on the axes of `plain`, if a tensor that is slow to load is packed first."""
+    pattern, lane_axis, reduce_axis = plain.pattern, plain.lane_axis, plain.reduce_axis
+    if reduce_axis is None:
+        return
+    packing = packing_for(op, pattern, parts, lane_axis, reduce_axis)
+    if packing is None or plain.layouts[packing.load.buffer.name] is Gather.PACKED:
+        return
+    name = packing.load.buffer.name
+    uses = math.prod(_extent(axis) for axis in op.axis if axis not in packing.load.variables)
+    each = _PACKING_IN_VECTORS if packing.is_vectorized else _PACKING_BY_GROUPS / packing.group
+    packed = packing.buffer(result_shape(pattern)[1])
+    reads = {packing.load: packing.read(packed)}
+    parts = {operand: rewrite(part, before=reads.get) for operand, part in parts.items()}
+    along = [plain.row_axis, lane_axis, reduce_axis]
+    for tiling in _sized(op, pattern, parts, along, target, shape):
+        layouts = {name if x == packed.name else x: how for x, how in tiling.layouts.items()}
+        yield replace(tiling, layouts=layouts, cost=tiling.cost + each / uses, packing=packing)
 
 
 def _sized(

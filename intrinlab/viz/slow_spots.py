@@ -46,23 +46,20 @@ def findings(hot: CountedLoop, region: Region, target: il.Target) -> list[Findin
     lines = ["" if is_label(line) else line for line in hot.loop.own_lines]
     spills = [x for x, line in enumerate(hot.loop.own_lines) if _SPILL.search(line.notes)]
     chains = _chains(lines, target) if hot.loop.depth and not spills else ()
+    is_scalar = all(x.dtype.lanes == 1 for x in region.nodes(tir.Expr))
     return [
         *_lane_by_lane(lines, region),
         *_slow_instructions(lines),
         *_spills(spills, len(hot.code), target),
         *chains,
         *_bounds_checks(hot, region),
-        *_strides(region),
-        *_scalar_arithmetic(lines, region, target),
+        *(_strides(region) if is_scalar else ()),
+        *(_scalar_arithmetic(lines, region, target) if is_scalar else ()),
     ]
 
 
 def _matching(pattern: re.Pattern[str], lines: list[str]) -> list[int]:
     return [place for place, line in enumerate(lines) if pattern.match(line)]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def _named(accesses: Iterable[tir.Load | tir.Store]) -> str:
@@ -150,7 +147,8 @@ def _chains(lines: list[str], target: il.Target) -> Iterator[Finding]:
     waiting = _LATENCY * max(map(len, chains), default=0)
     working = max(len(_matching(_TAKES_LONG, lines)) / _UNITS, sum(map(bool, lines)) / _ISSUE_WIDTH)
     if waiting > 1.5 * working:
-        cause = f"With only {_counted(len(chains), 'running total')}, each turn waits for the last."
+        totals = "one running total" if len(chains) == 1 else f"{len(chains)} running totals"
+        cause = f"With only {totals}, each turn waits for the last."
         advice = (
             f"Keep about {_LATENCY * _UNITS} vectors of totals: compute several outputs at once, "
             "or split the reduction and rfactor it."
@@ -180,11 +178,9 @@ def _strides(region: Region) -> Iterator[Finding]:
     down = [
         access
         for access in region.nodes(tir.Load | tir.Store)
-        if all(index.dtype.lanes == 1 for index in access.indices)
-        and any(var in row.variables for row in access.indices[:-1])
+        if any(var in row.variables for row in access.indices[:-1])
         and var not in access.indices[-1].variables
         and not arith.can_prove(access.buffer.shape[-1] * access.buffer.dtype.total_bits < 512)
-        and access.buffer.dtype.lanes == 1
     ]
     if down:
         cause = f"The loop walks down a column of {_named(down)}: a cache line for each element."
@@ -196,7 +192,7 @@ def _scalar_arithmetic(lines: list[str], region: Region, target: il.Target) -> I
     work = [place for place, line in enumerate(lines) if line and is_arithmetic(line)]
     floats = _matching(_ONE_FLOAT, lines)
     stores = region.nodes(tir.Store)
-    if any(x.dtype.lanes > 1 for x in region.nodes(tir.Expr)) or region.loop is None or not stores:
+    if region.loop is None or not stores:
         return
     if not any(is_vector_work(lines[place]) for place in work):  # LLVM may have been asked to
         dtype = stores[0].value.dtype

@@ -301,3 +301,35 @@ def test_a_forced_tile_does_not_broadcast_weights_that_lie_apart(tile):
     )
     report = te.auto_tensorize(te.create_schedule(Y.op), Y, "x86-vnni", tile=tile)
     assert report.lane_axis == "f"
+
+
+@pytest.mark.parametrize("layout", ["KN", "NK"])
+@pytest.mark.parametrize("target", ["x86-vnni", "x86-avx2"])
+def test_weights_that_many_rows_share_are_packed_first(layout, target):
+    inputs, C, reference = matmul(layout, shape=(240, 37, 19))
+    s = te.create_schedule(C.op)
+    report = te.auto_tensorize(s, C, target, tile=(2, 2))
+    assert report.layouts["B"] == "one load, from a packed copy"
+    _, arrays, out = run(s, inputs, C, target)
+    np.testing.assert_array_equal(out, reference(*arrays).astype(np.int32))
+    _, C, _ = matmul(layout, shape=(1, 64, 64))
+    assert "packed" not in te.auto_tensorize(te.create_schedule(C.op), C, target).layouts["B"]
+
+
+def test_candidates_come_cheapest_first_and_each_can_be_applied():
+    inputs, C, reference = matmul("KN")
+    report = te.auto_tensorize(te.create_schedule(C.op), C, "x86-avx2")
+    costs = [candidate.cost for candidate in report.candidates]
+    assert costs == sorted(costs) and costs[0] >= report.chosen.cost == 1
+    assert len({repr(x) for x in (report.chosen, *report.candidates)}) == len(costs) + 1
+    for candidate in report.candidates[0], report.candidates[-1]:
+        s = te.create_schedule(C.op)
+        assert candidate.apply(s).tile == candidate.tile
+        _, arrays, out = run(s, inputs, C, "x86-avx2")
+        np.testing.assert_array_equal(out, reference(*arrays).astype(np.int32))
+    with pytest.raises(il.ScheduleError, match="already scheduled"):
+        candidate.apply(s)
+    s = te.create_schedule(C.op)
+    s.cache_read(inputs[0], "local", [C])
+    with pytest.raises(il.ScheduleError, match="another formula"):
+        candidate.apply(s)
