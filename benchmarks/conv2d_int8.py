@@ -21,13 +21,13 @@ LAYERS = [  # size, inputs, outputs, filter, stride
 ]  # fmt: skip
 
 
-def make_layer(shape: tuple[int, ...], limit: int) -> peers.Layer:
+def make_layer(shape: tuple[int, ...], limit: int, groups: int = 1) -> peers.Layer:
     (size, inputs, outputs, side, stride), rng = shape, np.random.default_rng(0)
     x = rng.integers(0, 256, (1, size, size, inputs), np.uint8)
-    w = rng.integers(-limit, limit, (side, side, inputs, outputs), np.int8)
-    scales = rng.uniform(0.5, 1, outputs).astype(np.float32) / (limit * side * inputs**0.5)
+    w = rng.integers(-limit, limit, (side, side, inputs // groups, outputs), np.int8)
+    scales = rng.uniform(0.5, 1, outputs).astype(np.float32) / (limit * w[..., 0].size ** 0.5)
     bias = rng.integers(-5000, 5000, outputs, np.int32)
-    return peers.Layer(x, w, bias, scales.astype(np.float32), 120, 128, stride, side // 2)
+    return peers.Layer(x, w, bias, scales.astype(np.float32), 120, 128, stride, side // 2, groups)
 
 
 def with_numpy(layer: peers.Layer, w: np.ndarray) -> np.ndarray:
@@ -35,22 +35,27 @@ def with_numpy(layer: peers.Layer, w: np.ndarray) -> np.ndarray:
     border = [(0, 0), *[(layer.padding, layer.padding)] * 2, (0, 0)]
     image = np.pad(layer.x.astype(w.dtype) - layer.input_zero_point, border)
     windows = sliding_window_view(image, w.shape[:2], (1, 2))[:, :: layer.stride, :: layer.stride]
-    sums = np.tensordot(windows, w, ([4, 5, 3], [0, 1, 2]))
+    if layer.groups == 1:
+        sums = np.tensordot(windows, w, ([4, 5, 3], [0, 1, 2]))
+    else:  # depthwise
+        sums = np.einsum("nyxcij,ijc->nyxc", windows, w[:, :, 0])
     sums += layer.bias
     scaled = sums * layer.scales
     scaled += layer.output_zero_point + 0.5
     return np.clip(scaled, 0, 255, out=scaled).astype(np.uint8)
 
 
-def convolution(shape: tuple[int, ...], seven_bits: bool, setting: Setting) -> Case:
-    layer = make_layer(shape, 64 if seven_bits else 128)
+def convolution(
+    shape: tuple[int, ...], seven_bits: bool, setting: Setting, groups: int = 1
+) -> Case:
+    layer = make_layer(shape, 64 if seven_bits else 128, groups)
     expected = with_numpy(layer, layer.w.astype(np.float64))
     packed = kernels.pack_weights(layer.w, target=setting.target)
     integers, floats = layer.w.astype(np.int32), layer.w.astype(np.float32)
     options = {
         "stride": layer.stride, "padding": layer.padding, "bias": layer.bias,
         "input_zero_point": layer.input_zero_point, "out": np.empty_like(expected),
-        "target": setting.target,
+        "groups": groups, "target": setting.target,
         "requantize": kernels.Requantize(
             *kernels.quantize_multiplier(layer.scales),
             output_zero_point=layer.output_zero_point, dtype="uint8",

@@ -117,6 +117,7 @@ class Layer(NamedTuple):
     output_zero_point: int
     stride: int
     padding: int
+    groups: int = 1
 
     @property
     def oihw(self) -> np.ndarray:
@@ -133,7 +134,7 @@ def onnx_runtime_conv(layer: Layer, threads: int, unsigned: bool = False) -> Run
     }  # fmt: skip
     node = helper.make_node(
         "QLinearConv", ["x", *constants], ["out"], domain="com.microsoft", channels_last=1,
-        strides=[layer.stride] * 2, pads=[layer.padding] * 4,
+        strides=[layer.stride] * 2, pads=[layer.padding] * 4, group=layer.groups,
     )  # fmt: skip
     size = (layer.x.shape[1] + 2 * layer.padding - len(layer.w)) // layer.stride + 1
     out = np.empty((len(layer.x), size, size, len(weights)), np.uint8)
@@ -144,7 +145,7 @@ def onednn_conv(layer: Layer) -> Run:
     """oneDNN's quantized convolution, channels last."""
     x, scales = torch.from_numpy(layer.x).permute(0, 3, 1, 2), torch.from_numpy(layer.scales)
     bias = torch.from_numpy(layer.bias * layer.scales).float()
-    geometry = [layer.stride] * 2, [layer.padding] * 2, [1, 1], 1
+    geometry = [layer.stride] * 2, [layer.padding] * 2, [1, 1], layer.groups
     packed = torch.ops.onednn.qconv_prepack(
         torch.from_numpy(layer.oihw), scales, 1.0, layer.input_zero_point, *geometry, x.shape
     )

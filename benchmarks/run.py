@@ -19,7 +19,7 @@ import intrinlab as il
 
 SUITES = [
     "matmul_int8", "conv2d_int8", "auto_tensorize", "blocks", "bitserial", "elementwise",
-    "sorting", "pixel_group", "logic", "boxes", "reductions",
+    "sorting", "pixel_group", "logic", "boxes", "reductions", "depthwise_int8",
 ]  # fmt: skip
 SETTINGS = {
     "one": Setting("1 thread"),

@@ -18,6 +18,7 @@ import numpy as np
 import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.kernels.common.loops import argument
+from intrinlab.kernels.common.transposing import interleave
 from intrinlab.kernels.common.windows import Windows, move_sign
 from intrinlab.kernels.int8.packing import PackedWeights
 from intrinlab.kernels.int8.plans import Job, Plan
@@ -39,6 +40,7 @@ class _Filter(NamedTuple):
     stride: int  # along a row, as is the dilation
     dilation: int
     pixels: int  # that are worked on together
+    piece: int  # how many bytes of each row are interleaved at once
 
 
 def plan_depthwise(job: Job, windows: Windows) -> Plan:
@@ -48,8 +50,12 @@ def plan_depthwise(job: Job, windows: Windows) -> Plan:
     tile = choose_tile(job.target, job.dtype, form, saturating=False, lanewise=True)
     images, height, width = windows.positions
     pixels = max(2, job.target.vector_bits // 128)  # their bytes fill a register
-    steps = windows.stride[1], windows.dilation[1]
-    shape = _Filter(windows.size[0], windows.size[1], *steps, pixels if width >= pixels else 1)
+    in_rows = *windows.image[:2], windows.image[2] * form.columns
+    register = max(CHANNELS, job.target.vector_bits // tir.as_dtype(tile.data_dtype).bits)
+    shape = _Filter(
+        windows.size[0], windows.size[1], windows.stride[1], windows.dilation[1],
+        pixels if width >= pixels else 1, register if in_rows[2] >= register else CHANNELS,
+    )  # fmt: skip
     kernel = _build(job.dtype, shape, tile, job.scaling, job.target, job.engine)
     is_shared = images * height * width * form.rows * form.columns >= _LEAST_WORK_TO_SHARE
     tasks = 2 * job.threads if is_shared and job.threads > 1 else 1
@@ -58,7 +64,6 @@ def plan_depthwise(job: Job, windows: Windows) -> Plan:
     sizes = windows.stride[0], windows.dilation[0], top, left, right, band
     scalars = *sizes, job.zero_point, job.moved_zero_point(tile)
     layout = "depthwise", tile.depth, dtype
-    in_rows = *windows.image[:2], windows.image[2] * form.columns
 
     def run(out: Any, x: Any, w: PackedWeights, bias: Any, scales: Any, _: None) -> None:
         if layout not in w._operands:
@@ -107,9 +112,9 @@ def _build(
 
     def store_interleaved(step: int, place: Expr, rows: list[Expr]) -> None:
         """Where the filter has no more rows, its weights are zero and any data will do."""
-        order = [i + CHANNELS * (k % len(rows)) for i in range(CHANNELS) for k in range(depth)]
-        values = move_sign(tir.Shuffle(tuple(rows), tuple(order)), tile.data_dtype)
-        ib.emit(line.vstore([step, place * depth], values))
+        for i, part in enumerate(interleave([rows[k % len(rows)] for k in range(depth)])):
+            at = place * depth + i * part.dtype.lanes
+            ib.emit(line.vstore([step, at], move_sign(part, tile.data_dtype)))
 
     def fill_sides() -> None:
         for start, count in [(0, left * channels), (left * channels + length, right * channels)]:
@@ -118,16 +123,16 @@ def _build(
                     store_interleaved(step, start + i * CHANNELS, [tir.Broadcast(fill, CHANNELS)])
 
     def copy_rows(image: Expr, step: int, rows: list[Any], are_inside: bool) -> None:
-        padding = tir.Broadcast(fill, CHANNELS)
-        with ib.for_range(0, (length + (CHANNELS - 1)) // CHANNELS) as i:
-            place = ib.let("place", tir.min(i * CHANNELS, length - CHANNELS))
+        padding = tir.Broadcast(fill, shape.piece)
+        with ib.for_range(0, (length + (shape.piece - 1)) // shape.piece) as i:
+            place = ib.let("place", tir.min(i * shape.piece, length - shape.piece))
             values = [x.vload([image, row, place], padding.dtype) for row in rows]
             if not are_inside:
                 values = [
                     tir.if_then_else((row >= 0) & (row < height), value, padding)
                     for row, value in zip(rows, values, strict=True)
                 ]
-            store_interleaved(step, left * channels + place, values)
+            store_interleaved(step, left * channels + place, [ib.let("bytes", v) for v in values])
 
     def fill_line(image: Expr, y: Expr) -> None:
         for step in range(steps):
