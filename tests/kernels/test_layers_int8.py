@@ -105,7 +105,12 @@ def test_depthwise_on_other_instructions(target, signs, zeros):
 def test_the_interpreter_finds_no_stray_access():
     way = {"engine": "interpreter"}
     check((1, 2, 4, 17), (2, 2), 17, way=way, groups=17, padding=(1, 1, 0, 0))
-    check((1, 2, 2, 6), (1, 2), 18, way=way, groups=3)
+    check((1, 2, 2, 6), (1, 2), 18, way=way, groups=3, zeros=18)
+    x, w = np.ones((1, 17, 1, 17), "uint8"), np.ones((1, 1, 17, 5), "int8")
+    assert (conv2d_int8(x, w, layout="NCHW", **way) == 17).all()
+    assert (
+        matmul_int8(x[0, :2], [w[0, 0], w[0, 0]], input_zero_point=[[0], [0]], **way) == 17
+    ).all()
 
 
 def test_a_fused_depthwise_layer_on_any_number_of_threads():

@@ -21,7 +21,8 @@ def check_sums(
     """Each sum has `depth` products with data of `dtype`, less one of `zero_points` or between."""
     if not weights.form.rows or not bias.size:
         return
-    reach = depth * 255 * 255  # of any weights at all, which nearly always settles it
+    largest = 255 if weights.form.has_zero_points or weights.form.dtype == "uint8" else 128
+    reach = depth * 255 * largest  # of any weights of that dtype, which nearly always settles it
     if bias.item(bias.argmin()) - reach >= _LEAST and bias.item(bias.argmax()) + reach <= _MOST:
         return
     values = weights._values().reshape(math.prod(weights.shape[:-1]) // depth, depth, len(bias))
