@@ -10,6 +10,7 @@ import peers
 import powerboxes
 from case import Case, Setting
 from ceilings import streaming
+from scenes import clustered_boxes
 
 from intrinlab import kernels
 
@@ -54,12 +55,8 @@ def nms_with_numpy(boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def suppression(n: int, setting: Setting) -> Case:
-    """Twenty boxes around each object, on an image that grows with their number."""
-    centres = rng.uniform(0, 60 * n**0.5, (n // 20, 2)).repeat(20, 0) + rng.normal(0, 3, (n, 2))
-    sizes = rng.uniform(40, 120, (n // 20, 2)).repeat(20, 0) * rng.uniform(0.9, 1.1, (n, 2))
-    boxes = np.hstack([centres - sizes / 2, centres + sizes / 2]).astype(np.float32)
-    scores = (rng.permutation(n) + 1).astype(np.float32) / n
-    rectangles = np.hstack([boxes[:, :2], sizes])
+    boxes, scores = clustered_boxes(rng, n)
+    rectangles = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(np.float64)
     wide = scores.astype(np.float64)
     others = {
         "OpenCV": lambda: cv2.dnn.NMSBoxes(rectangles, scores, 0, 0.5),

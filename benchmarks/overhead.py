@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from report import print_table
+from tables import print_table
 
 import intrinlab as il
 from intrinlab import bench, te

@@ -9,21 +9,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 from measuring import Figures
+from tables import number, print_table
 
 Runs = dict[str, list[Figures]]  # by the setting's name; all have the same cases
 Row = tuple[Figures, ...]
-
-
-def print_table(*rows: list[str]) -> None:
-    print()
-    for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]:
-        print("|", " | ".join(row), "|", flush=True)
-
-
-def number(value: float | None) -> str:
-    if value is None:
-        return "–"
-    return f"{value:.2f}" if value < 10 else f"{value:.1f}" if value < 100 else f"{value:,.0f}"
 
 
 def _over_numpy(figures: Figures) -> float | None:

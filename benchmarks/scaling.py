@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 from case import Run
 from ceilings import dot_peak
-from report import number, print_table
+from tables import number, print_table
 
 import intrinlab as il
 from intrinlab import bench, kernels
