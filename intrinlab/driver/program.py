@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from intrinlab import tir
+from intrinlab import isa, tir
 from intrinlab.backends.abi import POLL, Messages, hook_of, symbol_of
 from intrinlab.backends.c.expressions import pointer_name
 from intrinlab.backends.c.statements import write_source
@@ -16,6 +16,7 @@ from intrinlab.backends.interpreter import interpret
 from intrinlab.backends.llvm.statements import write_module
 from intrinlab.driver.vetting import unvetted_names, vet_intrinsics, vet_module
 from intrinlab.errors import CompileError, check_choice
+from intrinlab.isa.operands import uses_tiles
 from intrinlab.passes.pipeline import Lowered, Pipeline
 from intrinlab.runtime import c_compiler, interrupts, jit
 from intrinlab.runtime.binding import Signature
@@ -29,6 +30,7 @@ from intrinlab.support.locks import cached_property
 from intrinlab.targets.machine import Machine, Module
 from intrinlab.targets.target import Target
 from intrinlab.tir.function import has_parallel_loop
+from intrinlab.tir.rewrite import find
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,8 @@ class BuiltProgram:
         source, messages = write_module(
             function, target, self.fast_math, checked, checked and polls
         )
-        if target.is_custom or not target.architecture.is_well_tried:
+        has_tiles = any(uses_tiles(call.op) for call in find(function.body, tir.Call))
+        if target.is_custom or has_tiles or not target.architecture.is_well_tried:
             vet_module(source, target)
         return Module(source, machine or target.machine, self.auto_vectorize), messages
 
@@ -131,6 +134,12 @@ class BuiltProgram:
         return self._jit(function, host)
 
     def emulator_runner(self, function: tir.Function) -> Runner:
+        for op in (call.op for call in find(function.body, tir.Call)):
+            if isinstance(op, isa.Instruction) and op.built_in and not self.target.emulates(op):
+                raise CompileError(
+                    f"the emulator has no {'+'.join(op.needs[0])}, which {op.name} needs: "
+                    'engine="portable" runs its meaning'
+                )
         emulator = require("intrinlab.runtime.emulator.runner", "emulator")
         # The emulator reads only Linux's object files.
         machine = self.target.machine._replace(triple=self.target.architecture.triple)

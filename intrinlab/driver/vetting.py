@@ -11,6 +11,7 @@ from intrinlab import isa, tir
 from intrinlab.backends.llvm.expressions import ExpressionWriter
 from intrinlab.backends.llvm.writer import Value, memory_type_of, type_of
 from intrinlab.errors import CompileError, Error
+from intrinlab.isa.operands import uses_tiles
 from intrinlab.passes.lower_intrinsics import count_hint, fit_integer
 from intrinlab.targets import child
 from intrinlab.targets.architectures import ARCHITECTURES, architecture_named_in
@@ -46,6 +47,8 @@ def vet_intrinsics(function: tir.Function, target: Target) -> tir.Function:
 
     def vet(call: Any) -> tir.Expr | None:
         if not (isinstance(call, tir.Call) and call.op in doubtful):
+            return None
+        if uses_tiles(call.op):  # `vet_module` tries those
             return None
         if isinstance(call.op, isa.Instruction) and call.op.llvm_form:
             _vet_form(call.op.llvm_form(*call.args), call.args, target)
@@ -93,7 +96,7 @@ def _types_of(call: tir.Call) -> tuple[str, ...]:
 
 
 def vet_module(source: str, target: Target) -> None:
-    """Compile a whole module in a child first, for a target whose options a user chose."""
+    """Compile a whole module in a child first, where LLVM is less well tried."""
     outcome = child.ask("compile_source", source=source, target=target.machine, run=None)
     if not outcome.survived or outcome.answer:
         reason = _first_line(outcome.answer or outcome.stderr)

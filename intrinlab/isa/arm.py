@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from intrinlab import tir
 from intrinlab.isa.declaration import instruction
-from intrinlab.isa.meanings import dot, saturate
+from intrinlab.isa.meanings import dot, saturate, sum_of_products
+from intrinlab.isa.rounding import add_to_odd, multiply_to_odd
 from intrinlab.tir import Expr
 
 
@@ -56,14 +57,56 @@ def _overload(*dtypes: str) -> str:
     return ".".join(f"v{dtype.lanes}i{dtype.bits}" for dtype in map(tir.as_dtype, dtypes))
 
 
-def _declare_dot(sign: str, bits: int) -> None:
-    narrow, wide = _vector(sign, 8, bits), _vector(sign, 32, bits)
-    spelling = _Spelling(f"{sign}dot", f"{sign}dot.{_overload(wide, narrow)}")
+def _product_dtypes(signs: str, bits: int) -> list[str]:
+    """Of the totals and two operands of bytes, which have one sign or else "us"."""
+    return [_vector(signs[-1], 32, bits), _vector(signs[0], 8, bits), _vector(signs[-1], 8, bits)]
 
-    @_neon([wide, narrow, narrow], wide, spelling, needs="dotprod")
+
+def _declare_dot(signs: str, bits: int) -> None:
+    dtypes = _product_dtypes(signs, bits)
+    spelling = _Spelling(f"{signs}dot", f"{signs}dot.{_overload(*dtypes[:2])}")
+
+    @_neon(dtypes, dtypes[0], spelling, needs="i8mm" if signs == "us" else "dotprod")
     def dot_product(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
-        """Multiply bytes of one sign, and add each four to a 32-bit total."""
+        """Multiply bytes, and add each four to a 32-bit total."""
         return acc[lane] + dot(a, b, lane, 4, acc.dtype.scalar)
+
+
+def _declare_matrix_product(signs: str) -> None:
+    dtypes = _product_dtypes(signs, 128)
+    spelling = _Spelling(f"{signs}mmla", f"{signs}mmla.v4i32.v16i8")
+
+    @_neon(dtypes, dtypes[0], spelling, needs="i8mm")
+    def matrix_product(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
+        """Multiply two rows by two columns, of eight bytes each, and add that to 2 × 2 totals."""
+        places = [(lane // 2 * 8 + k, lane % 2 * 8 + k) for k in range(8)]
+        return acc[lane] + sum_of_products(a, b, places, acc.dtype.scalar)
+
+
+def _add_pair(total: Expr, a: Expr, x: Expr, b: Expr, y: Expr) -> Expr:
+    """Add the products of the two bfloat16 from `a[x]` on and the two from `b[y]` on."""
+    products = [multiply_to_odd(a[x + k], b[y + k]) for k in range(2)]
+    return add_to_odd(total, add_to_odd(*products))
+
+
+def _declare_float_dot(bits: int) -> None:
+    totals, pairs = f"float32x{bits // 32}", f"bfloat16x{bits // 16}"
+    spelling = _Spelling("bfdot", f"bfdot.v{bits // 32}f32.v{bits // 16}bf16")
+
+    @_neon([totals, pairs, pairs], totals, spelling, needs="bf16")
+    def float_dot_product(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
+        """Add two products of bfloat16 to a float32 total. It rounds to odd, and flushes."""
+        return _add_pair(acc[lane], a, 2 * lane, b, 2 * lane)
+
+
+@_neon(
+    ["float32x4", "bfloat16x8", "bfloat16x8"], "float32x4", _Spelling("bfmmla", "bfmmla"),
+    needs="bf16",
+)  # fmt: skip
+def _float_matrix_product(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
+    """Multiply two rows by two columns, of four bfloat16 each, in two steps like `bfdot`'s."""
+    row, column = lane // 2 * 4, lane % 2 * 4
+    return _add_pair(_add_pair(acc[lane], a, row, b, column), a, row + 2, b, column + 2)
 
 
 def _declare_long_multiply(sign: str) -> None:
@@ -161,9 +204,13 @@ def _declare_bytes(bits: int) -> None:
         return tir.select(index[lane] < lanes, table[index[lane]], 0)
 
 
+for _signs in ("s", "u", "us"):
+    _declare_dot(_signs, 128)
+    _declare_dot(_signs, 64)
+    _declare_matrix_product(_signs)
+_declare_float_dot(128)
+_declare_float_dot(64)
 for _sign in "su":
-    _declare_dot(_sign, 128)
-    _declare_dot(_sign, 64)
     _declare_long_multiply(_sign)
     _declare_multiply_accumulate(_sign)
     _declare_long_pairwise(_sign, 8)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field
 from typing import Any
 
 from intrinlab import tir
@@ -38,6 +38,19 @@ from intrinlab.tir.semantics import for_each
 from intrinlab.tir.widen import NotVectorizableError, Widener
 
 
+class _WorkedOutOnUse:
+    """A field that may be given as a function. Tracing all the tables would slow `import` down."""
+
+    def __get__(self, instruction: Any, owner: type) -> Expr:
+        if instruction is None:  # which tells the dataclass that the field has no default
+            return MISSING  # type: ignore[return-value]
+        given = vars(instruction)["_meaning"]
+        return given if isinstance(given, Expr) else given()
+
+    def __set__(self, instruction: Any, given: Expr | Callable[[], Expr]) -> None:
+        vars(instruction)["_meaning"] = given
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Instruction(Op):
     """One machine instruction. Called on expressions, it builds IR.
@@ -62,7 +75,7 @@ class Instruction(Op):
     immediates: dict[int, Immediate] = field(default_factory=dict)  # by operand position
     result_dtype: DType
     lane: Var | None
-    meaning: Expr
+    meaning: Expr = _WorkedOutOnUse()  # type: ignore[assignment]
     doc: str = ""
     built_in: bool = False
     # The calls that give it, if one call of `llvm_name` on the operands as they stand does not.
@@ -385,8 +398,8 @@ def _check_lanes(declared: Instruction) -> None:
 
 def _trace(
     name: str, function: Callable[..., Any], operands: Sequence[Any], result: DType
-) -> tuple[tuple[Var, ...], Var | None, Expr]:
-    """Run `function` on variables, to get its meaning as an expression."""
+) -> tuple[tuple[Var, ...], Var | None, Any]:
+    """Return variables for the operands and the lane, and what runs `function` on them."""
     parameters = inspect.signature(function).parameters
     names = [p.name for p in parameters.values() if p.name != "lane" and p.default is p.empty]
     if len(names) != len(operands):
@@ -400,6 +413,20 @@ def _trace(
         raise ArgumentTypeError(f"operands and result of {name} must be numbers or bools")
     variables = tuple(map(Var, names, dtypes))
     lane = Var("lane") if "lane" in parameters else None
+    return (
+        variables,
+        lane,
+        functools.cache(lambda: _meaning(name, function, variables, lane, result)),
+    )
+
+
+def _meaning(
+    name: str,
+    function: Callable[..., Any],
+    variables: Sequence[Var],
+    lane: Var | None,
+    result: DType,
+) -> Expr:
     arguments = {var.name: var for var in (*variables, lane) if var is not None}
     wanted = result if lane is None else result.scalar
     value = function(**arguments)
@@ -412,4 +439,4 @@ def _trace(
         )
     if meaning.reads_memory or meaning.has_effects or meaning.variables - {*variables, lane}:
         raise ArgumentValueError(f"the meaning of {name} may use only its operands and `lane`")
-    return variables, lane, meaning
+    return meaning

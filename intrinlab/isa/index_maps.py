@@ -26,6 +26,7 @@ from intrinlab.isa.matcher import (
     interval,
     match_formula,
 )
+from intrinlab.isa.rounding import RoundedStep
 from intrinlab.tir import DType, Expr, Var, semantics
 from intrinlab.tir.operators import constant_value
 from intrinlab.tir.rewrite import replace_variables, rewrite
@@ -41,9 +42,9 @@ _NOT_ALIKE = "its meaning is not a sum of terms that are all alike"
 class Pattern:
     """An instruction as loops: each element of the result adds up `depth` values of `term`.
 
-    `axes` are those of the result, whose lanes are in row-major order, and then that of the sum.
-    `reads` gives the element of each operand that `term` uses, and `lane_indices[operand][i, k]`
-    the lane that holds it.
+    `axes` are those of the result, and then that of the sum. `reads` gives the element of each
+    operand that `term` uses, and `lane_indices[operand][i, k]` the lane that holds it.
+    `result_lanes[i]` is the lane of each total.
     """
 
     instruction: Instruction
@@ -54,6 +55,7 @@ class Pattern:
     is_sum: bool
     accumulator: Var | None
     saturates: bool
+    result_lanes: np.ndarray
 
     @property
     def output_shape(self) -> tuple[int, ...]:
@@ -70,6 +72,26 @@ class Pattern:
     @property
     def depth(self) -> int:
         return self.reduction_shape[0]
+
+    def lanes_of(self, operand: Var) -> np.ndarray:
+        """The lane of each element of the operand's own matrix, which has a row for each output."""
+        *_, k = self.axes
+        own = self.reads[operand].variables
+        table = self.lane_indices[operand][tuple(slice(None) if x in own else 0 for x in self.axes)]
+        return table.reshape(-1, self.depth if k in own else 1)
+
+    def group_of(self, operand: Var) -> int | None:
+        """The `group` for which an array `[k // group, output, k % group]` is the operand as it is.
+
+        Weights that are packed in that way take one load.
+        """
+        table = self.lanes_of(operand)
+        outputs, depth = table.shape
+        for group in (size for size in range(depth, 0, -1) if depth % size == 0):
+            packed = table.reshape(outputs, -1, group).swapaxes(0, 1)
+            if np.array_equal(packed.ravel(), range(operand.dtype.lanes)):
+                return group
+        return None
 
     @property
     def ignores_zeros(self) -> bool:
@@ -155,24 +177,30 @@ def pattern_of(instruction: Instruction, is_sum: bool) -> Pattern:
     if len(set(forms)) > 1 or forms[0].variables != set(scalars.values()):
         raise MismatchError(_NOT_ALIKE)
     # By operand: the lane that each lane of the result reads in each term.
-    indices = tuple(sorted(indices, key=lambda found: [found[x] for x in scalars]))
+    if instruction.threads == 1:  # a warp's terms are spread over its threads, in no order of lanes
+        indices = tuple(sorted(indices, key=lambda found: [found[x] for x in scalars]))
     tables = {x: np.array([found[x] for found in indices]).T for x in scalars}
-    shape = (*_output_shape(list(tables.values())), len(terms))
+    result_lanes = _result_lanes(list(tables.values()), instruction.threads)
+    shape = (*result_lanes.shape, len(terms))
     names = {2: "ik", 3: "ijk", 4: "hijk"}[len(shape)]
     axes = dict(zip(map(Var, names), shape, strict=True))
-    tables = {operand: table.reshape(shape) for operand, table in tables.items()}
+    tables = {operand: table[result_lanes] for operand, table in tables.items()}
     reads: dict[Var, Any] = {}
     for operand, table in tables.items():
         used = [list(axes)[position] for position in _used_axes(table)]
         matrix = tir.decl_buffer([axes[x] for x in used], operand.dtype.scalar, operand.name)
         reads[operand] = matrix[used]
     term = replace_variables(forms[0], {scalars[x]: read for x, read in reads.items()})
-    return Pattern(instruction, axes, term, reads, tables, is_sum, accumulator, saturates)
+    return Pattern(
+        instruction, axes, term, reads, tables, is_sum, accumulator, saturates, result_lanes
+    )
 
 
 def _spelled_out(node: Any) -> Expr | None:
     if isinstance(node, tir.Let):
         return replace_variables(node.body, {node.var: node.value})
+    if isinstance(node, tir.Call) and isinstance(node.op, RoundedStep):
+        return node.op.ideal(*node.args)
     is_fma = isinstance(node, tir.Call) and node.op.name == "tir.fma"
     return node.args[0] * node.args[1] + node.args[2] if is_fma else None
 
@@ -237,13 +265,20 @@ def _used_axes(table: np.ndarray) -> list[int]:
     return [x for x, size in enumerate(table.shape) if size == 1 or np.diff(table, axis=x).any()]
 
 
-def _output_shape(tables: list[np.ndarray]) -> tuple[int, ...]:
-    """The fewest axes for which each operand has one lane for each element that it holds."""
-    lanes, depth = tables[0].shape
+def _result_lanes(tables: list[np.ndarray], threads: int) -> np.ndarray:
+    """The lanes on the fewest axes for which each operand has one lane for each of its elements."""
+    lanes = len(tables[0])
     divisors = [size for size in range(2, lanes + 1) if lanes % size == 0]
-    shapes = (shape for rank in (1, 2, 3) for shape in itertools.product(divisors, repeat=rank))
+    shapes = [shape for rank in (1, 2, 3) for shape in itertools.product(divisors, repeat=rank)]
+    # Totals that are not in row-major order are sorted by where their operands start, which in a
+    # warp means by the value first, and then by the thread.
+    starts = [divmod(table[:, 0], table.max() // threads + 1) for table in reversed(tables)]
+    orders = np.arange(lanes), np.lexsort([key for start in starts for key in start])
     for shape in (shape for shape in shapes if math.prod(shape) == lanes):
-        grids = [table.reshape(*shape, depth) for table in tables]
-        if all(len(np.unique(x)) == math.prod(x.shape[n] for n in _used_axes(x)) for x in grids):
-            return shape
+        for order in orders:
+            grids = [table[order.reshape(shape)] for table in tables]
+            if all(
+                len(np.unique(x)) == math.prod(x.shape[n] for n in _used_axes(x)) for x in grids
+            ):
+                return order.reshape(shape)
     raise MismatchError("its lanes read overlapping parts of an operand")

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from intrinlab import tir
 from intrinlab.tir import Expr
+
+
+def sum_of_products(a: Expr, b: Expr, places: Iterable[tuple[Expr, Expr]], dtype: str) -> Expr:
+    """Each of `places` holds a lane of `a` and a lane of `b`."""
+    first, *rest = (a[x].astype(dtype) * b[y].astype(dtype) for x, y in places)
+    return sum(rest, first)
 
 
 def dot(a: Expr, b: Expr, lane: Expr, count: int, dtype: str = "int32") -> Expr:
     """The sum of the `count` adjacent products that belong to `lane`."""
     places = [count * lane + k for k in range(count)]
-    first, *rest = (a[place].astype(dtype) * b[place].astype(dtype) for place in places)
-    return sum(rest, first)
+    return sum_of_products(a, b, zip(places, places, strict=True), dtype)
 
 
 def saturate(value: Expr, dtype: str) -> Expr:

@@ -12,12 +12,24 @@ from dataclasses import dataclass, replace
 from intrinlab import tir
 from intrinlab.arith.linear import linear_form
 from intrinlab.arith.simplifier import Simplifier
+from intrinlab.isa.declaration import Instruction
+from intrinlab.isa.index_maps import Pattern
 from intrinlab.tir import Expr, IntImm, Var
+from intrinlab.tir.op import Op
 from intrinlab.tir.operators import broadcast, ramp, shuffle
 from intrinlab.tir.rewrite import map_children, replace_variables
 from intrinlab.tir.widen import Widener
 
+TILE_ROWS, TILE_ROW_BYTES = 16, 64  # of one of AMX's registers
 _LONGEST_SPAN = 4  # times the operand's length
+
+
+def fills_a_tile(dtype: tir.DType) -> bool:
+    return dtype.total_bits == 8 * TILE_ROWS * TILE_ROW_BYTES
+
+
+def uses_tiles(op: Op) -> bool:
+    return isinstance(op, Instruction) and op.arch == "x86" and fills_a_tile(op.result_dtype)
 
 
 class Gather(enum.Enum):
@@ -140,6 +152,22 @@ class Tile:
             dtype.with_lanes(self.lanes * self.depth),
             shuffle(words, [i % len(words) for i in range(self.lanes)]),
         )
+
+
+def tile_row(
+    pattern: Pattern, operand: Var, row: Var, scope: Simplifier
+) -> tuple[Tile, Expr, Expr] | None:
+    """For an operand that fills a tile register: one row, and the output and term in its lanes."""
+    group = pattern.group_of(operand) if fills_a_tile(operand.dtype) else None
+    outputs, depth = pattern.lanes_of(operand).shape
+    scope = scope.in_loop(row, _index(0), _index(TILE_ROWS))
+    if outputs == TILE_ROWS and group == depth:  # the terms of one output
+        tile = Tile.of(depth, 1, scope)
+        return tile, row, tile.i
+    if group is not None and depth == TILE_ROWS * group:  # a few terms of every output
+        tile = Tile.of(outputs, group, scope)
+        return tile, tile.i, row * group + tile.k
+    return None
 
 
 def _index(number: int) -> Expr:

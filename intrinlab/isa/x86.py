@@ -6,7 +6,8 @@ from typing import Any
 
 from intrinlab import tir
 from intrinlab.isa.declaration import Immediate, instruction
-from intrinlab.isa.meanings import dot, saturate
+from intrinlab.isa.meanings import dot, saturate, sum_of_products
+from intrinlab.isa.rounding import add_flushing, fma_flushing
 from intrinlab.tir import Expr
 
 
@@ -23,6 +24,7 @@ def _declare_width(bits: int) -> None:
     for_vnni = ["avx512vnni"] if bits == 512 else ["avxvnni", "avx512vnni+avx512vl"]
     u8, i8 = f"uint8x{bits // 8}", f"int8x{bits // 8}"
     i16, i32, f32 = f"int16x{bits // 16}", f"int32x{bits // 32}", f"float32x{bits // 32}"
+    bf16 = f"bfloat16x{bits // 16}"
 
     @instruction(
         "llvm.x86."
@@ -58,6 +60,16 @@ def _declare_width(bits: int) -> None:
     def vpdpwssd(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
         """Multiply signed 16-bit words, and add each pair to a 32-bit total."""
         return acc[lane] + dot(a, b, lane, 2)
+
+    @instruction(
+        f"llvm.x86.avx512bf16.dpbf16ps.{bits}", operands=[f32, bf16, bf16], result=f32,
+        needs="avx512bf16" if bits == 512 else "avx512bf16+avx512vl",
+        mnemonic="vdpbf16ps", name=f"vdpbf16ps_{bits}",
+    )  # fmt: skip
+    def vdpbf16ps(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
+        """Add two products of bfloat16 to a float32 total, the odd one first. Subnormals flush."""
+        total = fma_flushing(a[2 * lane + 1], b[2 * lane + 1], acc[lane])
+        return fma_flushing(a[2 * lane], b[2 * lane], total)
 
     @instruction(
         "llvm.x86." + by_width("ssse3.pshuf.b.128", "avx2.pshuf.b", "avx512.pshuf.b.512"),
@@ -132,3 +144,38 @@ def mpsadbw_128(a: Expr, b: Expr, blocks: Expr, lane: Expr) -> Expr:
 def vpopcntd_512(a: Expr, lane: Expr) -> Expr:
     """Count the set bits of each 32-bit word."""
     return tir.popcount(a[lane])
+
+
+def _places_in_tiles(lane: Expr, group: int) -> list[tuple[Expr, Expr]]:
+    """A tile has 16 rows of 64 bytes. A row of `b` holds a `group` of terms of each column."""
+    row = lane // 16 * (16 * group)
+    column = lane % 16 * group
+    return [(row + k, column + (k // group * 16 * group + k % group)) for k in range(16 * group)]
+
+
+def _declare_tile_product(signs: str) -> None:
+    tiles = [{"s": "int8x1024", "u": "uint8x1024"}[sign] for sign in signs]
+
+    @instruction(
+        f"llvm.x86.tdpb{signs}d.internal", operands=["int32x256", *tiles], result="int32x256",
+        needs="amx-int8", name=f"tdpb{signs}d",
+    )  # fmt: skip
+    def tile_product(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
+        """Multiply 16 × 64 by 64 × 16 bytes, and add that to a tile of 32-bit totals."""
+        return acc[lane] + sum_of_products(a, b, _places_in_tiles(lane, 4), "int32")
+
+
+for _signs in ("ss", "su", "us", "uu"):
+    _declare_tile_product(_signs)
+
+
+@instruction(
+    "llvm.x86.tdpbf16ps.internal", operands=["float32x256", "bfloat16x512", "bfloat16x512"],
+    result="float32x256", needs="amx-bf16",
+)  # fmt: skip
+def tdpbf16ps(acc: Expr, a: Expr, b: Expr, lane: Expr) -> Expr:
+    """Multiply 16 × 32 by 32 × 16 bfloat16, and add that to a tile of float32. Subnormals flush."""
+    sums = [tir.const(0, "float32")] * 2  # of the even terms, and of the odd ones
+    for k, (x, y) in enumerate(_places_in_tiles(lane, 2)):
+        sums[k % 2] = fma_flushing(a[x], b[y], sums[k % 2])
+    return add_flushing(acc[lane], add_flushing(*sums))

@@ -12,6 +12,7 @@ from intrinlab.tir import Buffer, Expr, Var
 from intrinlab.tir.buffer import Access
 from intrinlab.tir.half import narrow_to_bits, widen_bits
 from intrinlab.tir.node import Node
+from intrinlab.tir.op import Subroutine
 from intrinlab.tir.rewrite import map_children, rebuild, walk
 
 
@@ -56,6 +57,10 @@ def half_as_bits(function: tir.Function, names: tuple[str, ...]) -> tir.Function
             case tir.Binary(a, b):
                 result = tir.operators.binary(type(node), value_of(a), value_of(b))
                 return _rounded(result, node.dtype) if is_half(node) else result
+            case tir.Call(dtype, Subroutine() as op, args):  # it has had this pass too
+                return tir.Call(
+                    _bits(dtype) if is_half(node) else dtype, op, tuple(map(visit, args))
+                )
             case tir.Call(dtype, _, args):  # an instruction takes and gives the floats themselves
                 held = (
                     tir.reinterpret(x.dtype, visit(x)) if is_half(x) else visit(x) for x in args

@@ -11,6 +11,7 @@ from typing import Any
 
 from intrinlab import isa, tir
 from intrinlab.errors import ArgumentTypeError, CompileError, Error
+from intrinlab.isa.rounding import RoundedStep
 from intrinlab.rules.registry import Rule, rules_for, user_rules
 from intrinlab.targets.target import Target
 from intrinlab.tir import Call, Expr
@@ -88,6 +89,8 @@ class IntrinsicLowering:
             self._check_supported(op)
             is_named = op.llvm_name or op.llvm_form or op.ptx
             return call if is_named else self.lower(op.expand(*call.args))
+        if isinstance(op, RoundedStep):
+            return self.lower(op.exact(*call.args))
         if type(op) not in (Op, BuiltIn) or (self.interpreting and is_barrier(call)):
             return call
         rules = rules_for(op.name, self.target, self.tables.rules)

@@ -20,6 +20,7 @@ from intrinlab.passes.half_as_bits import half_as_bits
 from intrinlab.passes.independence import check_independence
 from intrinlab.passes.launches import gather_launches
 from intrinlab.passes.lower_intrinsics import RuleChoice, Tables, lower_intrinsics
+from intrinlab.passes.move_tiles import move_tiles
 from intrinlab.passes.name_indices import name_indices
 from intrinlab.passes.partition_borders import partition_borders
 from intrinlab.passes.partition_tails import partition_tails
@@ -111,6 +112,7 @@ class Pipeline:
             Pass("pack_registers", pack_registers, when=compiled_as == "cuda"),
             Pass("half_as_bits", half_as_bits, (halves,), when=compiling),
             Pass("flatten", flatten, when=compiling),
+            Pass("move_tiles", move_tiles, when=compiling and target.tile_registers > 0),
         ]
 
     @deep_recursion()

@@ -24,8 +24,10 @@ class Architecture:
     masked_access: dict[int, str] = field(default_factory=dict)  # by the element's bits
     fused_multiply_add: str | None = None
     flushes_subnormals: bool = False  # in its vectors
+    tiles: tuple[str | None, int] = (None, 0)  # the feature for tile registers, and their number
     has_emulator: bool = False
     is_well_tried: bool = False  # else LLVM first compiles in a child process, in case it aborts
+    emulated_features: str = ""  # those that Unicorn's processor runs
     host_lists_all_features: bool = False  # even those it lacks; elsewhere LLVM must be asked
     needs_half_helpers: bool = False  # LLVM may call functions that only a C compiler brings
     function_attributes: str = ""
@@ -45,6 +47,7 @@ _ALL = [
         masked_access={8: "avx512bw", 16: "avx512bw", 32: "avx2", 64: "avx2"},
         fused_multiply_add="fma",
         is_well_tried=True,
+        tiles=("amx-tile", 8),
         host_lists_all_features=True,
         needs_half_helpers=True,
         # Without these widths, LLVM splits 512-bit vectors in two on most CPUs.
@@ -63,6 +66,8 @@ _ALL = [
         has_emulator=True,
         is_well_tried=True,
         rare_calls="preserve_mostcc",
+        emulated_features="neon fp-armv8 dotprod rdm fullfp16 fp16fml complxnum jsconv fptoint crc "
+        "aes sha2 sha3 sm4 crypto v8a v8.1a v8.2a v8.3a",
         pause=("call void @llvm.aarch64.isb(i32 15)", 10_000),
         rich_targets=("arm64-neon", "arm64-dot", "llvm -mcpu=neoverse-v2"),
     ),
@@ -74,6 +79,7 @@ _ALL = [
         flushes_subnormals=True,
         has_emulator=True,
         is_well_tried=True,
+        emulated_features="neon vfp3 vfp4 fp16 dsp dotprod crc aes sha2",
         rich_targets=("armv7-neon",),
     ),
     Architecture(

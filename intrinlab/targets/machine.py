@@ -81,8 +81,14 @@ def _arm_features_that_linux_lists() -> list[str]:
 
 
 @functools.cache
-@_undisturbed()
 def host() -> Machine:
+    """This CPU, less AMX: our code for that has never run on the real thing, so it is by name."""
+    return this_cpu()._replace(features=this_cpu().features.replace("+amx-", "-amx-"))
+
+
+@functools.cache
+@_undisturbed()
+def this_cpu() -> Machine:
     triple = llvm.get_process_triple()
     cpu = llvm.get_host_cpu_name()
     if triple.startswith("arm64-apple"):  # LLVM lists no features, and the CPU's name implies them

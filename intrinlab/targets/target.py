@@ -17,6 +17,7 @@ from intrinlab.targets import child
 from intrinlab.targets.architectures import Architecture, architecture_of, triple_for
 from intrinlab.targets.machine import Machine, features_present, host
 from intrinlab.targets.options import parse_options
+from intrinlab.targets.permission import may_use_amx
 
 _THREADS_PER_BLOCK = {"opencl": 256, "cuda": 1024}
 _OLDEST_GPU = 75  # the oldest that NVRTC 13 compiles for
@@ -26,6 +27,7 @@ _SHARED_KIB = {
     110: 227, 120: 99, 121: 99,
 }  # fmt: skip
 _ICELAKE = "+avx512vnni,+avx512vbmi,+avx512vbmi2,+avx512bitalg,+avx512vpopcntdq,+avx512ifma,+gfni"
+_AMX = "+avx512bf16,+amx-tile,+amx-int8,+amx-bf16"
 
 # Name: architecture, CPU, added features, and the CPU to tune for. Each lists what its chip
 # computes with and none of its system features, so that other makers' chips can run it too.
@@ -35,8 +37,10 @@ NAMED_TARGETS = {
     "x86-avx512": ("x86", "x86-64-v4", "+aes,+pclmul", "skylake-avx512"),
     "x86-vnni": ("x86", "x86-64-v4", "+aes,+pclmul,+avx512vnni", "cascadelake"),
     "x86-icelake": ("x86", "x86-64-v4", f"+vaes,+vpclmulqdq,{_ICELAKE}", "icelake-server"),
+    "x86-amx": ("x86", "x86-64-v4", f"+vaes,+vpclmulqdq,{_ICELAKE},{_AMX}", "sapphirerapids"),
     "arm64-neon": ("aarch64", "generic", "+neon", "cortex-a72"),
     "arm64-dot": ("aarch64", "generic", "+neon,+dotprod", "neoverse-n1"),
+    "arm64-i8mm": ("aarch64", "generic", "+neon,+dotprod,+i8mm,+bf16", "neoverse-n2"),
     "armv7-neon": ("arm", "generic", "+neon", "cortex-a15"),
     "riscv64-v": ("riscv64", "generic-rv64", "+m,+a,+f,+d,+c,+v,+zba,+zbb,+zbs", "generic-rv64"),
     "wasm32-simd": ("wasm32", "generic", "+simd128", "generic"),
@@ -147,6 +151,12 @@ class Target:
         """How many of those there are."""
         return self._vectors[1]
 
+    @property
+    def tile_registers(self) -> int:
+        """How many registers it has that hold a whole matrix, as AMX's do."""
+        feature, count = self.architecture.tiles
+        return count if self.offers(feature) else 0
+
     @cached_property
     def _vectors(self) -> tuple[int, int]:
         return next(x for feature, x in self.architecture.vectors.items() if self.offers(feature))
@@ -211,6 +221,15 @@ class Target:
     def can_be_emulated(self) -> bool:
         return self.kind == "llvm" and self.architecture.has_emulator
 
+    def emulates(self, instruction: Any) -> bool:
+        """Whether the engine "emulator" can run `instruction` for this target.
+
+        >>> il.Target("arm64-i8mm").emulates(isa.lookup("smmla_128"))
+        False
+        """
+        known = set(self.architecture.emulated_features.split())
+        return self.can_be_emulated and any(known.issuperset(x) for x in instruction.needs)
+
     @property
     def is_custom(self) -> bool:
         """Whether it was spelled out with LLVM's options, rather than named."""
@@ -224,7 +243,11 @@ class Target:
 
 
 def features_missing_here(features: Collection[str]) -> list[str]:
-    return [feature for feature in features if not Target("native").has(feature)]
+    return [
+        feature
+        for feature in features
+        if not (Target("native").has(feature) or may_use_amx(feature))
+    ]
 
 
 def _listed_features(machine: Machine) -> dict[str, bool]:

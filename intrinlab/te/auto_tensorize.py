@@ -165,9 +165,9 @@ def auto_tensorize(
     op, term = _formula(stage)
     found: list[Tiling] = []
     rejected = {}
-    for instruction in sorted(
-        instructions or isa.instructions(), key=lambda x: not target.supports(x)
-    ):
+    candidates = instructions or isa.instructions()
+    # Of two that cost the same the first wins, so a user's own come first.
+    for instruction in sorted(candidates, key=lambda x: (not target.supports(x), x.built_in)):
         try:
             if not target.supports(instruction):
                 raise MismatchError(f"the target {target} lacks it")
@@ -243,7 +243,7 @@ def _schedule(s: Schedule, T: Tensor, tiling: Tiling) -> tuple[Axis, ...]:
         tile, row = stage.split(tiling.row_axis, tiling.rows * height)
         tile_axes = [tile]
         inner = [row, column]
-        if totals is not None or height == 1:
+        if height == 1 or (totals is not None and height <= 2):
             stage.unroll(row)
     # What differs from lane to lane is the most to load, so it stays in the cache for longest.
     others = [axis for axis in stage.op.axis if axis not in tiled]

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from intrinlab import tir
 from intrinlab.errors import ScheduleError
+from intrinlab.isa import Instruction
+from intrinlab.te.held_totals import MOST_RESULTS_HELD, HeldTotals
 from intrinlab.te.reduction import Axis, Combiner, Domain, Reduce
 from intrinlab.te.relations import Guard, extents_of, offsets_of, values_of
 from intrinlab.te.stage import Stage
@@ -13,7 +15,9 @@ from intrinlab.te.store_predicate import store_condition
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
 from intrinlab.tir.expr import IndependentVar
 from intrinlab.tir.rewrite import replace_variables
-from intrinlab.tir.stmt import sequence
+from intrinlab.tir.stmt import NOTHING, sequence
+
+_IN_TURN = (ForKind.SERIAL, ForKind.UNROLLED)
 
 
 class LoopNest:
@@ -95,6 +99,8 @@ class LoopNest:
     def _reduction(self, axes: list[Axis], guards: list[Guard]) -> Stmt:
         assert self._combiner is not None
         update = self._update(self.buffers, self._indices)
+        if held := self._held_totals(axes, guards):
+            return self._reduction_in(*held, axes, guards)
         if self._init:  # a tensor intrinsic knows how to start only from the identity
             reset = self._each_element(axes, guards, self._init, None)
             return sequence([reset, self._loops(axes, update, guards, "update")])
@@ -104,6 +110,66 @@ class LoopNest:
         )
         both = sequence([reset, self._loops(axes, update, guards, None if whole else "update")])
         return self._mark(both, "body") if whole else both
+
+    def _held_totals(self, axes: list[Axis], guards: list[Guard]) -> tuple[HeldTotals, int] | None:
+        """For a matrix instruction: its totals, and the first of `axes` that they stay through."""
+        axis, thing = self.stage.tensorized or (None, None)
+        pattern = thing.pattern if isinstance(thing, Instruction) and thing.threads == 1 else None
+        if pattern is None or len(pattern.output_shape) != 2 or self.stage.is_factored:
+            return None
+        if len(self.buffers) > 1 or self.buffers[0].dtype.lanes > 1:
+            return None
+        last = next(position for position, each in enumerate(axes) if each is axis)
+        tile = [x for x in axes[last:] if not x.is_reduction]
+        lanes, terms = self._variables_of(tile), self._variables_of(axes, reductions=True)
+        if len(tile) != 2 or any(
+            lanes & g.condition.variables and terms & g.condition.variables for g in guards
+        ):
+            return None
+        for cut in (x for x in range(last + 1) if axes[x].is_reduction or x == last):
+            outputs = [x for x in axes[cut:] if not x.is_reduction]
+            sizes = [self._extents[x] for x in outputs]
+            if any(self.stage.kinds.get(x, ForKind.SERIAL) not in _IN_TURN for x in axes[cut:]):
+                continue
+            if not all(isinstance(size, tir.IntImm) and size.value > 0 for size in sizes):
+                continue
+            loops = {self.variables[x]: int(size) for x, size in zip(outputs, sizes, strict=True)}
+            if any(int(size) % n for size, n in zip(sizes[-2:], pattern.output_shape, strict=True)):
+                return None
+            held = HeldTotals(self.buffers[0], loops, pattern.output_shape)
+            if held.count <= MOST_RESULTS_HELD:
+                return held, cut
+        return None
+
+    def _variables_of(self, axes: list[Axis], reductions: bool = False) -> set[Var]:
+        return {self.variables[axis] for axis in axes if axis.is_reduction or not reductions}
+
+    def _reduction_in(
+        self, held: HeldTotals, cut: int, axes: list[Axis], guards: list[Guard]
+    ) -> Stmt:
+        assert self._combiner is not None
+        outer, inner = axes[:cut], axes[cut:]
+        inside = [g for g in guards if g.condition.variables & self._variables_of(inner)]
+        (output,), (identity,) = self.buffers, self._combiner.identity
+        if cut == 0 and not self._init:
+            reset: Stmt = NOTHING
+            start = [held.fill(held.registers, identity)]
+        else:
+            reset = self._each_element(axes, guards, self._init or [identity], "copy")
+            copy_in = store_all([held.memory], held.at, [output[self._indices]])
+            start = [
+                held.fill(held.memory, identity),
+                self._for_each_element(inner, inside, copy_in, "copy"),
+                held.fill(held.registers, held.memory),
+            ]
+        steps = [
+            *start,
+            self._loops(inner, self._update([held.registers], held.at), inside, "hold"),
+            held.fill(held.memory, held.registers),
+            self._each_element(inner, inside, [held.memory[held.at]], "copy"),
+        ]
+        outside = [guard for guard in guards if guard not in inside]
+        return sequence([reset, self._loops(outer, held.around(sequence(steps)), outside, None)])
 
     def _tensorized_position(self) -> int:
         tensorized = self.stage.tensorized
@@ -118,10 +184,15 @@ class LoopNest:
     def _each_element(
         self, axes: list[Axis], guards: list[Guard], values: Sequence[Expr], part: str | None
     ) -> Stmt:
-        """Store `values`, in those of the loops that are not reductions."""
+        store = store_all(self.buffers, self._indices, values)
+        return self._for_each_element(axes, guards, store, part)
+
+    def _for_each_element(
+        self, axes: list[Axis], guards: list[Guard], store: Stmt, part: str | None
+    ) -> Stmt:
+        """Put `store` in those of the loops that are not reductions."""
         reduced = {self.variables[axis] for axis in axes if axis.is_reduction}
         guards = [guard for guard in guards if guard.condition.variables.isdisjoint(reduced)]
-        store = store_all(self.buffers, self._indices, values)
         return with_fresh_variables(self._loops(axes, store, guards, part, skip_reductions=True))
 
     def _update(self, totals: Sequence[Buffer], at: Sequence[Expr]) -> Stmt:

@@ -8,8 +8,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from intrinlab import tir
 from intrinlab.isa.index_maps import Pattern
 from intrinlab.te.reduction import Axis
@@ -97,13 +95,7 @@ def packing_for(
                 continue
             sizes = zip(load.indices, load.buffer.array_shape, strict=True)
             is_whole = all(x.dom[0] is _ZERO and x.extent is size for x, size in sizes)
-            if is_whole and isinstance(load.buffer, Tensor) and load.predicate is None:
-                group = _adjacent_terms(pattern.lane_indices[operand])
+            group = pattern.group_of(operand)
+            if is_whole and group and isinstance(load.buffer, Tensor) and load.predicate is None:
                 return Packing(load, lane_axis, reduce_axis, group)
     return None
-
-
-def _adjacent_terms(lanes: np.ndarray) -> int:
-    """How many terms of one result the operand holds side by side."""
-    first = lanes.reshape(-1, lanes.shape[-1])[0]
-    return int(np.cumprod(first == first[0] + np.arange(len(first))).sum())

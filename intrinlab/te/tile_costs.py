@@ -15,7 +15,7 @@ from intrinlab import tir
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.isa.index_maps import Pattern
 from intrinlab.isa.matcher import MismatchError
-from intrinlab.isa.operands import Gather, Tile
+from intrinlab.isa.operands import TILE_ROWS, Gather, Tile, tile_row, uses_tiles
 from intrinlab.targets.target import Target
 from intrinlab.te.packing import Packing, packing_for
 from intrinlab.te.reduction import Axis
@@ -29,6 +29,7 @@ _LEAST_STEP = 10  # a smaller step waits for the totals of the step before
 _PARTIAL_TILE = 1.5  # how many times as much a partial tile costs
 _PACKING_IN_VECTORS = 0.3  # for each element
 _PACKING_BY_GROUPS = 2.5  # for each group
+_TILE_PRODUCT = 32  # it takes 16 cycles, in each of which two vector operations could start
 _UNKNOWN_EXTENT = 1200
 _MOST_ROWS, _MOST_VECTORS = 8, 4
 
@@ -122,6 +123,10 @@ def _sized(
     each = max(1, result.lanes * total.bits // target.vector_bits)  # registers for one result
     separate = pattern.accumulator is None and bool(op.reduce_axis)
     call = 1 + each * (separate + (total.bits > result.bits))
+    if uses_tiles(pattern.instruction):
+        registers = target.tile_registers
+        each = 1
+        call = _TILE_PRODUCT
     widened = _worth_widening(op, pattern, parts, lane_axis)
     work, layouts = _work(op, pattern, parts, along, widened)
     # Besides the totals and each vector's operand: the other, a product, and shuffles' masks.
@@ -135,6 +140,8 @@ def _sized(
     # Each axis of unknown length doubles the code, and a matrix's edge is gathered lane by lane.
     has_edges = any(axis is not None and not isinstance(axis.extent, tir.IntImm) for axis in along)
     most_calls = 6 if has_edges and height > 1 else math.inf
+    if uses_tiles(pattern.instruction):  # the totals take half of the registers
+        most_calls = registers // 2
     all_shapes = itertools.product(range(_MOST_ROWS, 0, -1), range(_MOST_VECTORS, 0, -1))
     for rows, vectors in [shape] if shape else all_shapes if op.reduce_axis else [(1, 1)]:
         fits = (rows * each + 1) * vectors + spare <= registers or rows == vectors == 1
@@ -190,13 +197,16 @@ def _work(
         is_column = height > 1 and lane_axis not in part.variables
         axis, lanes = (row_axis, height) if is_column else (lane_axis, width)
         tile = Tile.of(lanes, pattern.depth, Simplifier(known))
-        turn: dict[Var, Expr] = {axis: axis * lanes + tile.i}
+        row = tile_row(pattern, operand, Var("row"), Simplifier(known))
+        tile, output, term = row or (tile, tile.i, tile.k)
+        times = 1 if row is None else TILE_ROWS
+        turn: dict[Var, Expr] = {axis: axis * lanes + output}
         if k_axis is not None:
-            turn[k_axis] = k_axis * pattern.depth + tile.k
+            turn[k_axis] = k_axis * pattern.depth + term
         costs = {
             Gather.BROADCAST: _LOAD, Gather.PACKED: _LOAD, Gather.SPAN: 3,
-            Gather.INTERLEAVED: 1.5 * pattern.depth, Gather.WORDS: lanes,
-            Gather.GATHERED: lanes * pattern.depth,
+            Gather.INTERLEAVED: 1.5 * tile.depth, Gather.WORDS: tile.lanes,
+            Gather.GATHERED: tile.lanes * tile.depth,
         }  # fmt: skip
         for node in walk(part):
             if isinstance(node, tir.Load):
@@ -208,9 +218,9 @@ def _work(
                     cost += _STRIDED_VALUE * pattern.depth
                 if node.dtype.bits < operand.dtype.bits and node.buffer not in widened:
                     cost += 2 if layout is Gather.BROADCAST else 1
-                work.append((node.variables, cost))
+                work.append((node.variables, cost * times))
             elif node.reads_memory:
-                work.append((node.variables, 0 if isinstance(node, tir.Cast) else 1))
+                work.append((node.variables, 0 if isinstance(node, tir.Cast) else times))
     return work, layouts
 
 

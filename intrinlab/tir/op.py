@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from intrinlab.errors import ArgumentTypeError, ArgumentValueError, check_type
 from intrinlab.tir.dtype import BOOL, HANDLE, INDEX, SCALABLE, VOID, DType, as_dtype
 from intrinlab.tir.expr import IntImm
 from intrinlab.tir.node import Expr
+
+if TYPE_CHECKING:
+    from intrinlab.tir.function import Function
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,15 @@ class Primitive(Op):
     """Something that one back end writes out itself, such as LLVM's `atomicrmw`."""
 
     elementwise: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subroutine(Op):
+    """Loops that are compiled once for all calls. `function` has a buffer for each operand, and
+    last for the result."""
+
+    elementwise: bool = False
+    function: Function
 
 
 def check_llvm_name(name: str) -> None:

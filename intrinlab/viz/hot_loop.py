@@ -137,7 +137,15 @@ def _rank(counted: CountedLoop, wanted: Sequence[str], marks: Sequence[str]) -> 
     amount = (asked or vector or len(work)) ** 2 / max(1, len(code))
     # A vector copy counts too, or its tail would win by the arithmetic of its mask.
     has_vectors = vector > 0 or (loop.depth > 0 and any(map(is_vector_work, code)))
-    return asked > 0, has_vectors, loop.is_innermost, counted.turns * amount, loop.depth
+    has_tiles = any("%tmm" in line for line in work) and _count(code, marks) > 0
+    return (
+        asked > 0,
+        has_tiles,
+        has_tiles or has_vectors,
+        loop.is_innermost,
+        counted.turns * amount,
+        loop.depth,
+    )
 
 
 def _elide(count: int, first_marked: int) -> list[int | range]:

@@ -10,7 +10,12 @@ from support import assert_same, edge_values, random_values
 import intrinlab as il
 from intrinlab import isa, viz
 
-BUILT_IN = [each for each in isa.instructions() if each.built_in and not each.ptx]
+ELSEWHERE = {"i8mm", "bf16", "avx512bf16", "amx-int8", "amx-bf16"}  # test_matrix_instructions.py
+BUILT_IN = [
+    each
+    for each in isa.instructions()
+    if each.built_in and not each.ptx and ELSEWHERE.isdisjoint(each.needs[0])
+]
 every_instruction = pytest.mark.parametrize("instruction", BUILT_IN, ids=lambda x: x.name)
 
 

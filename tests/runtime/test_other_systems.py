@@ -99,7 +99,7 @@ def test_an_arm_chip_with_no_name_has_what_linux_lists(listed, expected, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr(llvm_machine, "llvm", as_in_docker_on_a_mac)
         patch.setattr(llvm_machine, "open", lambda _: io.StringIO(cpuinfo), raising=False)
-        machine = llvm_machine.host.__wrapped__()
+        machine = llvm_machine.this_cpu.__wrapped__()
     assert llvm_machine.features_present(machine, ["dotprod", "i8mm"]) == expected
 
 

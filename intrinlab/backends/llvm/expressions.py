@@ -6,6 +6,7 @@ from typing import Any
 
 from intrinlab import isa, tir
 from intrinlab.backends.llvm import arithmetic
+from intrinlab.backends.llvm.tiles import TileWriter, is_about_tiles
 from intrinlab.backends.llvm.writer import (
     FunctionWriter,
     Value,
@@ -20,7 +21,7 @@ from intrinlab.backends.llvm.writer import (
 )  # fmt: skip
 from intrinlab.tir import Buffer, Expr, Var
 from intrinlab.tir.buffer import Access
-from intrinlab.tir.op import ExternFunction, Primitive
+from intrinlab.tir.op import ExternFunction, Primitive, Subroutine
 from intrinlab.tir.operators import constant_value
 
 _MOST_LANES_PICKED_IN_LINE = 16  # LLVM may turn these into one shuffle
@@ -36,6 +37,7 @@ class ExpressionWriter:
         self.fast_math = fast_math
         self._known: dict[Expr, Value] = {}
         self._memory_is_stable = True
+        self._tiles = TileWriter(self.out, self.value)
 
     def require(self, condition: Value, message: str) -> None:
         """Stop the function with `message` unless `condition` holds."""
@@ -252,6 +254,8 @@ class ExpressionWriter:
         result = type_of(call.dtype)
         if isinstance(op, isa.Instruction) and op.llvm_form:
             return self.value(op.llvm_form(*call.args))
+        if is_about_tiles(op):
+            return self._tiles.call(call)
         args = [self.value(arg) for arg in call.args]
         if isinstance(op, ExternFunction):
             types = [c_parameter_type(arg.dtype) for arg in call.args]
@@ -264,6 +268,14 @@ class ExpressionWriter:
         if isinstance(op, Primitive):
             bits = self.out.convert("bitcast", args[0], f"i{call.args[0].dtype.lanes}")
             return self.out.convert("zext", bits, result)
+        if isinstance(op, Subroutine):
+            slots = [
+                self.out.slot(kind, "", align=64) for kind in (*(x.type for x in args), result)
+            ]
+            for arg, slot in zip(args, slots, strict=False):
+                self.out.do(f"store {arg}, {slot}, align 64")
+            self.out.call("i32", f"@{op.name}", *slots)
+            return self.out.value(result, f"load {result}, {slots[-1]}, align 64")
         # LLVM declares its own intrinsics, and picks the overload from the operands' types.
         name = op.llvm_name if isinstance(op, isa.Instruction) else op.name
         return self.out.call(result, f"@{name}", *args)

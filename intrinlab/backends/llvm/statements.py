@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from intrinlab import tir
 from intrinlab.backends.abi import (
@@ -22,11 +22,13 @@ from intrinlab.backends.abi import (
 )
 from intrinlab.backends.llvm.expressions import ExpressionWriter
 from intrinlab.backends.llvm.half import half_conversions
+from intrinlab.backends.llvm.tiles import holds_tiles
 from intrinlab.backends.llvm.work import BETWEEN_POLLS, LIGHT_TURN, Work, is_within_an_axis
 from intrinlab.backends.llvm.writer import Value, c_parameter_type, type_of
 from intrinlab.targets.target import Target
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
 from intrinlab.tir.buffer import Access
+from intrinlab.tir.op import Subroutine
 from intrinlab.tir.rewrite import find
 
 _ALIGNMENT = 64
@@ -58,19 +60,27 @@ def write_module(
     """
     lengths = {size for x in function.buffers for size in x.shape if isinstance(size, Var)}
     module = _Module(symbol_of(function), target, fast_math, checked, polls, lengths)
-    writer = _StatementWriter(module, inside_parallel=False)
-    params = writer.receive([*function.params, *function.sizes])
-    writer.write(function.body)
-    kernel = writer.finish(f"i32 @{module.symbol}({', '.join(params)})")
-    text = "\n\n".join([kernel, *module.definitions, *module.declarations.values()])
+    functions = [_write_function(module, function, f"i32 @{module.symbol}")]
+    for op in dict.fromkeys(call.op for call in find(function.body, tir.Call)):
+        if isinstance(op, Subroutine):
+            header = f"internal i32 @{op.name}"
+            functions.append(_write_function(replace(module, polls=False), op.function, header))
+    text = "\n\n".join([*functions, *module.definitions, *module.declarations.values()])
     tuning = target.architecture.function_attributes.format(cpu=target.cpu)
     if target.vector_bits == 512:  # or else every spilled register straddles two cache lines
         tuning += " alignstack=64"
     text += f"\n\nattributes #0 = {{ nounwind {tuning} }}\n"
     needs_half = target.architecture.needs_half_helpers and any(
-        node.dtype.computed_in for node in find(function.body, Expr)
+        node.dtype.element_name == "float16" for node in find(function.body, Expr)
     )
     return text + (half_conversions() if needs_half else ""), module.messages
+
+
+def _write_function(module: _Module, function: tir.Function, header: str) -> str:
+    writer = _StatementWriter(module, inside_parallel=False)
+    params = writer.receive([*function.params, *function.sizes])
+    writer.write(function.body)
+    return writer.finish(f"{header}({', '.join(params)})")
 
 
 class _StatementWriter(ExpressionWriter):
@@ -199,6 +209,13 @@ class _StatementWriter(ExpressionWriter):
         self._note_length(loop.loop_var, loop.min + loop.extent)
         is_light = work.of_turn(loop) <= LIGHT_TURN
         if not self.module.polls or work.is_short(loop):
+            self._turns(loop, first, stop, end, end)
+        elif (
+            self.module.target.tile_registers
+            and holds_tiles(loop)
+            and is_within_an_axis(loop.extent, self.module.lengths)
+        ):
+            self._count_down(self._work_of_turns(loop, first, stop))  # a call would spill them
             self._turns(loop, first, stop, end, end)
         elif not work.is_short(loop.body) or (not is_light and find(loop.body, tir.For)):
             self._turns(loop, first, stop, end, end, lambda: self._poll_after(work.of_turn(loop)))

@@ -74,9 +74,11 @@ def check(
         machine = best_target(thing, target)
         constants = experiments.immediate_choices(thing, seed)[-1]
         assembly = kernel_for(thing, constants, machine, "auto").get_source("asm")
-        if not re.search(rf"^\s+({{\w+}}\s+)?[\w.]*{re.escape(thing.mnemonic)}", assembly, re.M):
+        # On x86 a prefix is an encoding, but on Arm `usdot` is another instruction than `sdot`.
+        prefix = "" if machine.arch == "aarch64" else r"({\w+}\s+)?[\w.]*"
+        if not re.search(rf"^\s+{prefix}{re.escape(thing.mnemonic)}", assembly, re.M):
             return Report(thing.name, 0, f"does not compile to {thing.mnemonic} for {machine}")
-        if not (machine.runs_here or machine.can_be_emulated):
+        if not (machine.runs_here or machine.emulates(thing)):
             return Report(thing.name, 0, f"was not checked: this CPU cannot run code for {machine}")
         planned = experiments.of_instruction(thing, machine, seed)
     elif isinstance(thing, Rule):
@@ -95,6 +97,8 @@ def check(
         try:
             tried, found = find_counterexample(experiment, trials, ulps, seed)
         except KernelError as error:
+            if isinstance(thing, isa.Instruction) and not machine.runs_here:
+                return Report(subject, 0, f"was not checked: the emulator cannot run it ({error})")
             if not isinstance(thing, Kernel):
                 raise
             return Report(subject, done + 1, f"fails {experiment.label}: {error}")

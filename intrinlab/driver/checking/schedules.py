@@ -80,10 +80,11 @@ def _definition(program: BuiltProgram) -> Kernel:
 def _on_each_engine(kernel: Kernel, program: BuiltProgram) -> Iterator[tuple[str, Kernel]]:
     target = kernel.target
     calls = find(kernel.lowered.function.body, tir.Call)
+    instructions = [call.op for call in calls if isinstance(call.op, isa.Instruction)]
     can_run = {
         "native": target.runs_here,
-        "portable": target.is_gpu or any(isinstance(call.op, isa.Instruction) for call in calls),
-        "emulator": target.can_be_emulated,
+        "portable": target.is_gpu or bool(instructions),
+        "emulator": target.can_be_emulated and all(map(target.emulates, instructions)),
         "interpreter": True,
     }
     others = {

@@ -12,6 +12,8 @@ from intrinlab.kernels.int8.quantization import Scaling, scalar_parameters
 from intrinlab.kernels.int8.tiles import RegisterTile
 from intrinlab.kernels.microkernels.dot import dot_from
 
+_MOST_ROWS_UNROLLED = 31  # as many as vector registers could hold
+
 
 class Variant(NamedTuple):
     """What a kernel is compiled for, besides its dtypes and its tile.
@@ -141,7 +143,7 @@ def build_product(
     task_size = te.size_var("tiles"), te.size_var("panels")
     s, task = _schedule(C, totals, tile, *task_size)
     steps_ahead = te.size_var("steps_ahead")
-    if not batch:
+    if not batch and tile.steps == 1:
         s[totals].prefetch(W, step, steps_ahead)
     if reading == "staged":
         s[data].compute_at(s[C], task)
@@ -167,7 +169,8 @@ def _schedule(
     s[C].reorder(block, group, panel, tile, row, column)
     task = s[C].fuse(*batch, block, group, name="task")
     s[C].parallel(task)
-    s[C].unroll(row)
+    if shape.rows <= _MOST_ROWS_UNROLLED:
+        s[C].unroll(row)
     s[C].vectorize(column)
 
     # One tile of totals stays in registers for the whole reduction.
@@ -175,10 +178,19 @@ def _schedule(
     row, column = totals.op.axis[-2:]
     run, step, j = totals.op.reduce_axis
     vector, lane = s[totals].split(column, shape.lanes, names=("vector", "lane"))
-    s[totals].reorder(run, step, row, vector, lane, j)
+    within = [lane]
+    if shape.height > 1:
+        row, own_row = s[totals].split(row, shape.height, names=("rows", "row"))
+        within.insert(0, own_row)
+    if shape.steps > 1:
+        step, own_step = s[totals].split(step, shape.steps, names=("steps", "step"))
+        j = s[totals].fuse(own_step, j, name="k")
+    s[totals].reorder(run, step, row, vector, *within, j)
     s[totals].unroll(row)
     s[totals].unroll(vector)
-    if shape.instructions:
+    if shape.height > 1:
+        s[totals].tensorize(within[0], shape.instructions[0])
+    elif shape.instructions:
         microkernel = dot_from("dot", shape.lanes, shape.weight_dtype, *shape.instructions)
         s[totals].tensorize(lane, microkernel)
     else:

@@ -1,7 +1,8 @@
 """Chooses the instructions and the register tile of an 8-bit product from the declarations.
 
-Any instruction will do whose lanes each add up products of their own bytes or words. So one that
-a user declares is chosen as soon as it makes more products an instruction than the others.
+Any instruction will do whose lanes each add up products of their own bytes or words, or that
+multiplies matrices of them. So one that a user declares is chosen as soon as it makes more products
+an instruction than the others.
 """
 
 from __future__ import annotations
@@ -31,7 +32,11 @@ class WeightsForm(NamedTuple):
 
 
 class RegisterTile(NamedTuple):
-    """`rows` × `columns` totals stay in registers, and each step takes `depth` values of k."""
+    """`rows` × `columns` totals stay in registers, and each step takes `depth` values of k.
+
+    One result covers `lanes` columns. A matrix instruction's covers `height` rows too, and it may
+    take several `steps` at once.
+    """
 
     instructions: tuple[isa.Instruction, ...]  # as `dot_from` takes them, or none for plain vectors
     data_dtype: str
@@ -41,6 +46,8 @@ class RegisterTile(NamedTuple):
     lanes: int = _NARROW_PANEL
     rows: int = 4
     columns: int = _NARROW_PANEL
+    height: int = 1
+    steps: int = 1
 
 
 def choose_tile(
@@ -51,7 +58,7 @@ def choose_tile(
     With `lanewise`, each of at most 16 lanes has data of its own, as a depthwise filter needs.
     """
     for tile in _fastest_first(target, a_dtype, weights.dtype):
-        if lanewise and tile.lanes > _NARROW_PANEL:
+        if lanewise and (tile.lanes > _NARROW_PANEL or tile.height > 1):
             continue
         if tile.saturates == saturating or (tile.saturates and weights.pairs_fit):
             is_narrow = weights.columns <= _NARROW_PANEL
@@ -64,13 +71,15 @@ def choose_tile(
 
 @il.cached
 def _fastest_first(target: il.Target, a_dtype: str, weight_dtype: str) -> list[RegisterTile]:
-    usable = [x for x in isa.instructions() if _adds_products(x, target)]
+    products = [x for x in isa.instructions() if _adds_products(x, target)]
+    usable = [x for x in products if _is_lanewise(x)]
     sequences = [(x,) for x in usable] + [(x, y) for x in usable for y in usable if _feeds(x, y)]
     tiles = [_tile(instructions, weight_dtype, target) for instructions in sequences]
+    tiles += [_matrix_tile(x, weight_dtype, target) for x in products]
 
     def merit(tile: RegisterTile) -> tuple[Any, ...]:
         """Products for each instruction. A tie goes to what converts least, and then to a user."""
-        rate = tile.lanes * tile.depth / _cost(tile.instructions)
+        rate = tile.height * tile.lanes * tile.steps * tile.depth / _cost(tile.instructions)
         return rate, tile.depth, tile.data_dtype == a_dtype, not tile.instructions[0].built_in
 
     plain = RegisterTile((), "int16", weight_dtype)
@@ -83,10 +92,11 @@ def _cost(instructions: tuple[Any, ...]) -> int:
 
 
 def _adds_products(instruction: isa.Instruction, target: il.Target) -> bool:
-    """Whether the target has it, and each lane adds up its own values or products of them."""
+    """Whether the target has it, and each lane adds up values or products of them."""
     values = [te.var(x.name, x.dtype.scalar).astype("int32") for x in factors(instruction)]
     # One of no architecture is only a formula, which no CPU would run quickly.
-    is_real = values and instruction.arch and target.supports(instruction)
+    is_real = values and instruction.arch and instruction.result_dtype.is_integer
+    is_real = is_real and target.supports(instruction)
     if not is_real or (pattern := instruction.pattern) is None:
         return False
     try:
@@ -95,9 +105,12 @@ def _adds_products(instruction: isa.Instruction, target: il.Target) -> bool:
         return False
     # `pairs_fit` speaks only of two products of unlike bytes, held within 16 bits.
     dtypes = {x.dtype.scalar for x in instruction.operands} | {instruction.result_dtype.scalar}
-    if pattern.saturates and (pattern.depth, dtypes) != (2, {"uint8", "int8", "int16"}):
-        return False
-    reads = pattern.lane_indices.items()
+    return not pattern.saturates or (pattern.depth, dtypes) == (2, {"uint8", "int8", "int16"})
+
+
+def _is_lanewise(instruction: Any) -> bool:
+    """Whether each lane has its own part of every operand."""
+    reads = instruction.pattern.lane_indices.items()
     return all(np.array_equal(lanes.ravel(), range(x.dtype.lanes)) for x, lanes in reads)
 
 
@@ -127,3 +140,28 @@ def _tile(instructions: Any, weight_dtype: str, target: il.Target) -> RegisterTi
     step = depth, instructions[0].pattern.saturates, totals.lanes
     rows = max(1, free // vectors)
     return RegisterTile(instructions, data.scalar, weight_dtype, *step, rows, columns)
+
+
+def _matrix_tile(instruction: Any, weight_dtype: str, target: il.Target) -> RegisterTile | None:
+    """Return None unless it multiplies rows of data by columns of these weights, in 32 bits."""
+    pattern = instruction.pattern
+    if len(pattern.output_shape) != 2 or len(pattern.reads) != 2 or pattern.accumulator is None:
+        return None
+    down, across, _ = pattern.axes
+    data, weights = sorted(pattern.reads, key=lambda x: across in pattern.reads[x].variables)
+    height, width = pattern.output_shape
+    depth = pattern.group_of(weights)
+    fits = instruction.result_dtype.bits == 32 and weights.dtype.scalar == weight_dtype
+    fits = fits and down not in pattern.reads[weights].variables and data.dtype.bits == 8
+    if not fits or depth is None or depth > SLACK or _NARROW_PANEL % width:
+        return None
+    if instruction.result_dtype.total_bits > target.vector_bits:  # 2 × 2 totals, and 2 + 2 operands
+        rows, columns = 2 * height, 2 * width
+    else:  # besides the totals, there is a row of weights and the data
+        vectors = _NARROW_PANEL // width
+        rows = max(1, (target.vector_registers - vectors - 1) // vectors) * height
+        columns = _NARROW_PANEL
+    return RegisterTile(
+        (instruction,), data.dtype.scalar, weight_dtype, depth, lanes=width, rows=rows,
+        columns=columns, height=height, steps=pattern.depth // depth,
+    )  # fmt: skip

@@ -25,10 +25,12 @@ from intrinlab.passes.simplify import with_simplified_body
 from intrinlab.passes.tensorize.instruction_calls import InstructionCalls
 from intrinlab.passes.tensorize.intrinsic_code import Placement
 from intrinlab.te.tensor_intrin import TensorIntrin
-from intrinlab.tir import Stmt
+from intrinlab.tir import ForKind, Stmt
 from intrinlab.tir.printer import excerpt
 from intrinlab.tir.rewrite import rebuild, rewrite
 from intrinlab.tir.stmt import sequence
+
+_PAIR = tir.const(2, "int64")
 
 
 def tensorize(function: tir.Function) -> tir.Function:
@@ -44,7 +46,10 @@ def _visit(node: Any, scope: Simplifier) -> Stmt | None:
 
 
 def _replace(thing: TensorIntrin | Instruction, part: str, loops: Stmt, scope: Simplifier) -> Stmt:
-    """`part` says what the loops do: "reset" the totals, "update" them, or all: the "body"."""
+    """`part` says what the loops do: "reset" the totals, "update" them, or all: the "body".
+
+    Totals that are held for a matrix instruction have a "copy" in and out, and "hold" updates them.
+    """
     steps = {part: loops}
     if part == "body" and isinstance(loops, tir.SeqStmt) and len(loops.seq) == 2:
         steps = dict(zip(("reset", "update"), loops.seq, strict=True))
@@ -58,12 +63,12 @@ def _replace(thing: TensorIntrin | Instruction, part: str, loops: Stmt, scope: S
         *resets, found = map(Nest.of, steps.values())
         if isinstance(thing, Instruction):
             plain = _vectorized(loops, found)
-            if part == "reset":
+            if part in ("reset", "copy"):
                 return plain
             pattern = pattern_of(thing, found.summand is not None)
             expected = pattern.nest
             calls = InstructionCalls(pattern, found, scope)
-            full, padded = calls.for_full_tile(), calls.for_partial_tile()
+            full, padded = calls.for_full_tile(), calls.for_partial_tile(part == "hold")
             result = _in_full_tiles(thing.name, full, padded or plain, found, scope) or padded
         else:
             expected = thing.pattern(part)
@@ -88,11 +93,12 @@ def _replace(thing: TensorIntrin | Instruction, part: str, loops: Stmt, scope: S
 
 def _vectorized(loops: Stmt, found: Nest) -> Stmt:
     """Vectorize the last output loop of a nest that stays plain, such as a reset."""
-    last = {loop.loop_var for loop in found.outputs[-1:]}
+    kinds = {x.loop_var: ForKind.UNROLLED for x in found.outputs if x.extent is _PAIR}
+    kinds |= {loop.loop_var: ForKind.VECTORIZED for loop in found.outputs[-1:]}
 
     def mark(node: Any) -> Stmt | None:
-        is_last = isinstance(node, tir.For) and node.loop_var in last
-        return rebuild(node, kind=tir.ForKind.VECTORIZED) if is_last else None
+        is_marked = isinstance(node, tir.For) and node.loop_var in kinds
+        return rebuild(node, kind=kinds[node.loop_var]) if is_marked else None
 
     return rewrite(loops, mark)
 

@@ -14,7 +14,7 @@ from intrinlab.arith.scopes import loop_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.isa.index_maps import Pattern
 from intrinlab.isa.matcher import MismatchError, Nest, describe_loops
-from intrinlab.isa.operands import Tile
+from intrinlab.isa.operands import TILE_ROWS, Tile, tile_row
 from intrinlab.tir import Expr, ForKind, Stmt, Var
 from intrinlab.tir.launch import nest
 from intrinlab.tir.operators import ramp, shuffle
@@ -89,10 +89,15 @@ class InstructionCalls:
     def for_full_tile(self) -> Stmt:
         return self._calls(self.parts, tir.const(True))
 
-    def for_partial_tile(self) -> Stmt | None:
-        """Operands hold zero where a guard fails. None means that zeros would not do."""
+    def for_partial_tile(self, has_room: bool = False) -> Stmt | None:
+        """Operands hold zero where a guard fails. None means that zeros would not do.
+
+        If the buffer `has_room` for the totals past an edge, those are stored like the others.
+        """
         *_, k = self.pattern.axes
         parts = {}
+        has_a_lane = {guard: self._in_some_lane(guard.condition) for guard in self.found.guards}
+        tests = []
         for operand, part in self.parts.items():
             own = self.pattern.reads[operand].variables
             needed = []
@@ -102,22 +107,45 @@ class InstructionCalls:
                 is_edge = guard.tail and axes and k not in axes
                 if is_edge and part.variables.isdisjoint(guard.condition.variables):
                     continue
+                if is_edge and axes.isdisjoint(own) and has_a_lane[guard] is not None:
+                    tests.append(has_a_lane[guard])  # if no lane needs it, it may not exist
+                    continue
                 if not axes <= own or (k in axes and not self.pattern.ignores_zeros):
                     return None
                 needed.append(guard.condition)
             parts[operand] = tir.if_then_else(tir.all(*needed), part, 0)
-        of_lanes = [x.condition for x in self.found.guards if k not in self._axes_in(x.condition)]
-        return self._calls(parts, tir.all(*of_lanes))
+        of_lanes = [
+            guard.condition
+            for guard in self.found.guards
+            if k not in (axes := self._axes_in(guard.condition))
+            and not (has_room and guard.tail and axes)
+        ]
+        calls = self._calls(parts, tir.all(*of_lanes))
+        return tir.IfThenElse(tir.all(*tests), calls) if tests else calls
+
+    def _in_some_lane(self, condition: Expr) -> Expr | None:
+        """`condition` in the first turn of the loops, if later turns can only make it fail."""
+        loops = self.found.loops
+        scope = loop_scope(self.scope, loops)
+        if not isinstance(condition, tir.LT) or not all(map(scope.is_index, condition.children)):  # type: ignore[arg-type]
+            return None
+        form = linear_form(condition.a - condition.b, [x.loop_var for x in loops], scope)
+        if form is None or not all(scope.can_prove(step >= 0) for step in form[:-1]):
+            return None
+        return replace_variables(condition, {x.loop_var: x.min for x in loops})
 
     def _axes_in(self, value: Expr) -> set[Var]:
         return {axis for axis, loop in self.loops.items() if loop.loop_var in value.variables}
 
     def _calls(self, parts: dict[Var, Expr], is_stored: Expr) -> Stmt:
         pattern = self.pattern
-        store = self.found.store
-        operands = {operand: self._operand(operand, part) for operand, part in parts.items()}
-        rows = self._rows(store.offset, is_stored)
-        totals = shuffle(list(rows), list(range(pattern.lanes)))
+        staged = {x: y for x, part in parts.items() if (y := self._staged(x, part))}
+        operands = {x: self._operand(x, part) for x, part in parts.items() if x not in staged}
+        for operand, (buffer, _) in staged.items():
+            operands[operand] = buffer.vload([0, 0], operand.dtype)
+        rows = _joined(self._rows(self.found.store.offset, is_stored), self.scope)
+        lanes = pattern.result_lanes.ravel()
+        totals = shuffle(list(rows), np.argsort(lanes).tolist())
         instruction = pattern.instruction
         if pattern.accumulator is not None:
             operands[pattern.accumulator] = totals.astype(instruction.result_dtype)
@@ -125,33 +153,45 @@ class InstructionCalls:
         if pattern.is_sum and pattern.accumulator is None:
             result = totals + result
         name = Var("totals", result.dtype) if len(rows) > 1 else result
-        width = pattern.output_shape[-1]
-        stores = sequence(
-            tir.Store(
-                row.buffer, name[n * width : (n + 1) * width], row.indices, row.predicate, True
-            )
-            for n, row in enumerate(rows)
+        call = sequence(
+            tir.Store(row.buffer, shuffle([name], own.tolist()), row.indices, row.predicate, True)
+            for row, own in zip(rows, np.split(lanes, len(rows)), strict=True)
         )
-        return nest(self.calls, stores if name is result else tir.LetStmt(name, result, stores))  # type: ignore[arg-type]
+        call = call if name is result else tir.LetStmt(name, result, call)  # type: ignore[arg-type]
+        for buffer, copy in reversed(staged.values()):
+            call = tir.Allocate(buffer, sequence([copy, call]))
+        return nest(self.calls, call)
+
+    def _element(self, operand: Var, part: Expr, output: Expr, term: Expr) -> Expr:
+        """`part` at a place in the operand's matrix."""
+        *outputs, k = axes = self.pattern.axes
+        place: dict[Var, Expr] = dict.fromkeys(axes, _ZERO) | {k: term}
+        for axis in (x for x in reversed(outputs) if x in self.pattern.reads[operand].variables):
+            output, place[axis] = output // axes[axis], output % axes[axis]
+        return functools.reduce(replace_variables, (self.turn, place), part)
 
     def _operand(self, operand: Var, part: Expr) -> Expr:
         """Gather the operand's matrix row by row, and then move each element to its lane."""
-        *outputs, k = axes = self.pattern.axes
-        own = self.pattern.reads[operand].variables
-        table = self.pattern.lane_indices[operand][
-            tuple(slice(None) if x in own else 0 for x in axes)
-        ]
-        depth = axes[k] if k in own else 1
-        tile = Tile.of(table.size // depth, depth, self.scope)
-        place: dict[Var, Expr] = dict.fromkeys(axes, _ZERO) | {k: tile.k}
-        rest: Expr = tile.i
-        for axis in (axis for axis in reversed(outputs) if axis in own):
-            rest, place[axis] = rest // axes[axis], rest % axes[axis]
-        value = functools.reduce(replace_variables, (self.turn, place), part)
+        table = self.pattern.lanes_of(operand)
+        tile = Tile.of(len(table), table.shape[1], self.scope)
+        value = self._element(operand, part, tile.i, tile.k)
         matrix = tile.operand(value, operand.dtype.with_lanes(table.size))
         sources = np.zeros(operand.dtype.lanes, int)
         sources[table.ravel()] = range(table.size)
         return shuffle([matrix], sources.tolist())
+
+    def _staged(self, operand: Var, part: Expr) -> tuple[tir.Buffer, Stmt] | None:
+        """A tile register is loaded only from memory, so a loop gathers its rows into a buffer."""
+        row = Var("row")
+        found = tile_row(self.pattern, operand, row, self.scope)
+        if found is None:
+            return None
+        tile, output, term = found
+        dtype = operand.dtype.with_lanes(tile.lanes * tile.depth)
+        buffer = tir.Buffer((TILE_ROWS, dtype.lanes), dtype.scalar, operand.name, scope="local")
+        value = tile.operand(self._element(operand, part, output, term), dtype)
+        copy = buffer.vstore([row, 0], value)
+        return buffer, tir.For(row, _ZERO, _ZERO + TILE_ROWS, ForKind.SERIAL, copy)
 
     def _rows(self, offset: Expr, is_stored: Expr) -> list[tir.Load]:
         """The loads of the tile's totals, one for each row."""
@@ -175,3 +215,16 @@ class InstructionCalls:
             mask = Widener(last, _ZERO, width).full(runs)
             rows.append(tir.Load(buffer, (ramp(form[1], form[0], width),), mask, flat=True))
         return [scope.simplify(row) for row in rows]  # type: ignore[misc]
+
+
+def _joined(rows: list[tir.Load], scope: Simplifier) -> list[tir.Load]:
+    """One load in place of rows that follow each other in memory."""
+    (first,) = rows[0].indices
+    if len(rows) == 1 or not isinstance(first, tir.Ramp):
+        return rows
+    for number, row in enumerate(rows):
+        expected = tir.Ramp(first.base + number * first.lanes, _ZERO + 1, first.lanes)
+        if row.predicate is not None or row.indices[0] is not scope.simplify(expected):
+            return rows
+    lanes = tir.Ramp(first.base, _ZERO + 1, len(rows) * first.lanes)
+    return [tir.Load(rows[0].buffer, (lanes,), flat=True)]

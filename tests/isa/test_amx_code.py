@@ -1,0 +1,58 @@
+"""Our machine code for AMX, on a CPU that has it, or else under a handler that stands in."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import needs_c_compiler, run_in_child
+
+import intrinlab as il
+
+HERE = Path(__file__).parent
+PROGRAM = """
+import ctypes, sys
+sys.path.insert(0, {tests!r})
+from isa.products import assert_multiplies, operands_of, product
+from support import assert_same, random_values
+from intrinlab import kernels
+from intrinlab.targets import target
+
+stand_in = ctypes.CDLL({library!r})
+is_real = target.may_use_amx("amx-tile")
+if not is_real:
+    stand_in.install()
+    target.may_use_amx = lambda feature: feature.startswith("amx-")
+il.set_num_threads(1)
+way = dict(target="llvm -mcpu=x86-64-v3 -mattr=+amx-int8,+amx-bf16", engine="native")
+
+for name in ["tdpbssd", "tdpbsud", "tdpbusd", "tdpbuud", "tdpbf16ps"]:
+    instruction = isa.lookup(name)
+    operands = operands_of(instruction, 12)
+    inputs = [te.placeholder((12,), dtype) for dtype in instruction.operand_dtypes]
+    out = te.compute((12,), lambda row: instruction(*(x[row] for x in inputs)))
+    got = np.zeros_like(operands[0])
+    il.build(te.create_schedule(out.op), [*inputs, out], **way)(*operands, got)
+    assert_same(got, instruction.evaluate(*operands, engine="portable"), name)
+
+s, args, pack = product((19, 16, 70), ("bfloat16", "bfloat16"), 2)
+te.auto_tensorize(s, args[-1], way["target"], tile=(1, 1), instructions=[instruction])
+assert_multiplies(il.build(s, args, **way), args, pack, (19, 16, 70))
+
+rng = np.random.default_rng(0)
+for m, n, depth in [(64, 64, 128), (37, 45, 152), (1, 17, 8)]:
+    a, b = random_values(rng, "uint8", (m, depth)), random_values(rng, "int8", (depth, n))
+    np.testing.assert_array_equal(kernels.matmul_int8(a, b, **way), a.astype(int) @ b)
+print(is_real or ctypes.c_long.in_dll(stand_in, "tile_products").value > 60)
+"""
+
+
+@needs_c_compiler
+@pytest.mark.skipif(
+    sys.platform != "linux" or not il.Target("x86-avx2").runs_here, reason="it needs Linux on x86"
+)
+def test_it_gives_what_the_meanings_give(tmp_path):
+    library = tmp_path / "amx.so"
+    source = HERE / "amx_on_signals.c"
+    subprocess.run(["cc", "-O2", "-mfma", "-shared", "-fPIC", source, "-o", library], check=True)
+    assert run_in_child(PROGRAM.format(tests=str(HERE.parent), library=str(library))) == "True\n"
