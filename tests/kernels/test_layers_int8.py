@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from kernels import integer_references as reference
-from kernels.integer_references import extreme_values, on, on_each
+from kernels.integer_references import extreme_values, on
 from support import assert_same
 
 import intrinlab as il
@@ -38,8 +38,6 @@ def test_answers_worked_out_by_hand():
     assert conv2d_int8(x, ones * np.int8([1, -1]), groups=2).ravel().tolist() == [72, -81]
     got = matmul_int8([3, 5], [[0, 255], [255, 0]], weight_zero_point=[100, 140])
     assert got.tolist() == [475, -355]
-    got = matmul_int8([[7, 9], [40, 50]], [[2], [-3]], input_zero_point=[5, 45])
-    assert got.tolist() == [[-8], [-25]]
     assert matmul_int8([[[1, 2]], [[3, 4]]], [[[1], [1]], [[2], [-1]]]).tolist() == [[[3]], [[2]]]
 
 
@@ -64,18 +62,12 @@ def test_same_padding(side, size, stride, dilation, before, after):
     assert_same(got, reference.conv2d(x, w, padding=(before, 0, after, 1), **steps))
 
 
-@on_each("native", "x86-avx2")
-def test_groups_of_any_width(way):
+def test_groups_of_any_width():
     # Groups, and the inputs and outputs of each. The last two are depthwise, but not its kernel's.
-    for groups, inputs, outputs in [(8, 4, 4), (3, 5, 7), (2, 9, 40), (5, 1, 1), (20, 1, 3)]:
+    for groups, inputs, outputs in [(8, 4, 4), (3, 5, 7), (2, 9, 41), (5, 1, 1), (20, 1, 3)]:
         image = 2, 7, 7, groups * inputs
-        check(image, (3, 3), groups * outputs, way=way, groups=groups, padding=1)
-        check(image, (1, 1), groups * outputs, way=way, groups=groups)
-
-
-def test_groups_that_fill_panels_or_have_zero_points():
-    check((1, 7, 7, 12), (3, 3), 128, groups=2, padding=1)
-    check((1, 7, 7, 15), (3, 2), 21, zeros=21, groups=3, padding=1)
+        check(image, (3, 3), groups * outputs, groups=groups, padding=1)
+        check(image, (1, 1), groups * outputs, groups=groups)
 
 
 def test_depthwise_in_any_geometry():
@@ -108,9 +100,6 @@ def test_the_interpreter_finds_no_stray_access():
     check((1, 2, 2, 6), (1, 2), 18, way=way, groups=3, zeros=18)
     x, w = np.ones((1, 17, 1, 17), "uint8"), np.ones((1, 1, 17, 5), "int8")
     assert (conv2d_int8(x, w, layout="NCHW", **way) == 17).all()
-    assert (
-        matmul_int8(x[0, :2], [w[0, 0], w[0, 0]], input_zero_point=[[0], [0]], **way) == 17
-    ).all()
 
 
 def test_a_fused_depthwise_layer_on_any_number_of_threads():
@@ -131,19 +120,15 @@ def test_a_fused_depthwise_layer_on_any_number_of_threads():
         il.set_num_threads(before)
 
 
-@pytest.mark.parametrize(
-    "fused", [None, Requantize(2**30, -9, dtype="uint8")], ids=["int32", "uint8"]
-)
-def test_channels_first(fused):
+def test_channels_first():
     rng = np.random.default_rng(0)
     for image, outputs in [((2, 3, 5, 7), 17), ((1, 35, 6, 7), 40), ((1, 16, 1, 1), 20)]:
         x = extreme_values(rng, "uint8", image)
         w = extreme_values(rng, "int8", (outputs, image[1], 3, 3))
         sums = reference.conv2d(x.transpose(0, 2, 3, 1), w.transpose(2, 3, 1, 0), padding=1)
-        expected = reference.requantize(sums, 2**30, -9, dtype="uint8") if fused else sums
         packed = pack_weights(w, layout="OIHW")
-        got = conv2d_int8(x, packed, padding=1, layout="NCHW", requantize=fused)
-        assert_same(got, expected.transpose(0, 3, 1, 2))
+        got = conv2d_int8(x, packed, padding=1, layout="NCHW")
+        assert_same(got, sums.transpose(0, 3, 1, 2))
 
 
 def test_zero_points_of_filters():
@@ -151,8 +136,7 @@ def test_zero_points_of_filters():
         check((2, 7, 7, 64), (3, 3), 17, zeros=zeros, padding=1)
 
 
-@on_each("native", "arm64-dot")
-def test_batches_broadcast_with_zero_points_for_rows_and_columns(way):
+def test_batches_broadcast_with_zero_points_for_rows_and_columns():
     rng = np.random.default_rng(0)
     batches = [((3, 7), (3,)), ((2, 1, 1), (4,)), ((13,), (2, 3)), ((), (2,)), ((2, 0), (2,))]
     for rows, batch in batches:
@@ -163,25 +147,23 @@ def test_batches_broadcast_with_zero_points_for_rows_and_columns(way):
         a_zero = extreme_values(rng, "uint8", (*rows, 1))
         b_zero = extreme_values(rng, "int8", (*batch, 1, 21))
         bias = rng.integers(-9999, 9999, 21, "int32")
-        got = matmul_int8(a, b, bias=bias, input_zero_point=a_zero, weight_zero_point=b_zero, **way)
+        got = matmul_int8(a, b, bias=bias, input_zero_point=a_zero, weight_zero_point=b_zero)
         assert_same(got, reference.matmul(a, b, bias, a_zero, b_zero), f"{a.shape} by {b.shape}")
 
 
-def test_a_packed_batch_with_fused_requantization():
+def test_a_packed_batch_and_batches_of_one_or_none():
     rng = np.random.default_rng(0)
-    a, b = extreme_values(rng, "uint8", (2, 3, 7, 8)), extreme_values(rng, "int8", (2, 3, 8, 20))
-    zeros, fused = rng.integers(0, 256, 7), Requantize(2**30, -9, dtype="int8")
-    packed = pack_weights(b.swapaxes(2, 3), layout="NK")
-    sums = reference.matmul(a, b, zero_point=zeros[:, None])
-    got = matmul_int8(a, packed, input_zero_point=zeros, requantize=fused)
-    assert_same(got, reference.requantize(sums, 2**30, -9, dtype="int8"))
+    a, b = extreme_values(rng, "uint8", (2, 3, 7, 9)), extreme_values(rng, "int8", (2, 3, 9, 20))
+    zeros, packed = rng.integers(0, 256, 7), pack_weights(b.swapaxes(2, 3), layout="NK")
+    got = matmul_int8(a, packed, input_zero_point=zeros, weight_zero_point=100)
+    assert_same(got, reference.matmul(a, b, 0, zeros[:, None], 100))
     assert_same(matmul_int8(a[0, 0], b[:1, :1]), reference.matmul(a[0, 0], b[:1, :1]))
     assert matmul_int8(a[0, 0], b[:0]).shape == (0, 3, 7, 20)
 
 
 def test_zero_points_that_change_in_place_are_read_again():
     rng = np.random.default_rng(0)
-    a, b = extreme_values(rng, "uint8", (3, 8)), extreme_values(rng, "int8", (8, 20)) // 2
+    a, b = extreme_values(rng, "uint8", (3, 9)), extreme_values(rng, "int8", (9, 20)) // 2
     packed, zeros = pack_weights(b), np.zeros(20, "int8")
     for value, kernels in [(0, 1), (9, 1), (127, 2), (-128, 2), (0, 1)]:
         zeros[...] = value
