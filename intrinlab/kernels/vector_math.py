@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import intrinlab as il
-from intrinlab import te
+from intrinlab import te, tir
 from intrinlab.kernels.common.placement import target_for
 from intrinlab.kernels.gpu.elementwise import Operand, build_elementwise
 
@@ -16,13 +16,15 @@ _REGISTERS_PER_STEP = 4
 
 
 @il.cached
-def _build(name: str, target: il.Target, engine: str) -> il.Kernel:
+def _build(name: str, dtype: str, target: il.Target, engine: str) -> il.Kernel:
+    def formula(value: tir.Expr) -> tir.Expr:
+        return getattr(te, name)(value.astype("float32")).astype(dtype)
+
     if target.is_gpu:
-        operand = Operand("x", "float32", varies=(True,))
-        return build_elementwise(name, getattr(te, name), [operand], target, engine)
+        return build_elementwise(name, formula, [Operand("x", dtype, (True,))], target, engine)
     n = te.size_var("n")
-    x = te.placeholder((n,), "float32", "x")
-    y = te.compute((n,), lambda i: getattr(te, name)(x[i]), "out")
+    x = te.placeholder((n,), dtype, "x")
+    y = te.compute((n,), lambda i: formula(x[i]), "out")
     s = te.create_schedule(y.op)
     _, lanes = s[y].split(y.op.axis[0], _REGISTERS_PER_STEP * target.vector_bits // 32)
     s[y].vectorize(lanes)
@@ -30,12 +32,15 @@ def _build(name: str, target: il.Target, engine: str) -> il.Kernel:
 
 
 def _prepare(x: Any, name: str, target: Any, engine: str) -> tuple[Any, ...]:
-    kernel = _build(name, target_for(x.target, target, engine), engine)
-    return np.float32, x.shape, lambda out, x: kernel(x.ravel(), out.ravel())
+    kernel = _build(name, x.dtype.name, target_for(x.target, target, engine), engine)
+    return x.dtype, x.shape, lambda out, x: kernel(x.ravel(), out.ravel())
 
 
 def _convert(x: Any, *_: Any) -> dict[str, Any]:
-    return {"x": il.as_array("x", x, np.float32, keep_device=True)}
+    array = il.as_array("x", x, keep_device=True)
+    if array.dtype.name in ("float32", "float16", "bfloat16"):
+        return {"x": array}
+    return {"x": il.as_array("x", x, np.float32, keep_device=True)}  # a list, or else an error
 
 
 _apply = il.prepared(_convert, _prepare)
@@ -46,8 +51,8 @@ def exp(
 ) -> Any:
     """e to the power of each element of `x`, within 2 units in the last place.
 
-    `x` and the result are float32, of any shape. The result goes to `out` if that is given.
-    `target` and `engine` are as for `il.build`.
+    `x` is float32, float16 or bfloat16, of any shape. The result is like it, and goes to `out` if
+    that is given. `target` and `engine` are as for `il.build`.
 
     >>> kernels.exp([0, 1]).round(3)
     array([1.   , 2.718], dtype=float32)
@@ -60,8 +65,8 @@ def log(
 ) -> Any:
     """The natural logarithm of each element of `x`, within 2 units in the last place.
 
-    `x` and the result are float32, of any shape. The result goes to `out` if that is given.
-    `target` and `engine` are as for `il.build`.
+    `x` is float32, float16 or bfloat16, of any shape. The result is like it, and goes to `out` if
+    that is given. `target` and `engine` are as for `il.build`.
 
     >>> kernels.log([1, 2, 0]).round(3)
     array([0.   , 0.693,  -inf], dtype=float32)

@@ -5,6 +5,7 @@ import inspect
 import numpy as np
 import pytest
 from kernels.public_calls import public_calls, results_of
+from ml_dtypes import bfloat16
 from support import as_users_hold_it, assert_same
 
 import intrinlab as il
@@ -58,10 +59,10 @@ def test_tensors_of_pytorch(call):
             assert_same_results(call(**{name: held}), expected, name)
         if tensor.is_floating_point():
             assert_same_results(call(**{name: tensor.clone().requires_grad_()}), expected, name)
-        unreadable = [tensor.bfloat16(), tensor.to("meta")]
-        for held in unreadable:
-            with pytest.raises(il.ArgumentTypeError, match=f"^{name} cannot be read"):
-                call(**{name: held})
+            halved = call(**{name: array.astype(bfloat16)})
+            assert_same_results(call(**{name: tensor.bfloat16().requires_grad_()}), halved, name)
+        with pytest.raises(il.ArgumentTypeError, match=f"^{name} "):
+            call(**{name: tensor.to("meta")})
     if "out" in inspect.signature(call.function).parameters:
         call(out=(out := torch.from_numpy(np.zeros_like(expected))))
         assert_same(out.numpy(), expected)
@@ -73,6 +74,19 @@ def test_an_array_of_one_element_stands_for_a_number(call):
     for name, value in call.options.items():
         for shape in [(), (1,), (1, 1)] if isinstance(value, int | float) else []:
             assert_same_results(call(**{name: np.full(shape, value)}), expected, name)
+
+
+@every_kernel
+def test_bfloat16_gives_what_float32_does_or_is_refused_as_it_is(call):
+    for name, array in call.arrays.items():
+        halved = (array if array.dtype.kind == "f" else array + 0.5).astype(bfloat16)
+        if array.dtype.kind != "f":
+            with pytest.raises(il.Error, match=f"^{name} "):
+                call(**{name: halved})
+            continue
+        expected = results_of(call(**{name: halved.astype("float32")}))
+        for each, wanted in zip(results_of(call(**{name: halved})), expected, strict=True):
+            assert_same(each, wanted.astype(bfloat16) if each.dtype == bfloat16 else wanted, name)
 
 
 def test_bytes_are_uint8():

@@ -68,7 +68,7 @@ class PackedBits:
         self, name: str, value: Any, bits: int, axis: Any, target: il.Target, engine: str
     ) -> None:
         array = il.as_array(name, value)
-        if array.dtype.kind == "f" and (array.size or not isinstance(value, list | tuple)):
+        if array.dtype.kind not in "biu" and (array.size or not isinstance(value, list | tuple)):
             raise il.ArgumentTypeError(f"{name} must hold integers or bools, not {array.dtype}")
         if array.ndim == 0 or (name != "x" and axis == -2 and array.ndim == 1):
             raise il.ArgumentValueError(f"{name} has too few axes: its shape is {array.shape}")

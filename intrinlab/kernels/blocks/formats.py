@@ -71,9 +71,7 @@ def _build_quantizer(format: str, target: il.Target, engine: str) -> il.Kernel:
 
 def as_float32(name: str, value: Any) -> np.ndarray:
     """Floats of any width will do, as all but a few of their bits are about to be dropped."""
-    array = il.as_array(name, value)
-    if array.dtype.name != "bfloat16":
-        array = as_floats(name, value if isinstance(value, list | tuple) else array)
+    array = as_floats(name, value if isinstance(value, list | tuple) else il.as_array(name, value))
     with np.errstate(over="ignore"):
         return array.astype(np.float32, copy=False)
 

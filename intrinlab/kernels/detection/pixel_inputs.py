@@ -103,7 +103,7 @@ def _as_image(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def _as_flags(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
     image = _as_image(name, value, shape)
-    if image.dtype.kind == "f" and not np.isin(image, (0, 1, 255)).all():
+    if image.dtype.kind not in "biu" and not np.isin(image, (0, 1, 255)).all():
         raise il.ArgumentTypeError(
             f"{name} must hold flags, not other {image.dtype} values: compare it with a threshold"
         )
@@ -112,7 +112,7 @@ def _as_flags(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def _as_labels(value: Any, shape: tuple[int, ...], regions: int) -> np.ndarray:
     labels = _as_image("kernel_label", value, shape)
-    if labels.size and labels.dtype.kind == "f":
+    if labels.size and labels.dtype.kind not in "biu":
         raise il.ArgumentTypeError(f"kernel_label must hold integers, not {labels.dtype}")
     least, most = int(labels.min(initial=0)), int(labels.max(initial=0))
     if least < 0 or most >= regions:
