@@ -26,6 +26,7 @@ SETTINGS = {
     "one": Setting("1 thread"),
     "two": Setting("2 threads", threads=2),
     "avx2": Setting("x86-avx2", "x86-avx2", held=True),
+    "amx": Setting("x86-amx", "x86-amx"),
 }
 # Each library reads its variable as it loads. ONNX Runtime has none.
 HELD_TO_AVX2 = {
@@ -60,6 +61,7 @@ def in_new_process(suites: list[str], setting: Setting, seconds: float) -> list[
 def main() -> None:
     native = il.Target("native")
     possible = {"one": True, "two": il.get_num_threads() > 1, "avx2": native.has("avx512f")}
+    possible["amx"] = il.Target("x86-amx").runs_here
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
     parser.add_argument("--runs", nargs="+", choices=[x for x in SETTINGS if possible[x]])
@@ -69,7 +71,7 @@ def main() -> None:
     settings = [SETTINGS[x] for x in options.runs or SETTINGS if possible[x]]
     runs = {x.name: in_new_process(options.suites, x, options.seconds) for x in settings}
     title = f"intrinlab on {native.cpu}"
-    if native.has("amx-int8"):
+    if possible["amx"]:
         title += ", where the peers can use AMX"
     print(f"\n{title}")
     print_runs(runs)

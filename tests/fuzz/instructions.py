@@ -31,7 +31,7 @@ INDICES = [
 ]
 
 
-def _product(choices, dtypes, result):
+def product(choices, dtypes, result):
     operands = []
     for name, indices, dtype in zip("AB", INDICES, dtypes, strict=True):
         index = choices.pick(indices)
@@ -78,7 +78,7 @@ def generate(choices, ways):
             f's[T0].tensorize(j, lookup("{name}"))',
         ]
     return {
-        "definition": _product(choices, dtypes, result), "schedule": "\n".join(lines),
+        "definition": product(choices, dtypes, result), "schedule": "\n".join(lines),
         "dtypes": dtypes, "sizes": sizes, "symbolic": symbolic, "ways": [way],
     }  # fmt: skip
 

@@ -4,10 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support import needs_c_compiler, run_in_child
+from support import assert_same, needs_c_compiler, random_values, run_in_child
 
 import intrinlab as il
+from intrinlab import kernels, viz
 
 HERE = Path(__file__).parent
 PROGRAM = """
@@ -56,3 +58,20 @@ def test_it_gives_what_the_meanings_give(tmp_path):
     source = HERE / "amx_on_signals.c"
     subprocess.run(["cc", "-O2", "-mfma", "-shared", "-fPIC", source, "-o", library], check=True)
     assert run_in_child(PROGRAM.format(tests=str(HERE.parent), library=str(library))) == "True\n"
+
+
+def test_a_convolution_is_exact_and_its_totals_stay_in_tiles():
+    rng = np.random.default_rng(0)
+    x, w = random_values(rng, "int8", (1, 6, 7, 70)), random_values(rng, "uint8", (3, 3, 70, 13))
+    with il.record() as ran:
+        got = kernels.conv2d_int8(x, w, padding=1, target="x86-amx")
+    assert_same(got, kernels.conv2d_int8(x, w, padding=1))
+    loop = viz.assembly(ran[-1])
+    assert loop.counts["tdpbsud"] and "tilestored" not in loop
+
+
+def test_the_product_s_loop_only_loads_and_multiplies():
+    with il.record() as ran:
+        kernels.matmul_int8(np.ones((2, 64), "uint8"), np.ones((64, 32), "int8"), target="x86-amx")
+    counts = viz.assembly(ran[0]).counts
+    assert (counts["tdpbusd"], counts["tileloadd"], counts["tilestored"]) == (4, 4, 0)

@@ -25,6 +25,7 @@ from intrinlab.backends.llvm.half import half_conversions
 from intrinlab.backends.llvm.tiles import holds_tiles
 from intrinlab.backends.llvm.work import BETWEEN_POLLS, LIGHT_TURN, Work, is_within_an_axis
 from intrinlab.backends.llvm.writer import Value, c_parameter_type, type_of
+from intrinlab.isa.operands import uses_tiles
 from intrinlab.targets.target import Target
 from intrinlab.tir import Buffer, Expr, ForKind, Stmt, Var
 from intrinlab.tir.buffer import Access
@@ -69,6 +70,8 @@ def write_module(
     tuning = target.architecture.function_attributes.format(cpu=target.cpu)
     if target.vector_bits == 512:  # or else every spilled register straddles two cache lines
         tuning += " alignstack=64"
+    if any(uses_tiles(call.op) for call in find(function.body, tir.Call)):
+        tuning += ' "no-builtins"'  # LLVM would call memset for a loop, and a call spills all tiles
     text += f"\n\nattributes #0 = {{ nounwind {tuning} }}\n"
     needs_half = target.architecture.needs_half_helpers and any(
         node.dtype.element_name == "float16" for node in find(function.body, Expr)
