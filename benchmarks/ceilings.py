@@ -16,7 +16,7 @@ from intrinlab.kernels import microkernels
 def dot_peak(target: str, seven_bits: bool = False) -> bench.Peak:
     """The quickest exact way to multiply bytes and add them up."""
     cpu = il.Target(target)
-    for name in ("vpdpbusd_512", "vpdpbusd_256", "sdot_128"):
+    for name in ("tdpbusd", "vpdpbusd_512", "vpdpbusd_256", "smmla_128", "sdot_128"):
         if cpu.supports(instruction := isa.lookup(name)):
             return bench.peak(instruction, cpu)
     if cpu.arch != "x86":

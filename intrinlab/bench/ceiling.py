@@ -92,13 +92,14 @@ def _zeros(buffer: tir.Buffer) -> np.ndarray:
 
 def _chain(ib: Any, turns: tir.Var, chains: tir.Buffer, step: Callable[[Any], Any]) -> None:
     """Apply `step` to each of `chains` in every turn, in registers."""
-    state = ib.allocate(chains.dtype, (_CHAINS,), "state")
-    for chain in range(_CHAINS):
+    state = ib.allocate(chains.dtype, chains.shape, "state")
+    numbers = range(int(chains.shape[0]))
+    for chain in numbers:
         state[chain] = chains[chain]
     with ib.for_range(0, turns, "turn"):
-        for chain in range(_CHAINS):
+        for chain in numbers:
             state[chain] = step(state[chain])
-    for chain in range(_CHAINS):
+    for chain in numbers:
         ib.buffer_ptr(chains)[chain] = state[chain]
 
 
@@ -112,7 +113,9 @@ def _instruction_loop(ib: Any, turns: tir.Var, instruction: isa.Instruction) -> 
         raise il.ArgumentValueError(
             f"thing must have an operand as wide as its result, to chain calls: {instruction!r}"
         )
-    chains = tir.decl_buffer((_CHAINS,), result, "chains")
+    tiles = il.Target(instruction.target).tile_registers if result.total_bits > 512 else 0
+    count = tiles - len(free) if tiles else _CHAINS
+    chains = tir.decl_buffer((count,), result, "chains")
     fixed = {i: tir.decl_buffer((1,), dtypes[i], f"operand{i}") for i in free if i != fed[0]}
 
     def step(previous: tir.Expr) -> tir.Expr:
@@ -122,11 +125,13 @@ def _instruction_loop(ib: Any, turns: tir.Var, instruction: isa.Instruction) -> 
         return instruction(*(operands[i] for i in range(len(dtypes))))
 
     _chain(ib, turns, chains, step)
-    return [chains, *fixed.values()], _CHAINS * operations_of(instruction)
+    return [chains, *fixed.values()], count * operations_of(instruction)
 
 
 def operations_of(instruction: isa.Instruction) -> int:
     """Two for each product, or if it has none, one for each lane."""
+    if (pattern := instruction.pattern) and isinstance(pattern.term, tir.Mul):
+        return 2 * pattern.lanes * pattern.depth
     products: list[tir.Expr] = []
 
     def collect(node: tir.Expr) -> None:

@@ -24,8 +24,12 @@ class HeldTotals:
         height, width = shape
         self.lanes = height * width
         self.count = math.prod(loops.values()) // self.lanes
-        self.at: list[Expr] = [*outer, i // height, j // width, i % height, j % width]
-        sizes = [*(loops[x] for x in outer), loops[i] // height, loops[j] // width, height, width]
+        self.is_one_call = (loops[i], loops[j]) == (height, width)
+        self.at: list[Expr] = [*outer, i, j]
+        sizes = list(loops.values())
+        if not self.is_one_call:
+            self.at[-2:] = [i // height, j // width, i % height, j % width]
+            sizes[-2:] = [loops[i] // height, loops[j] // width, height, width]
         # The first becomes registers. Single elements are reached through the second.
         self.registers, self.memory = (
             Buffer(tuple(sizes), output.dtype, f"{output.name}_{name}", scope="local")

@@ -162,9 +162,11 @@ class LoopNest:
                 self._for_each_element(inner, inside, copy_in, "copy"),
                 held.fill(held.registers, held.memory),
             ]
+        # A quotient may be simplified by what a guard says, and then holds only under that guard.
+        part = "hold" if held.is_one_call else "update"
         steps = [
             *start,
-            self._loops(inner, self._update([held.registers], held.at), inside, "hold"),
+            self._loops(inner, self._update([held.registers], held.at), inside, part),
             held.fill(held.memory, held.registers),
             self._each_element(inner, inside, [held.memory[held.at]], "copy"),
         ]

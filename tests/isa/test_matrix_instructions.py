@@ -189,3 +189,13 @@ def test_amx_is_taken_only_by_name_and_with_permission(is_granted, monkeypatch):
     assert il.targets.machine.host.__wrapped__().features == "-amx-tile,-amx-int8"
     missing = il.targets.target.features_missing_here(["amx-tile", "amx-int8"])
     assert missing == ([] if is_granted else ["amx-tile", "amx-int8"])
+
+
+def test_totals_past_an_edge_do_not_land_on_others():
+    """With one row, the place of a total in a tile of four rows is simplified to that row's."""
+    s, args, pack = product((1, 3, 8), ("uint8", "int8"), "KN")
+    stage, C = s[args[-1]], args[-1]
+    *tiles, i, j = stage.tile(*C.op.axis, 4, 2)
+    stage.reorder(*tiles, j, i)
+    stage.tensorize(j, isa.lookup("usmmla_128"))
+    assert_multiplies(il.build(s, args, "arm64-i8mm", engine="interpreter"), args, pack, (1, 3, 8))
