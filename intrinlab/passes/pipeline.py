@@ -27,6 +27,7 @@ from intrinlab.passes.partition_tails import partition_tails
 from intrinlab.passes.simplify import simplify_written
 from intrinlab.passes.strip_mine import strip_mine
 from intrinlab.passes.tensorize import tensorize
+from intrinlab.passes.tensorize.warp_tiles import tensorize_warps
 from intrinlab.passes.threads_to_loops import threads_to_loops
 from intrinlab.passes.unroll import unroll
 from intrinlab.passes.user_pass import UserPass
@@ -89,6 +90,7 @@ class Pipeline:
             *(Pass(x.name, x) for x in self.user_passes),
             Pass("check_overflow", check_overflow, (self.function.body,), when=checked),
             Pass("virtual_threads", inject_virtual_threads),
+            Pass("tensorize_warps", tensorize_warps, when=target.is_gpu),
             Pass("launches", gather_launches, (target, interpreting)),
             Pass("threads_to_loops", threads_to_loops, when=not keeps_launches),
             Pass("tensorize", tensorize),

@@ -10,6 +10,7 @@ partial tile keeps its plain loops, which compute what the intrinsic declares.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from intrinlab import tir
@@ -41,11 +42,14 @@ def tensorize(function: tir.Function) -> tir.Function:
 def _visit(node: Any, scope: Simplifier) -> Stmt | None:
     match node:
         case tir.AttrStmt(TensorIntrin() | Instruction() as thing, _, part, loops):
-            return _replace(thing, part, loops, scope)
+            return replace_loops(thing, part, loops, scope)
     return None
 
 
-def _replace(thing: TensorIntrin | Instruction, part: str, loops: Stmt, scope: Simplifier) -> Stmt:
+def replace_loops(
+    thing: TensorIntrin | Instruction, part: str, loops: Stmt, scope: Simplifier,
+    writer: Callable[..., InstructionCalls] = InstructionCalls,
+) -> Stmt:  # fmt: skip
     """`part` says what the loops do: "reset" the totals, "update" them, or all: the "body".
 
     Totals that are held for a matrix instruction have a "copy" in and out, and "hold" updates them.
@@ -54,7 +58,7 @@ def _replace(thing: TensorIntrin | Instruction, part: str, loops: Stmt, scope: S
     if part == "body" and isinstance(loops, tir.SeqStmt) and len(loops.seq) == 2:
         steps = dict(zip(("reset", "update"), loops.seq, strict=True))
         if isinstance(thing, Instruction) or thing.body is None:
-            return sequence(_replace(thing, *step, scope) for step in steps.items())
+            return sequence(replace_loops(thing, *step, scope, writer) for step in steps.items())
     can_reset = isinstance(thing, Instruction) or (thing.reset and thing.op.reduce_axis)
     if part == "reset" and not can_reset:
         return loops
@@ -67,7 +71,7 @@ def _replace(thing: TensorIntrin | Instruction, part: str, loops: Stmt, scope: S
                 return plain
             pattern = pattern_of(thing, found.summand is not None)
             expected = pattern.nest
-            calls = InstructionCalls(pattern, found, scope)
+            calls = writer(pattern, found, scope)
             full, padded = calls.for_full_tile(), calls.for_partial_tile(part == "hold")
             result = _in_full_tiles(thing.name, full, padded or plain, found, scope) or padded
         else:
