@@ -52,6 +52,8 @@ def peak(thing: isa.Instruction | te.TensorIntrin, target: str | il.Target = "na
     pmaddwd_128: ... GOP/s on one thread...
     """
     check_type("thing", thing, isa.Instruction | te.TensorIntrin, "an instruction or an intrinsic")
+    if isinstance(thing, isa.Instruction) and thing.ptx:
+        raise il.ArgumentValueError(f"thing must be a CPU's, and {thing.name} is a GPU's")
     ib = tir.ir_builder.create()
     count = te.size_var("turns")
     if isinstance(thing, isa.Instruction):

@@ -15,7 +15,7 @@ from intrinlab.errors import CompileError
 from intrinlab.passes.warps.registers import Assembly
 from intrinlab.tir import DType, Expr, Var
 from intrinlab.tir.buffer import Access
-from intrinlab.tir.launch import Launch
+from intrinlab.tir.launch import Launch, has_barrier, has_warp_call
 from intrinlab.tir.operators import constant_value
 from intrinlab.tir.rewrite import allocated_buffers, find, rebuild, rewrite
 
@@ -78,12 +78,17 @@ class GPUWriter(StatementWriter):
     def note_loop(self, loop: tir.For, start: Expr) -> None:
         self.indices.define_loop(loop.loop_var, start, loop.extent)
         is_short = self._turns_unrolled(loop) <= _MOST_TURNS_UNROLLED
-        if self.language == "cuda" and self._picks_a_register(loop) and is_short:
+        if self.language == "cuda" and self._gains_by_unrolling(loop) and is_short:
             self.line("#pragma unroll")
 
-    def _picks_a_register(self, loop: tir.For) -> bool:
-        """A thread's own array can be registers only if all of its indices become constants."""
-        return isinstance(loop.extent, tir.IntImm) and any(
+    def _gains_by_unrolling(self, loop: tir.For) -> bool:
+        """A thread's own array can be registers only if all of its indices become constants.
+
+        And the loads for one turn's warp instructions can then start during the turn before.
+        """
+        if not isinstance(loop.extent, tir.IntImm):
+            return False
+        return (has_warp_call(loop) and not has_barrier(loop)) or any(
             loop.loop_var in access.offset.variables
             and int(access.buffer.size) * access.buffer.dtype.bits <= 8 * _MOST_BYTES_IN_REGISTERS
             for access in find(loop.body, Access)
@@ -92,7 +97,7 @@ class GPUWriter(StatementWriter):
 
     def _turns_unrolled(self, stmt: Any) -> int:
         inside = [self._turns_unrolled(x) for x in stmt.children if isinstance(x, tir.Stmt)]
-        is_unrolled = isinstance(stmt, tir.For) and self._picks_a_register(stmt)
+        is_unrolled = isinstance(stmt, tir.For) and self._gains_by_unrolling(stmt)
         return max(inside, default=1) * (int(stmt.extent) if is_unrolled else 1)
 
     # Wide loads and stores

@@ -7,7 +7,7 @@ through shared memory, and fetches the next step into registers while it multipl
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import intrinlab as il
@@ -27,8 +27,8 @@ _ROW = STEP + PIECE  # padded, so that eight rows start in different banks
 _WARPS = 4
 _THREADS = _WARPS * WARP
 
-# `finish(row, column, total)` stores one element of a block's square.
-Finish = Callable[[Expr, Expr, Expr], None]
+# The row and the column of a total in its block's square, and its indices among those held.
+Place = tuple[Expr, Expr, tuple[Expr, Expr]]
 
 
 def instruction_for(target: il.Target, a_dtype: str, b_dtype: str) -> isa.Instruction:
@@ -69,13 +69,6 @@ def build_product(
     def piece_of_b(step: Expr, row: Expr, piece: Expr) -> Expr:
         return weights[step, left + row, piece]
 
-    def finish(row: Expr, column: Expr, total: Expr) -> None:
-        m, n = top + row, left + column
-        with ib.if_scope(m < M), ib.if_scope(n < N):
-            # (a - z) @ b is a @ b - z * (the column sums of b).
-            value = total + (bias[n] - zero_point * column_sums[n])
-            out[m, n] = scaling.apply(value, *(x[n] for x in scales), *scalars) if scaling else value
-
     both = [
         _Staged(ib, "a", a_dtype, piece_of_a, (stages, side, _ROW), warp),
         _Staged(ib, "b", b_dtype, piece_of_b, (stages, side, _ROW), warp),
@@ -93,7 +86,18 @@ def build_product(
         totals.multiply(*(operand.shared for operand in both), stage=step % stages)
         if stages == 1:
             ib.emit(tir.barrier())
-    totals.store(finish)
+    # The arithmetic is outside the guard, so that a column's settings are loaded only once.
+    with totals.each() as (_, column, place):
+        n = tir.min(left + column, N - 1)
+        # (a - z) @ b is a @ b - z * (the column sums of b).
+        value = totals.held[place] + (bias[n] - zero_point * column_sums[n])
+        if scaling:
+            value = scaling.apply(value, *(each[n] for each in scales), *scalars)
+        totals.held[place] = value.astype("int32")
+    with totals.each() as (row, column, place):
+        m, n = top + row, left + column
+        with ib.if_scope(m < M), ib.if_scope(n < N):
+            out[m, n] = totals.held[place].astype(out.dtype)
     # The wrapper has checked all that the indices depend on.
     program = ib.get(), [*args, *scalars]
     return il.build(*program, target, "matmul_int8", engine=engine, checked=False)
@@ -153,9 +157,9 @@ class _TensorCores:
         self.mma = mma
         self.top = warp // 2 * self.SIDE
         self.left = warp % 2 * self.SIDE
-        self.totals = ib.allocate("int32", (self.SIDE, self.SIDE), "totals")
+        self.held = ib.allocate("int32", (self.SIDE, self.SIDE), "totals")
         with _grid(ib, self.SIDE, self.SIDE) as (i, j):
-            self.totals[i, j] = 0
+            self.held[i, j] = 0
 
     def multiply(self, a: BufferPtr, b: BufferPtr, stage: Expr) -> None:
         ib = self.ib
@@ -163,11 +167,12 @@ class _TensorCores:
             ib.scope_attr(self.mma, "tensorize", "update")
             with _grid(ib, self.SIDE, self.SIDE) as (i, j), ib.for_range(0, STEP, "k") as k:
                 x, y = a[stage, self.top + i, k], b[stage, self.left + j, k]
-                self.totals[i, j] += x.astype("int32") * y.astype("int32")
+                self.held[i, j] += x.astype("int32") * y.astype("int32")
 
-    def store(self, finish: Finish) -> None:
+    @contextlib.contextmanager
+    def each(self) -> Iterator[Place]:
         with _grid(self.ib, self.SIDE, self.SIDE) as (i, j):
-            finish(self.top + i, self.left + j, self.totals[i, j])
+            yield self.top + i, self.left + j, (i, j)
 
 
 class _DotProducts:
@@ -180,9 +185,9 @@ class _DotProducts:
         self.ib = ib
         self.warp = warp
         self.dot = dp4a if target.supports(dp4a) else dp4a.expand
-        self.totals = ib.allocate("int32", (self.ROWS, self.COLUMNS), "totals")
+        self.held = ib.allocate("int32", (self.ROWS, self.COLUMNS), "totals")
         with _grid(ib, self.ROWS, self.COLUMNS) as (i, j):
-            self.totals[i, j] = 0
+            self.held[i, j] = 0
 
     def multiply(self, a: BufferPtr, b: BufferPtr, stage: Expr) -> None:
         ib = self.ib
@@ -201,14 +206,15 @@ class _DotProducts:
             with _grid(ib, self.ROWS, self.COLUMNS) as (i, j), ib.for_range(0, 4, "word") as word:
                 x = tir.reinterpret(a.dtype.with_lanes(4), rows[i, word])
                 y = tir.reinterpret(b.dtype.with_lanes(4), columns[j, word])
-                self.totals[i, j] = self.dot(self.totals[i, j], x, y)
+                self.held[i, j] = self.dot(self.held[i, j], x, y)
 
-    def store(self, finish: Finish) -> None:
+    @contextlib.contextmanager
+    def each(self) -> Iterator[Place]:
         with (
             _each_thread(self.ib, self.warp) as thread,
             _grid(self.ib, self.ROWS, self.COLUMNS) as (i, j),
         ):
-            finish(thread // 16 + i * 8, thread % 16 + j * 16, self.totals[i, j])
+            yield thread // 16 + i * 8, thread % 16 + j * 16, (i, j)
 
 
 @il.cached

@@ -11,9 +11,10 @@ import numpy as np
 import intrinlab as il
 from intrinlab import get_num_threads, tir
 from intrinlab.errors import check_choice, check_integer, check_type
-from intrinlab.kernels.common.arguments import checked_target
+from intrinlab.kernels.common.placement import target_for
 from intrinlab.kernels.common.transposing import build_transpose
 from intrinlab.kernels.common.windows import Windows, as_pair, as_sides
+from intrinlab.kernels.gpu.matmul import prepare_on_gpu
 from intrinlab.kernels.int8 import depthwise
 from intrinlab.kernels.int8.overflow import check_sums
 from intrinlab.kernels.int8.packing import PackedWeights, as_bytes, as_zero_points
@@ -42,7 +43,8 @@ def matmul_int8(
     `(N,)`. `requantize`, a `Requantize`, is applied to the sums. `saturating=True`, for uint8 times
     int8 on x86 targets, gives what `pmaddubsw` does instead: each pair of products along K
     saturates at 16 bits. The result goes to `out` if that is given. `target` and `engine` are as
-    for `il.build`.
+    for `il.build`. Device arrays keep it on their GPU, where `b` is one matrix and each zero point
+    one number.
 
     >>> b = np.int8([[1, 0], [1, 0], [1, 0], [0, -128]])
     >>> kernels.matmul_int8(np.uint8([[1, 2, 3, 255]]), b)
@@ -58,6 +60,8 @@ def matmul_int8(
         else:
             row_zero_points, input_zero_point = input_zero_point, 0
     if type(weight_zero_point) is not int or weight_zero_point:
+        if type(b) is not PackedWeights and il.device_of(b=b):
+            raise il.ArgumentValueError("weight_zero_point needs a b from pack_weights, on a GPU")
         packed = _packed("b", b, "KN")
         b = packed._less(weight_zero_point, packed.shape[:-2])
         if saturating and b is not packed:
@@ -123,7 +127,19 @@ def _convert(names: str, layout: str, a: Any, b: Any, bias: Any, how: Any, *_: A
 
 
 def _convert_matmul(a: Any, b: Any, bias: Any, how: Any, zeros: Any, *_: Any) -> Any:
-    inputs = _convert("ab", "KN", a, b, bias, how)
+    is_packed = type(b) is PackedWeights
+    if il.device_of(a=a, b=None if is_packed else b, bias=bias):
+        check_type("requantize", how, Requantize | None, "a kernels.Requantize")
+        if zeros is not None:
+            raise il.ArgumentValueError("an input_zero_point for each row is for a CPU's arrays")
+        inputs = {
+            "a": as_bytes("a", a, "uint8", keep_device=True),
+            "b": b if is_packed else as_bytes("b", b, "int8", keep_device=True),
+            "bias": None if bias is None else il.as_array("bias", bias, np.int32, keep_device=True),
+            "requantize": how,
+        }
+    else:
+        inputs = _convert("ab", "KN", a, b, bias, how)
     if zeros is not None:
         zeros = as_zero_points("input_zero_point", zeros, inputs["a"].dtype)
     return inputs | {"input_zero_point": zeros}
@@ -131,20 +147,24 @@ def _convert_matmul(a: Any, b: Any, bias: Any, how: Any, zeros: Any, *_: Any) ->
 
 def _job(a: Any, weights: Any, bias: Any, scaling: Any, options: Any) -> Job:
     zero_point, threads, target, engine = options[:4]
-    target = checked_target(target, engine)
+    target = target_for(a.target, target, engine)
     zero_point = check_integer("input_zero_point", zero_point, *tir.as_dtype(a.dtype).limits)
-    if bias is not None and bias.shape != (weights.columns,):
-        raise il.ArgumentValueError(f"bias must have shape {(weights.columns,)}, not {bias.shape}")
+    if bias is not None and bias.shape != weights.shape[-1:]:
+        raise il.ArgumentValueError(f"bias must have shape {weights.shape[-1:]}, not {bias.shape}")
     return Job(a.dtype.name, weights, zero_point, scaling, threads, target, engine)
 
 
 def _prepare_matmul(a: Any, b: Any, bias: Any, scaling: Any, zeros: Any, *options: Any) -> Any:
     job, saturating = _job(a, b, bias, scaling, options), bool(options[4])
+    if len(b.shape) < 2:
+        raise il.ArgumentValueError(f"b must have the 2 axes KN, but has shape {b.shape}")
     *b_batch, depth, columns = b.shape
     if a.shape[-1:] != (depth,):
         raise il.ArgumentValueError(
             f"a must have shape (..., {depth}) to multiply b of shape {b.shape}, not {a.shape}"
         )
+    if job.target.is_gpu:
+        return prepare_on_gpu(job, a, zeros is not None, saturating)
     try:
         batch = np.broadcast_shapes(a.shape[:-2], tuple(b_batch))
     except ValueError:
@@ -174,6 +194,8 @@ def _row_of_each(zeros: tuple[int, ...], a: tuple[int, ...]) -> np.ndarray:
 
 def _prepare_conv2d(x: Any, w: Any, bias: Any, scaling: Any, *options: Any) -> Any:
     job, (groups, layout, *steps) = _job(x, w, bias, scaling, options), options[4:]
+    if job.target.is_gpu:
+        raise il.ArgumentValueError(f"conv2d_int8 is for a CPU, and the target is {job.target}")
     check_choice("layout", layout, ("NHWC", "NCHW"))
     groups = check_integer("groups", groups, 1, 2**31 - 1)
     if w.columns % groups:

@@ -15,15 +15,20 @@ from intrinlab.kernels.int8.packing import PackedWeights
 _LEAST, _MOST = -(2**31), 2**31 - 1
 
 
+def is_surely_safe(bias: np.ndarray, depth: int, largest: int) -> bool:
+    """Whether it is so for any weights up to `largest` in size, which nearly always settles it."""
+    if not bias.size:
+        return True
+    reach = depth * 255 * largest
+    return bias.item(bias.argmin()) - reach >= _LEAST and bias.item(bias.argmax()) + reach <= _MOST
+
+
 def check_sums(
     weights: PackedWeights, bias: np.ndarray, depth: int, dtype: str, zero_points: tuple[int, ...]
 ) -> None:
     """Each sum has `depth` products with data of `dtype`, less one of `zero_points` or between."""
-    if not weights.form.rows or not bias.size:
-        return
     largest = 255 if weights.form.has_zero_points or weights.form.dtype == "uint8" else 128
-    reach = depth * 255 * largest  # of any weights of that dtype, which nearly always settles it
-    if bias.item(bias.argmin()) - reach >= _LEAST and bias.item(bias.argmax()) + reach <= _MOST:
+    if not weights.form.rows or is_surely_safe(bias, depth, largest):
         return
     values = weights._values().reshape(math.prod(weights.shape[:-1]) // depth, depth, len(bias))
     positive = values.clip(min=0).sum(axis=1, dtype=np.int64)

@@ -18,9 +18,9 @@ _LONG_PIXEL = 64
 _LAYOUTS = ("KN", "NK", "HWIO", "OIHW")
 
 
-def as_bytes(name: str, value: Any, prefer: str) -> np.ndarray:
+def as_bytes(name: str, value: Any, prefer: str, keep_device: bool = False) -> Any:
     """Return an int8 or uint8 array. A list whose values fit in both becomes `prefer`."""
-    array = il.as_array(name, value)
+    array = il.as_array(name, value, keep_device=keep_device)
     if array.dtype.char in "bB":
         return array
     if isinstance(value, list | tuple):
@@ -169,6 +169,8 @@ def pack_weights(
     if layout is not None:
         check_choice("layout", layout, _LAYOUTS)
     packed = PackedWeights("w", w, layout)
+    if checked_target(target, engine).is_gpu:  # its first use copies it there, and lays it out
+        return packed
     *window, channels, _ = packed.shape
     runs = max(1, math.prod(window if runs_by_pixel(channels) else window[:1]))
     tile = choose_tile(checked_target(target, engine), "uint8", packed.form, saturating=False)

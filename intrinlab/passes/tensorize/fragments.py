@@ -101,7 +101,9 @@ class Totals:
             shape = list(buffer.shape)
             for axis, size in zip(axes, layout.shape, strict=True):
                 shape[axis] = (shape[axis] + (size - 1)) // size
-            self.fragment = Buffer([*shape, layout.values], buffer.dtype, buffer.name, scope="local")
+            self.fragment = Buffer(
+                [*shape, layout.values], buffer.dtype, buffer.name, scope="local"
+            )
 
     def held(self, access: Any, value: Expr) -> Any:
         """The same access, by the thread whose `value` that element is."""

@@ -84,7 +84,9 @@ class WarpCalls(InstructionCalls):
         along = Var("along")
         runs = []
         for group in range(layout.groups):
-            place = dict(zip(self.pattern.axes, layout.place(self.thread, group, along), strict=False))
+            place = dict(
+                zip(self.pattern.axes, layout.place(self.thread, group, along), strict=False)
+            )
             element = tir.Load(store.buffer, store.indices, is_stored)
             held = self.totals.held(element, along + group * layout.run)
             held = functools.reduce(replace_variables, (self.turn, place), held)
@@ -95,7 +97,9 @@ class WarpCalls(InstructionCalls):
         operands[self.pattern.accumulator] = totals.astype(instruction.result_dtype.scalar)
         result = Var("totals", totals.dtype)
         stores = [
-            tir.Store(x.buffer, result[n * layout.run : (n + 1) * layout.run], x.indices, x.predicate)
+            tir.Store(
+                x.buffer, result[n * layout.run : (n + 1) * layout.run], x.indices, x.predicate
+            )
             for n, x in enumerate(runs)
         ]
         call = instruction(*(operands[x] for x in instruction.operands))

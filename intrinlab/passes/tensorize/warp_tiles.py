@@ -78,7 +78,7 @@ def _deal_out(body: Stmt, scope: Simplifier, totals: Totals, private: set[Buffer
         try:
             if isinstance(node, Expr | tir.Store) or is_a_warps:
                 raise MismatchError(
-                    f"{totals.buffer.name} is spread over a warp, and this is no nest over its tiles",
+                    f"{totals.buffer.name} is spread over a warp, and these are not its loops",
                     "leave the loops over one warp's tile unbound, and do not fuse them",
                 )
             if not _is_plain_nest(node):
