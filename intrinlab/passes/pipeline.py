@@ -90,7 +90,7 @@ class Pipeline:
             *(Pass(x.name, x) for x in self.user_passes),
             Pass("check_overflow", check_overflow, (self.function.body,), when=checked),
             Pass("virtual_threads", inject_virtual_threads),
-            Pass("tensorize_warps", tensorize_warps, when=target.is_gpu),
+            Pass("tensorize_warps", tensorize_warps),
             Pass("launches", gather_launches, (target, interpreting)),
             Pass("threads_to_loops", threads_to_loops, when=not keeps_launches),
             Pass("tensorize", tensorize),

@@ -17,6 +17,7 @@ from fuzz import (
     matrices,
     reductions,
     scans,
+    tensor_cores,
     totals,
     warps,
 )
@@ -85,6 +86,8 @@ MIX = [
     Row(warps, "gpu-portable", 6, 5),
     Row(warps, "opencl-quick", 6, 4),
     Row(warps, "nvrtc", 2, 2),
+    Row(tensor_cores, "gpu-interpreter", 3, 3),
+    Row(tensor_cores, "opencl-quick", 2, 2),
     Row(expressions, "interpreter", 10, 60),
     Row(expressions, "llvm", 10, 40),
     Row(expressions, "portable", 2, 8),

@@ -166,13 +166,14 @@ class Totals:
     def _check_independent(
         self, found: Nest, accesses: list[Any], moving: list[Var], scope: Simplifier
     ) -> None:
-        """Each turn must touch one total, and write an element that no other turn uses."""
+        """Each turn must touch one total, and write an element that nothing else uses."""
         store = found.store
         parts = [store, *(guard.condition for guard in found.guards)]
         of_target = [x for part in parts for x in find(part, Access) if x.buffer is store.buffer]
         written = [x for x in store.indices if not x.variables.isdisjoint(moving)]
         is_plain = (
-            all(len({x.indices for x in each}) == 1 for each in (accesses, of_target))
+            len({access.indices for access in accesses}) == 1
+            and (store.buffer is self.buffer or len(of_target) == 1)
             and not store.has_effects
             and store.value.dtype.lanes == 1
             and all(x.variables.isdisjoint(moving) for x in _ranges(found))
