@@ -11,6 +11,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import gpu_product
 import numpy as np
 import torch
 import torchvision
@@ -110,14 +111,17 @@ def measure(job: Job, target: str, seconds: float) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", choices=["cuda", "opencl"], default="cuda")
-    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    suites = [*SUITES, "product"]
+    parser.add_argument("--suites", nargs="+", choices=suites, default=suites)
     parser.add_argument("--scale", type=float, default=1, help="of the arrays' sizes")
     parser.add_argument("--seconds", type=float, default=1, help="for each entry of a race")
     options = parser.parse_args()
     if not il.Target(options.target).runs_here:
         parser.error(f"there is no {options.target} device")
-    jobs = (job for suite in options.suites for job in SUITES[suite](options.scale))
+    jobs = (job for name in SUITES if name in options.suites for job in SUITES[name](options.scale))
     rows = [measure(job, options.target, options.seconds) for job in jobs]
+    if "product" in options.suites:
+        rows += gpu_product.rows(options.target, options.scale, options.seconds)
     place = torch.cuda.get_device_name() if TORCH_DEVICE == "cuda" else "the CPU"
     print(f"\nintrinlab on {options.target}, and PyTorch {torch.__version__} on {place}")
     print_table(["Kernel", "µs", "Speed"], *rows)

@@ -60,7 +60,9 @@ def rows(target: str, scale: float, seconds: float) -> list[list[str]]:
     peer = functools.partial(torch._int_mm, *tensors)
     expected = kernels.matmul_int8(a, w.T)
     np.testing.assert_array_equal(peer().cpu().numpy(), expected)
-    for (label, call), wanted in zip(ours.items(), (expected, how(expected), expected), strict=True):
+    for (label, call), wanted in zip(
+        ours.items(), (expected, how(expected), expected), strict=True
+    ):
         np.testing.assert_array_equal(call().numpy(), wanted, label)
 
     instruction = instruction_for(il.Target(target), "int8", "int8")

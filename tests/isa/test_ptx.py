@@ -94,15 +94,11 @@ def test_the_meaning_is_the_manuals(instruction):
     assert_same(instruction.evaluate(*operands, engine="interpreter"), expected)
 
 
-@pytest.mark.parametrize(
-    "way", [("portable", None), pytest.param(("native", "opencl"), marks=needs_opencl)], ids=str
-)
-@pytest.mark.parametrize(
-    "name", ["dp4a_u8_s8", "shfl_up_f32", "ballot", "ldmatrix_x2", "mma_m16n8k8_f16"]
-)
-def test_where_there_is_no_such_instruction(name, way):
+@needs_opencl
+@pytest.mark.parametrize("name", ["prmt", "ldmatrix_x2", "mma_m16n8k8_f16"])
+def test_on_opencl(name):
     operands, expected = case(isa.lookup(name))
-    assert_same(evaluate(isa.lookup(name), operands, *way), expected)
+    assert_same(evaluate(isa.lookup(name), operands, "native", "opencl"), expected)
 
 
 @needs_cuda

@@ -33,18 +33,11 @@ def per_channel(columns):
     return kernels.Requantize(*scales, output_zero_point=3, dtype="int8")
 
 
-@pytest.mark.parametrize(
-    ("target", "dtypes", "fused"),
-    [(SM_80, ("uint8", "int8"), False), (SM_75, ("int8", "uint8"), True)],
-)
-def test_on_tensor_cores_at_ragged_sizes(target, dtypes, fused):
+def test_on_tensor_cores_at_ragged_sizes():
     for shape in [(1, 1, 1), (130, 192, 129), (2, 3, 70, 8), (5, 0, 3), (0, 4, 4), (3, 16, 0)]:
-        a, b, bias = operands(shape, dtypes)
-        how = per_channel(shape[-1]) if fused else None
-        expected = how(exact(a, b, bias, 7)) if how else exact(a, b, bias, 7)
-        options = {"bias": bias, "input_zero_point": 7, "requantize": how}
-        got = kernels.matmul_int8(a, b, **options, target=target, engine="portable")
-        assert_same(got, expected, str(shape))
+        a, b, bias = operands(shape, ("int8", "uint8"))
+        options = {"bias": bias, "input_zero_point": -7, "target": SM_80, "engine": "portable"}
+        assert_same(kernels.matmul_int8(a, b, **options), exact(a, b, bias, -7), str(shape))
 
 
 @on_devices

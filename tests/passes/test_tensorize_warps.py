@@ -13,7 +13,7 @@ mma = isa.lookup("mma_m8n8k16_s8_s8")
 
 
 def test_the_manuals_examples():
-    assert run_examples("gpu-instructions.md")["c"].shape == (40, 40)
+    assert run_examples("gpu-instructions.md")["c"].shape == (24, 24)
 
 
 def test_local_totals_shrink_to_fragments_and_shared_rows_take_ldmatrix():

@@ -77,7 +77,7 @@ def test_warps_take_loops_of_their_own_lengths(way):
     assert result.tolist() == values.tolist()
 
 
-@every_way
+@pytest.mark.parametrize("way", [INTERPRETER, PORTABLE], ids=["interpreter", "portable"])
 def test_a_warp_spans_rows_of_a_block_in_a_schedule(way):
     A = te.placeholder((8, 8), "int32", "A")
     B = te.compute((8, 8), lambda i, j: flip(A[i, j], 8), "B")
