@@ -13,11 +13,7 @@ def generate(choices, ways):
     way = choices.pick(ways)
     return {
         "name": f"mma_{choices.pick(NAMES)}",
-<<<<<<< Updated upstream
         "sizes": [choices.pick(sizes) for sizes in ([16, 9, 21, 35], [16, 5, 21], [16, 1, 40])],
-=======
-        "sizes": [choices.pick([16, 1, 9, 21, 32]) for _ in "mnk"],
->>>>>>> Stashed changes
         "symbolic": choices.chance(25),
         "calls": [choices.pick([1, 1, 2]) for _ in "mnk"],
         "warps": choices.pick([1, 2]),

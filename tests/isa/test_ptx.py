@@ -178,8 +178,11 @@ def test_a_users_own(engine):
 
 @needs_nvrtc
 def test_check_compiles_it_and_says_what_it_could_not_do():
-    report = il.check(declare())
-    assert report if il.Target("cuda -arch=sm_80").runs_here else "was not checked" in repr(report)
+    for instruction in (declare(), isa.lookup("ballot")):
+        report = il.check(instruction)
+        has_gpu = il.Target(instruction.target).runs_here
+        assert report if has_gpu else "was not checked: there is no cuda" in repr(report)
+    assert "does not compile to vote" in repr(il.check(declare(mnemonic="vote")))
 
 
 @needs_nvrtc

@@ -105,7 +105,7 @@ def test_what_nvrtc_makes_of_it(generation, fused, instruction):
 def test_what_is_refused(changes, message):
     arguments = {"a": np.ones((2, 4), "uint8"), "b": np.ones((4, 3), "int8")} | changes
     with pytest.raises(il.ArgumentValueError, match=message):
-        kernels.matmul_int8(**arguments, target=SM_80, engine="portable")
+        kernels.matmul_int8(**arguments, target=SM_80, engine="interpreter")
 
 
 @needs_opencl

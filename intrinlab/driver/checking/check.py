@@ -72,12 +72,16 @@ def check(
         planned = schedules.of_kernel(thing, trials, seed)
     elif isinstance(thing, isa.Instruction):
         machine = best_target(thing, target)
+        if machine.kind == "opencl":
+            raise ArgumentValueError(f"target opencl has only the meaning of {thing.name} to run")
         constants = experiments.immediate_choices(thing, seed)[-1]
         assembly = kernel_for(thing, constants, machine, "auto").get_source("asm")
         # On x86 a prefix is an encoding, but on Arm `usdot` is another instruction than `sdot`.
         prefix = "" if machine.arch == "aarch64" else r"({\w+}\s+)?[\w.]*"
         if not re.search(rf"^\s+{prefix}{re.escape(thing.mnemonic)}", assembly, re.M):
             return Report(thing.name, 0, f"does not compile to {thing.mnemonic} for {machine}")
+        if machine.is_gpu and not machine.runs_here:
+            return Report(thing.name, 0, f"was not checked: there is no {machine} device here")
         if not (machine.runs_here or machine.emulates(thing)):
             return Report(thing.name, 0, f"was not checked: this CPU cannot run code for {machine}")
         planned = experiments.of_instruction(thing, machine, seed)

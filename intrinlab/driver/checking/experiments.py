@@ -63,7 +63,10 @@ def immediate_choices(instruction: isa.Instruction, seed: int) -> list[tuple[int
 
 
 def of_instruction(instruction: isa.Instruction, target: Target, seed: int) -> Iterator[Experiment]:
-    engine, where = ("native", "on this CPU") if target.runs_here else ("emulator", "when emulated")
+    chip = "this GPU" if target.is_gpu else "this CPU"
+    # A tensor core adds in no stated order, so it is given floats whose sums are exact in any.
+    in_any_order = instruction.threads > 1 and instruction.pattern is not None
+    engine, where = ("native", f"on {chip}") if target.runs_here else ("emulator", "when emulated")
     for constants in immediate_choices(instruction, seed):
         meaning, real = (
             kernel_for(instruction, constants, target, e) for e in ("portable", engine)
@@ -75,8 +78,8 @@ def of_instruction(instruction: isa.Instruction, target: Target, seed: int) -> I
         given = list(zip(instruction.operands, constants, strict=True))
         template = {var.name: _zeros(var.dtype) for var, value in given if value is None}
         fixed = {var.name: np.array(value) for var, value in given if value is not None}
-        sides = "your meaning gives", "this CPU" if target.runs_here else "the emulated CPU"
-        yield Experiment(where, template, run, fixed, sides=sides)
+        sides = "your meaning gives", chip if target.runs_here else "the emulated CPU"
+        yield Experiment(where, template, run, fixed, sides=sides, exact_floats=in_any_order)
 
 
 def of_tensor_intrin(intrin: te.TensorIntrin, target: Target) -> Iterator[Experiment]:

@@ -49,7 +49,7 @@ def prepare_on_gpu(job: Job, a: Any, by_row: bool, saturating: bool) -> Any:
     zeros = np.zeros(columns, np.int32)
     no_bias = placed(zeros)
 
-    def pack(b: Any) -> tuple[Any, Any]:
+    def pack(b: Any) -> Any:
         steps = max(ceil_div(depth, STEP), 1)
         shape = steps, ceil_div(columns, PANEL) * PANEL, STEP // PIECE, PIECE
         packed = empty_beside(b, shape, b_dtype), empty_beside(b, (columns,), np.int32)

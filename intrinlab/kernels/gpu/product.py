@@ -83,7 +83,7 @@ def build_product(
         ib.emit(tir.barrier())
         for operand in both:
             operand.fetch(tir.min(step + 1, steps - 1))
-        totals.multiply(*(operand.shared for operand in both), stage=step % stages)
+        totals.multiply(both[0].shared, both[1].shared, step % stages)
         if stages == 1:
             ib.emit(tir.barrier())
     # The arithmetic is outside the guard, so that a column's settings are loaded only once.

@@ -62,8 +62,8 @@ class WarpCalls(InstructionCalls):
         for operand, part in parts.items():
             share = self._share(operand, self._in_turn(part))
             loops = [loop for loop in across if loop.loop_var in share.variables]
-            at = [loop.loop_var for loop in loops] or [ZERO]
-            shape = [loop.extent for loop in loops] or [1]
+            at: list[Expr] = [loop.loop_var for loop in loops] or [ZERO]
+            shape = [loop.extent for loop in loops] or [ZERO + 1]
             buffers.append(Buffer(shape, share.dtype, operand.name, scope="local"))
             store = tir.Store(buffers[-1], share, buffers[-1].array_indices(at))
             loads.append(nest(loops, store))
