@@ -59,7 +59,7 @@ class PackedWeights:
     """
 
     def __init__(self, name: str, value: Any, layout: str | None) -> None:
-        weights = as_bytes(name, value, prefer="int8")
+        weights: np.ndarray = as_bytes(name, value, prefer="int8")
         layout = layout or "KN"  # HWIO is in the order of a batch of them
         if weights.ndim < len(layout) or weights.ndim > len(layout) == 4:
             raise il.ArgumentValueError(
