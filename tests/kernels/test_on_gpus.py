@@ -128,9 +128,9 @@ def test_logic_broadcasts_and_takes_numbers(device):
     a = scores((5, 3, 7))
     check(logic.less, [a, a[:, :1, ::-1]], way=device)
     check(logic.less_scalar, [a], 0.1, way=device)
-    out = il.to_device(np.empty(a.shape, bool), device)
-    assert logic.greater(0.1, il.to_device(a, device), out=out) is out
-    assert_same(out.numpy(), a < 0.1)
+    halves, out = scores(a.shape, "float16"), il.to_device(np.empty(a.shape, bool), device)
+    assert logic.greater(0.1, il.to_device(halves, device), out=out) is out
+    assert_same(out.numpy(), halves < 0.1)
 
 
 @on_each_device

@@ -124,15 +124,15 @@ def _prepare(a: Any, b: Any, name: str, target: Any, engine: str) -> tuple[Any, 
 def _run_on_gpu(
     a: Any, b: Any, shapes: list[Shape], name: str, target: il.Target, engine: str
 ) -> Callable[..., None]:
-    *own_shapes, sizes = shapes
-    left, right = (
-        Operand(
-            key,
-            dtype_of(x.dtype),
-            tuple(map(operator.eq, own, sizes)) if x.shape or x.target else (),
-        )
-        for key, x, own in zip("ab", (a, b), own_shapes, strict=True)
-    )
+    a_sizes, b_sizes, sizes = shapes
+
+    def operand(key: str, form: Any, own_sizes: Shape) -> Operand:
+        dtype = dtype_of(form.dtype)
+        if form.shape or form.target:
+            return Operand(key, dtype, tuple(map(operator.eq, own_sizes, sizes)))
+        return Operand(key, dtype.computed_in or dtype)  # no 16-bit float is passed by value
+
+    left, right = operand("a", a, a_sizes), operand("b", b, b_sizes)
     narrows = not right.varies and b.dtype == np.float64 and a.dtype.itemsize < 8
 
     def run(out: Any, a: Any, b: Any) -> None:
