@@ -17,6 +17,7 @@ from intrinlab.kernels.sorting.records import INDEX_BITS, Ranking
 
 _LEAST_CAPACITY = 2048 - 32  # with one more scan, the records still fill a power of two
 _EVERY = object()  # as k
+_FLAGS = int | np.bool_ | np.integer
 
 
 def sort_scores(
@@ -63,11 +64,11 @@ def top_k(
 
 def _checked(scores: Any, k: Any, axis: Any, largest: Any, target: Any, engine: str) -> Any:
     scores = as_scores(scores)
-    target = target_for(il.device_of(scores=scores), target, engine)
+    target = target_for(getattr(scores, "target", None), target, engine)
     axis = check_integer("axis", axis, -scores.ndim, scores.ndim - 1) % scores.ndim
     n = scores.shape[axis]
     k = n if k is _EVERY else check_integer("k", k, 0, n)
-    check_type("largest", largest, int | np.bool_ | np.integer, "True or False")
+    check_type("largest", largest, _FLAGS, "True or False")
     ranking = Ranking(dtype_of(scores.dtype), bool(largest))
     if target.is_gpu:
         return best_on_gpu(scores, k, axis, ranking, target, engine)

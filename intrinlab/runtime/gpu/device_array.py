@@ -343,7 +343,7 @@ def common_device(arrays: Iterable[tuple[str, Any]]) -> Target | None:
     first: dict[Target | None, str] = {}
     for name, value in arrays:
         if value is not None:
-            array = on_device(name, value)
+            array = None if type(value) is np.ndarray else on_device(name, value)
             first.setdefault(None if array is None else array.target, name)
     if len(first) > 1:
         places = (f"{name} is on the {f'{x} device' if x else 'host'}" for x, name in first.items())
