@@ -6,7 +6,7 @@ import math
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,23 +16,18 @@ from intrinlab.errors import check_integer, check_type
 from intrinlab.viz import svg
 from intrinlab.viz.display import Drawing
 from intrinlab.viz.lane_flow import LaneFlow, Sources
+from intrinlab.viz.lane_matrices import draw_matrices, factors
+from intrinlab.viz.svg import Box
 
 MOST_LANES = 16
 _ROW_HEIGHT, _ARROWS_HEIGHT, _GUTTER = 56, 30, 14  # pixels
 _COLUMNS = 104
-_ACCENT, _CHOSEN = "#c2570c", "#ffd9a8"
+_ACCENT = "#c2570c"
 _SHARED = "#d8dde3"  # for a lane that feeds several outputs
 _BOLD_LINE = f'fill="none" stroke="{_ACCENT}" stroke-width="1.6"'
 _THIN_LINE = 'fill="none" stroke="#aab2bb"'
 _DASHED = ' stroke-dasharray="4 3"'
 _SMALL = {"bool": [0, 1], "uint": [*range(1, 16)], "int": [-4, -3, -2, *range(1, 10)]}
-
-
-class Box(NamedTuple):
-    lane: int
-    x: float
-    y: float
-    width: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +39,8 @@ def lanes(instruction: isa.Instruction, *arrays: Any, lane: int | None = None) -
     """Draw which input lanes of `instruction` feed which output lane, and work out `lane`.
 
     `arrays` are one 1-D array for each operand and an integer for an immediate, or none at all
-    for example values. The drawing prints as text, and `.svg` is its image.
+    for example values. The drawing prints as text, and `.svg` is its image. Of a matrix instruction
+    it shows the three matrices, and the lane that holds each element.
 
     >>> viz.lanes(isa.lookup("pmaddwd_128"), range(8), [10] * 8, lane=1)
     pmaddwd_128(a: int16x8, b: int16x8) -> int32x4
@@ -72,6 +68,11 @@ def run_once(instruction: Any, arrays: Sequence[Any], lane: int | None) -> tuple
 
 def draw_lanes(flow: LaneFlow, lane: int) -> LaneDiagram:
     instruction = flow.instruction
+    about = textwrap.wrap(instruction.doc.partition("\n\n")[0].replace("`", ""), _COLUMNS)
+    about += [f"{var.name} = {value} ({value:#b})" for var, value in flow.immediates.items()]
+    if factors(instruction):
+        return LaneDiagram(*draw_matrices(flow, lane, about))
+
     name = f"result[{lane}]" if len(flow.result) > 1 else "result"
     numbers = [flow.with_numbers(lane, look_up) for look_up in (False, True)]
     steps = [repr(flow.formula(lane)), *numbers, svg.format_value(flow.result[lane])]
@@ -81,8 +82,6 @@ def draw_lanes(flow: LaneFlow, lane: int) -> LaneDiagram:
         working += textwrap.wrap(
             step, _COLUMNS, initial_indent=start, subsequent_indent=" " * len(start), max_lines=4
         )
-    about = textwrap.wrap(instruction.doc.partition("\n\n")[0].replace("`", ""), _COLUMNS)
-    about += [f"{var.name} = {value} ({value:#b})" for var, value in flow.immediates.items()]
 
     named = [*((var.name, x) for var, x in flow.values.items()), ("result", flow.result)]
     listed = [f"{label}: {' '.join(map(svg.format_value, x))}" for label, x in named]
@@ -161,7 +160,7 @@ class _Row:
         part = [f"{len(self.shown)} shown"] if len(self.shown) < self.dtype.lanes else []
         sheet.row_label(self.y, self.name, self.dtype, *part)
         for lane in self.shown:
-            fill = _CHOSEN if lane in chosen else fills.get(lane, svg.BLANK)
+            fill = svg.CHOSEN if lane in chosen else fills.get(lane, svg.BLANK)
             outline = f'stroke="{_ACCENT}"' if lane in chosen else ""
             x = self.centre(lane) - self.width / 2
             sheet.lane(x, self.y, self.width, lane, self.values[lane], fill, outline, is_result)
@@ -191,14 +190,10 @@ def _shown(flow: LaneFlow, operand: tir.Var, sources: dict[int, Sources], lane: 
 
 def _draw(flow: LaneFlow, lane: int, about: list[str], working: list[str]) -> tuple[str, list[Box]]:
     sheet = svg.Sheet()
-    sheet.label(12, 22, flow.instruction.name, 'font-weight="bold" font-size="14"')
-    for number, line in enumerate(about):
-        sheet.label(12, 40 + 16 * number, line, f'fill="{svg.FAINT}"')
-
     sources = {out: flow.sources(out) for out in _window(flow, lane)}
     data = {var for each in sources.values() for (var, _), steers in each.items() if not steers}
     left = 24 + _GUTTER + max([9, *(len(var.name) for var in flow.values)]) * svg.CHARACTER_WIDTH
-    y = 50 + 16 * len(about)
+    y = sheet.heading(flow.instruction.name, about) + 16
     rows = {}
     # Indices and conditions go on top, so that the data lies next to the result.
     for operand in sorted(flow.values, key=lambda var: var in data):
@@ -228,14 +223,11 @@ def _draw(flow: LaneFlow, lane: int, about: list[str], working: list[str]) -> tu
         sheet.path(f"M{result.centre(lane)} {y}l-4 -8h8z", f'fill="{_ACCENT}"')
     result.draw(sheet, tints, [lane], is_result=True)
 
-    y += 62
-    for number, line in enumerate(working):
-        indent = len(line) - len(line.lstrip())
-        sheet.label(12 + indent * svg.CHARACTER_WIDTH, y + 17 * number, line.lstrip())
+    bottom = sheet.lines(y + 62, working)
     boxes = [
         Box(out, result.centre(out) - result.width / 2, result.y, result.width) for out in sources
     ]
-    return sheet.finish(left + svg.LANES_WIDTH + _GUTTER + 10, y + 17 * len(working)), boxes
+    return sheet.finish(left + svg.LANES_WIDTH + _GUTTER + 10, bottom), boxes
 
 
 def _bold_line(read: dict[int, bool]) -> str:

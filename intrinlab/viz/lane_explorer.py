@@ -1,4 +1,4 @@
-"""A lane diagram with controls: pick an instruction, edit its lanes, and watch the result."""
+"""A lane diagram with controls: find an instruction, edit its lanes, and watch the result."""
 
 from __future__ import annotations
 
@@ -12,16 +12,18 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab import isa, tir
-from intrinlab.support.views import View, note
+from intrinlab.support.views import View, join, note
 from intrinlab.viz import svg
-from intrinlab.viz.display import RED, message
+from intrinlab.viz.display import RED, as_view, message
 from intrinlab.viz.lane_diagram import MOST_LANES, draw_lanes, run_once
 from intrinlab.viz.lane_flow import LaneFlow
 from intrinlab.viz.live import find_widgets, show_live
 from intrinlab.viz.tables import ARCHITECTURE_NAMES
 
 _FIRST = "pmaddubsw_128"
+_FOUND = "found by the search"
 _LANES_PER_LINE = 32
+_MOST_LINES = 4
 _HINT = "Edit the lanes: a shorter list repeats. Click a lane of the result to work it out."
 _LABEL_STYLE = {"description_width": "110px"}
 _WIDE = {"width": "auto", "max_width": "780px"}
@@ -40,12 +42,13 @@ _LEFT_OUT: Any = _LeftOut()
 
 
 def explorer(
-    instruction: isa.Instruction = _LEFT_OUT, *arrays: Any, lane: int | None = None
+    instruction: isa.Instruction | str = _LEFT_OUT, *arrays: Any, lane: int | None = None
 ) -> Explorer:
     """A lane diagram that follows your edits, and shows as a still one where widgets cannot run.
 
     It starts from what `lanes` draws for `instruction`, `arrays` and `lane`. Leave `instruction`
-    out to start at pmaddubsw.
+    out to start at pmaddubsw, or give a text to start from a search, as for `isa.search`. What is
+    declared is then drawn, and for anything else it shows the declaration to fill in.
 
     >>> viz.explorer(isa.lookup("pmaddwd_128"), [3] * 8, [2] * 8)
     pmaddwd_128(a: int16x8, b: int16x8) -> int32x4
@@ -53,32 +56,75 @@ def explorer(
     result: 12 12 12 12
     ...
     """
-    first = isa.lookup(_FIRST) if instruction is _LEFT_OUT else instruction
-    return Explorer(*run_once(first, arrays, lane), keep_values=bool(arrays))
+    text = instruction if isinstance(instruction, str) else ""
+    if instruction is _LEFT_OUT or isinstance(instruction, str):
+        declared, advice = _search(text)
+        if text and arrays and not declared:
+            raise il.ArgumentValueError(f"there is nothing to run the arrays on. {advice.text}")
+        instruction = declared[0] if declared else isa.lookup(_FIRST)  # type: ignore[assignment]
+    return Explorer(*run_once(instruction, arrays, lane), keep_values=bool(arrays), text=text)
+
+
+def _search(text: str) -> tuple[list[isa.Instruction], View]:
+    """The declared instructions that match, best first, and what to say if they do not suffice."""
+    if not text.strip():
+        return [], View("", "")
+    everything = isa.instructions()
+    entries = isa.search(text)
+    words = text.lower().split()
+    named = [x for x in everything if all(word in f"{x.name} {x.mnemonic}".lower() for word in words)]
+    named.sort(key=lambda x: (x.name != text.strip(), x.mnemonic not in words))
+    by_types: dict[Any, list[isa.Instruction]] = {}
+    for each in everything:
+        by_types.setdefault((each.arch, each.operand_dtypes, each.result_dtype), []).append(each)
+    listed = [
+        each
+        for entry in entries
+        for each in by_types.get((entry.arch, entry.operand_dtypes, entry.result_dtype), [])
+        if _is_same(each, entry)
+    ]
+    # An exact name leads, whether it is C's or ours.
+    leads = bool(entries) and entries[0].c_name.lower() in words
+    found = list(dict.fromkeys(listed + named if leads else named + listed))
+    if found and (not leads or _is_same(found[0], entries[0])):
+        return found, View("", "")
+    advice = [note("It has no meaning yet. Declare it, and it is drawn here.")] if entries else []
+    return [], join([as_view(entries), *advice])
+
+
+def _is_same(instruction: isa.Instruction, entry: isa.Entry) -> bool:
+    if instruction.llvm_name and entry.llvm_name:
+        return instruction.llvm_name == entry.llvm_name
+    return (entry.mnemonic or "").removeprefix("v") == instruction.mnemonic.removeprefix("v")
 
 
 class Explorer:
     """Shows in a notebook as widgets, and otherwise as the diagram of their latest values."""
 
-    def __init__(self, flow: LaneFlow, lane: int, keep_values: bool) -> None:
+    def __init__(self, flow: LaneFlow, lane: int, keep_values: bool, text: str) -> None:
+        self._found, self._advice = _search(text)
         self._drawing = draw_lanes(flow, lane)
         self._panel = None
         # The reader's own lanes by the operand's name, which follow to the next instruction.
         self._typed = _texts(flow) if keep_values else {}
         self._is_loading = False
         if widgets := find_widgets():
-            self._lay_out(widgets, flow.instruction)
+            self._lay_out(widgets, flow.instruction, text)
             self._load(flow, lane, _texts(flow))
 
-    def _lay_out(self, widgets: ModuleType, first: isa.Instruction) -> None:
+    def _lay_out(self, widgets: ModuleType, first: isa.Instruction, text: str) -> None:
         self._widgets = widgets
         self._groups: dict[str, list[isa.Instruction]] = {}
         by_name = {each.name: each for each in [*isa.instructions(), first]}
         for _, each in sorted(by_name.items()):
             self._groups.setdefault(_group_of(each), []).append(each)
-        self._group = widgets.Dropdown(
-            options=sorted(self._groups), description="family", style=_LABEL_STYLE
-        )
+        self._query = widgets.Text(
+            text, description="search", placeholder="a C name, a mnemonic, or a part of one",
+            continuous_update=False, style=_LABEL_STYLE, layout=_WIDE,
+        )  # fmt: skip
+        self._query.observe(self._look_up, "value")
+        self._listing = widgets.HTML(self._advice.html)
+        self._group = widgets.Dropdown(description="family", style=_LABEL_STYLE)
         self._menu = widgets.Dropdown(description="instruction", style=_LABEL_STYLE, layout=_WIDE)
         self._lane = widgets.IntSlider(description="work out lane", style=_LABEL_STYLE)
         self._boxes = widgets.VBox()
@@ -95,25 +141,35 @@ class Explorer:
             button.add_class("intrinlab-lane")
             button.style.button_color = "transparent"
             button.layout.grid_area = "1 / 1"
-            button.layout.height = f"{svg.BOX_HEIGHT}px"
             button.on_click(functools.partial(self._click, position))
         layout = {"grid_template_columns": "max-content", "overflow": "auto"}
         stack = widgets.GridBox([self._picture, *self._buttons], layout=layout)
+        choosing = [self._query, self._listing, self._group, self._menu]
         self._panel = widgets.VBox(
-            [self._group, self._menu, self._boxes, self._lane, self._message, stack, self._result]
+            [*choosing, self._boxes, self._lane, self._message, stack, self._result]
         )
+
+    @property
+    def _families(self) -> dict[str, list[isa.Instruction]]:
+        found = {_FOUND: self._found} if self._found else {}
+        return found | dict(sorted(self._groups.items()))
+
+    def _look_up(self, change: Any) -> None:
+        self._found, self._advice = _search(change.new)
+        self._listing.value = self._advice.html
+        self._switch_to(self._found[0] if self._found else self._flow.instruction)
 
     def _pick_group(self, change: Any) -> None:
         if not self._is_loading:
-            group = self._groups[change.new]
+            group = self._families[change.new]
             alike = (each for each in group if each.mnemonic == self._flow.instruction.mnemonic)
-            self._switch_to(next(alike, group[0]))
+            self._switch_to(next(alike, group[0]), change.new)
 
     def _pick(self, change: Any) -> None:
         if not self._is_loading:
-            self._switch_to(change.new)
+            self._switch_to(change.new, self._group.value)
 
-    def _switch_to(self, instruction: isa.Instruction) -> None:
+    def _switch_to(self, instruction: isa.Instruction, family: str | None = None) -> None:
         """An operand keeps the lanes typed for its name, or for the one whose place it takes."""
         flow, lane = run_once(instruction, (), None)
         texts = _texts(flow)
@@ -132,15 +188,17 @@ class Explorer:
                     misfits.append(f"{error}, so it shows an example.")
         if self._lane.value < len(flow.result):
             lane = self._lane.value
-        self._load(flow, lane, texts)
+        self._load(flow, lane, texts, family)
         self._edit()
         self._message.value += "".join(note(text).html for text in misfits)
 
-    def _load(self, flow: LaneFlow, lane: int, texts: dict[str, str]) -> None:
+    def _load(self, flow: LaneFlow, lane: int, texts: dict[str, str], family: str | None = None) -> None:
         self._is_loading = True
         instruction = flow.instruction
-        self._group.value = _group_of(instruction)
-        self._menu.options = [(_describe(each), each) for each in self._groups[self._group.value]]
+        family = family or (_FOUND if instruction in self._found else _group_of(instruction))
+        self._group.options = list(self._families)
+        self._group.value = family
+        self._menu.options = [(_describe(each), each) for each in self._families[family]]
         self._menu.value = instruction
         old_boxes = self._boxes.children
         self._boxes.children = [self._box(var, texts[var.name]) for var in instruction.operands]
@@ -158,7 +216,7 @@ class Explorer:
 
         box = self._widgets.Textarea(
             text, description=f"{operand.name}: {operand.dtype}", style=_LABEL_STYLE,
-            rows=math.ceil(operand.dtype.lanes / _LANES_PER_LINE), layout=_WIDE,
+            rows=min(math.ceil(operand.dtype.lanes / _LANES_PER_LINE), _MOST_LINES), layout=_WIDE,
         )  # fmt: skip
         box.observe(edit, "value")
         return box
@@ -188,17 +246,19 @@ class Explorer:
         for button, box in zip(self._buttons, boxes, strict=False):
             button.layout.margin = f"{box.y:.0f}px 0 0 {box.x:.0f}px"
             button.layout.width = f"{box.width:.0f}px"
+            button.layout.height = f"{box.height:.0f}px"
         for position, button in enumerate(self._buttons):
             button.layout.display = None if position < len(boxes) else "none"
 
+    def _still(self) -> View:
+        return self._advice if self._advice.text else View(self._drawing.text, self._drawing.html)
+
     def __repr__(self) -> str:
-        return self._drawing.text
+        return self._still().text
 
     def _ipython_display_(self) -> None:
-        still = View(self._drawing.text, self._drawing.html)
-        show_live(
-            self._panel, still, "Run the cell to edit the lanes, or pick another instruction."
-        )
+        hint = "Run the cell to edit the lanes, or search for another instruction."
+        show_live(self._panel, self._still(), hint)
 
 
 def _group_of(instruction: isa.Instruction) -> str:

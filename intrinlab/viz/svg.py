@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from intrinlab.support.floats import kind_of
 
 LANES_WIDTH, BOX_HEIGHT, CHARACTER_WIDTH = 672, 26, 7.3
 INK, FAINT, BLANK = "#1f2328", "#6e7781", "#f1f2f4"
 TINTS = ("#cfe5ff", "#d3f0d8", "#eadcfb", "#cdeff0")
+CHOSEN = "#ffd9a8"
+
+
+class Box(NamedTuple):
+    """Where a lane of the result is drawn."""
+
+    lane: int
+    x: float
+    y: float
+    width: float
+    height: float = BOX_HEIGHT
 
 
 def format_value(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, np.floating) else str(int(value))
+    is_float = isinstance(value, np.generic) and kind_of(value.dtype) == "f"
+    return f"{float(value):.4g}" if is_float else str(int(value))
 
 
 def box_width(values: np.ndarray) -> float:
@@ -34,6 +50,26 @@ class Sheet:
 
     def label(self, x: float, y: float, text: str, style: str = "") -> None:
         self.text(x, y, text, f'text-anchor="start" {style}')
+
+    def heading(self, title: str, about: list[str]) -> int:
+        """Return the height at which it ends."""
+        self.label(12, 22, title, 'font-weight="bold" font-size="14"')
+        for number, line in enumerate(about):
+            self.label(12, 40 + 16 * number, line, f'fill="{FAINT}"')
+        return 34 + 16 * len(about)
+
+    def lines(self, y: float, lines: list[str]) -> float:
+        """Write them from `y` down, keeping their indents, and return the height below them."""
+        for number, line in enumerate(lines):
+            indent = len(line) - len(line.lstrip())
+            self.label(12 + indent * CHARACTER_WIDTH, y + 17 * number, line.lstrip())
+        return y + 17 * len(lines)
+
+    @contextlib.contextmanager
+    def group(self, style: str) -> Iterator[None]:
+        self._parts.append(f"<g {style}>")
+        yield
+        self._parts.append("</g>")
 
     def row_label(self, y: float, name: str, *details: object) -> None:
         """A row's name in the left margin, above small print."""

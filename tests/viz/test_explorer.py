@@ -117,9 +117,31 @@ def test_a_users_instruction_with_a_mask_and_a_scalar_result():
     assert "result: -7" in repr(explorer)
 
 
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [("_mm256_madd_epi16", "pmaddwd_256"), ("pshufb_512", "pshufb_512"), ("vcntq_u8", "cnt_128")],
+)
+def test_it_starts_from_a_search(text, name):
+    assert repr(viz.explorer(text)) == repr(viz.lanes(isa.lookup(name)))
+
+
+def test_a_search_draws_what_is_declared_and_shows_how_to_declare_the_rest():
+    explorer = viz.explorer("_mm256_mulhrs_epi16")
+    assert '@isa.instruction("_mm256_mulhrs_epi16")' in repr(explorer)
+    assert "vpmulhrsw" in explorer._listing.value
+    explorer._query.value = "dpbusd"
+    assert repr(explorer).startswith("vpdpbusd_128(") and not explorer._listing.value
+    explorer._menu.value = isa.lookup("vpdpbusd_512")
+    assert explorer._group.value == "found by the search"
+    explorer._query.value = "<no such thing>"
+    assert "Nothing in the catalogue matches &#x27;&lt;no" in explorer._listing.value
+    explorer._query.value = ""
+    assert repr(explorer).startswith("vpdpbusd_512(")
+
+
 def test_bad_arguments_are_named():
     with pytest.raises(il.Error, match="instruction must be"):
-        viz.explorer("pshufb_128")
+        viz.explorer(128)
     with pytest.raises(il.Error, match=r"instruction is None, which isa\.lookup returns"):
         viz.explorer(None)
 
