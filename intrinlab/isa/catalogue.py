@@ -100,6 +100,8 @@ class Entry:
         text = f"{self.c_name} {_KINDS[self.kind]}"
         if self._call is not None:
             return f"{text}: {self.llvm_name}({', '.join(map(self._spelled, self._call[1:]))})."
+        if self.c_name.startswith("_tile_"):
+            return f"{text}. AMX's products are declared on whole tiles: isa.lookup('tdpbusd')."
         if self.kind != "composite":
             return f"{text}."
         special = [name for name in self.intrinsics if f".{self.arch}." in name]

@@ -76,7 +76,7 @@ def draw_matrices(flow: LaneFlow, lane: int, about: list[str]) -> tuple[str, str
     ]
     sheet = svg.Sheet()
     y = sheet.heading(instruction.name, about + textwrap.wrap(drawn.legend(run), _COLUMNS)) + 24
-    x = _GAP + 24 + drawn.size(left)[0]
+    x = _GAP + 24 + max(drawn.size(left)[0], 140)  # past its title too
     below = y + drawn.size(top)[1] + _GAP
     drawn.draw(sheet, top, x, y, f"{top.name}[j, k], with k down", np.s_[:, column])
     drawn.draw(sheet, left, 24, below, f"{left.name}[i, k]", np.s_[row, :])

@@ -27,7 +27,29 @@ def sources(instruction, lane, *arguments):
 def test_every_instruction_draws(instruction):
     drawing = viz.lanes(instruction)
     assert instruction.name in [text.text for text in elements(drawing, "text")]
-    assert len(drawing.svg) < 20_000
+    assert len(drawing.svg) < (20_000 if instruction.result_dtype.lanes <= 64 else 70_000)
+
+
+def cells(drawing):
+    """The texts in each matrix: the second operand, the first, and the result."""
+    return [[x.text for x in group if x.text] for group in elements(drawing, "g")]
+
+
+def test_a_small_matrix_instruction_shows_each_element_under_its_lane():
+    a, b = np.arange(16, dtype="int8") - 20, np.arange(16, dtype="int8") + 50
+    drawing = viz.lanes(isa.lookup("smmla_128"), [100] * 4, a, b, lane=2)
+    top, left, result = (list(map(int, texts)) for texts in cells(drawing))
+    assert (left[::2], left[1::2]) == (list(range(16)), a.tolist())
+    assert top[:8] == [0, 50, 8, 58, 1, 51, 9, 59]
+    product = 100 + a.reshape(2, 8).astype(int) @ b.reshape(2, 8).T
+    assert result[1::2] == product.ravel().tolist()
+    assert repr(drawing).endswith(f"result[1, 0] = {product[1, 0]}")
+
+
+def test_a_tile_is_drawn_in_groups_of_adjacent_lanes():
+    top, left, result = cells(viz.lanes(isa.lookup("tdpbusd")))
+    assert top == left == [str(lane) for lane in range(0, 1024, 4)]
+    assert result == [str(lane) for lane in range(256)]
 
 
 def test_the_chosen_lane_is_worked_out():
