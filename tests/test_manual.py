@@ -1,5 +1,6 @@
 """The manual's examples run, and its limits, layers and files are the library's."""
 
+import collections
 import re
 import tomllib
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from intrinlab import tir
+from intrinlab.isa import catalogue
 from intrinlab.support import limits
 
 ROOT = Path(__file__).parents[1]
@@ -39,11 +41,20 @@ def test_the_page_on_vectors_has_every_builder_method_and_only_real_functions():
 
 
 def test_declaring_an_instruction():
-    average = run_examples("instructions.md")["pavgb_256"]
+    names = run_examples("instructions.md")
     try:
-        assert (average.evaluate(*np.uint8([[255] * 32, [2] * 32])) == 129).all()
+        assert (names["pavgb_256"].evaluate(*np.uint8([[255] * 32, [2] * 32])) == 129).all()
     finally:
-        average.remove()
+        for name in ("pavgb_256", "wasm_dot", "vwmacc"):
+            names[name].remove()
+
+
+def test_the_catalogue_has_as_many_of_each_kind_as_the_manual_says():
+    page = (DOCS / "instructions.md").read_text("utf-8")
+    counts = collections.Counter((x.kind, x.arch) for x in catalogue.entries().values())
+    for kind, _ in counts:
+        row = rf"\| `{kind}` .* {counts[kind, 'x86']:,} \| {counts[kind, 'aarch64']:,} \|"
+        assert re.search(row, page), kind
 
 
 def test_every_limit_is_listed():
