@@ -1,4 +1,4 @@
-"""Keeps 16-bit floats as their bits: bfloat16 everywhere, and float16 for GPU compilers.
+"""Keeps 16-bit floats as their bits: bfloat16 everywhere, and float16 for GPUs and WebAssembly.
 
 B[i] = A[i] * A[i]  ->  B[i] = narrow_to_bits(widen_bits(A[i]) * widen_bits(A[i])), written out
 """

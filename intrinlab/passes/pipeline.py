@@ -83,7 +83,8 @@ class Pipeline:
         compiled_as = target.kind if compiling else None
         keeps_launches = target.is_gpu or interpreting
         expands = engine == "portable" or interpreting
-        halves = ("bfloat16", "float16") if target.is_gpu else ("bfloat16",)
+        lacks_half = target.is_gpu or not target.architecture.compiles_half
+        halves = ("bfloat16", "float16") if lacks_half else ("bfloat16",)
         return [
             Pass("loops", simplify_written),
             Pass("check_sizes", check_sizes, (self.reads,), when=checked),

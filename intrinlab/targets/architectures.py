@@ -30,6 +30,7 @@ class Architecture:
     emulated_features: str = ""  # those that Unicorn's processor runs
     host_lists_all_features: bool = False  # even those it lacks; elsewhere LLVM must be asked
     needs_half_helpers: bool = False  # LLVM may call functions that only a C compiler brings
+    compiles_half: bool = True
     function_attributes: str = ""
     rare_calls: str = "ccc"  # the calling convention that leaves the caller most of its registers
     # The instruction to spin on, and how many of them take about a tenth of a millisecond.
@@ -100,6 +101,7 @@ _ALL = [
         "wasm32",
         family="wasm",
         pointer_bits=32,
+        compiles_half=False,  # LLVM 22 can loop for ever on a vector of them
         rich_targets=("wasm32-simd", "llvm -mtriple=wasm32-unknown-unknown -mattr=+relaxed-simd"),
     ),
 ]

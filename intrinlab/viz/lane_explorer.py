@@ -72,7 +72,9 @@ def _search(text: str) -> tuple[list[isa.Instruction], View]:
     everything = isa.instructions()
     entries = isa.search(text)
     words = text.lower().split()
-    named = [x for x in everything if all(word in f"{x.name} {x.mnemonic}".lower() for word in words)]
+    named = [
+        x for x in everything if all(word in f"{x.name} {x.mnemonic}".lower() for word in words)
+    ]
     named.sort(key=lambda x: (x.name != text.strip(), x.mnemonic not in words))
     by_types: dict[Any, list[isa.Instruction]] = {}
     for each in everything:
@@ -192,7 +194,9 @@ class Explorer:
         self._edit()
         self._message.value += "".join(note(text).html for text in misfits)
 
-    def _load(self, flow: LaneFlow, lane: int, texts: dict[str, str], family: str | None = None) -> None:
+    def _load(
+        self, flow: LaneFlow, lane: int, texts: dict[str, str], family: str | None = None
+    ) -> None:
         self._is_loading = True
         instruction = flow.instruction
         family = family or (_FOUND if instruction in self._found else _group_of(instruction))

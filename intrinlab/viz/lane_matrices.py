@@ -84,14 +84,20 @@ def draw_matrices(flow: LaneFlow, lane: int, about: list[str]) -> tuple[str, str
     width, height = drawn.size(result)
     bottom = sheet.lines(below + height + 26, working)
     boxes = [
-        svg.Box(int(held), x + n * drawn.width, below + row * drawn.height, drawn.width, drawn.height)
+        svg.Box(
+            int(held), x + n * drawn.width, below + row * drawn.height, drawn.width, drawn.height
+        )
         for n, held in enumerate(result.lanes[row])
     ]
 
     named = [*((var.name, values) for var, values in flow.values.items()), ("result", flow.result)]
     listed = [f"{name}: {_listed(values)}" for name, values in named]
     text = "\n".join([repr(instruction), *about, *listed, *working])
-    return text, sheet.finish(max(x + width + 12, _COLUMNS * svg.CHARACTER_WIDTH + 24), bottom), boxes
+    return (
+        text,
+        sheet.finish(max(x + width + 12, _COLUMNS * svg.CHARACTER_WIDTH + 24), bottom),
+        boxes,
+    )
 
 
 def _listed(values: np.ndarray | list[np.generic]) -> str:

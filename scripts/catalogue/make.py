@@ -36,6 +36,7 @@ _LLVM_ELEMENTS = {
 }  # fmt: skip
 # clang asks for a whole version of the architecture, where one feature of it is enough.
 _FEATURE_IN_VERSION = {"v8.1a": "rdm", "v8.3a": "complxnum", "v8.5a": "fptoint"}
+_BITWISE = {"and", "or", "xor", "select"}
 # What only carries values to and from the instruction that does the work.
 _MOVE = r"v?mov(ap[sd]|dq[au]\d*|[dqwi]|[sz]x|abs)?|kmov.|[fus]mov|xchg|push|pop|lea|set[a-z]+"
 _CONSTANT = r"v?(?:p?xor|pcmpeq)\w*\s+(\w+), \1(, \1)?\s*"
@@ -80,13 +81,11 @@ def dtypes_of(
     # C's integer vectors and masks do not say how they are divided. The IR shows how they are used.
     used = [*map(body.used_as, range(len(body.parameters))), body.origin(body.result).type]
     named_bits = re.findall(r"(?:ep|_p)[iu](8|16|32|64)", intrinsic.name)
-    # Bitwise operations and copies work on C's own 64-bit lanes, whatever their name says.
-    counts_lanes = not {step.opcode for step in body.work.values()} <= {
-        "and",
-        "or",
-        "xor",
-        "select",
-    }
+    # Bitwise operations and copies work on C's own lanes, whatever their name says.
+    opcodes = {step.opcode for step in body.work.values()}
+    starts_bitwise = opcodes <= _BITWISE or re.search(
+        r"_testn?_ep|32lo_", intrinsic.name
+    )
     integers = []
     for n, (kind, dtype, seen) in enumerate(zip(kinds, dtypes, map(llvm_dtype, used), strict=True)):
         bits, lanes = shape(dtype)
@@ -94,7 +93,7 @@ def dtypes_of(
             dtypes[n] = seen
         elif types[kind][1] and "int" in dtype:
             element = f"int{named_bits[-1] if named_bits else bits}"
-            if seen and "x" in seen and "bool" not in seen and (seen != dtype or counts_lanes):
+            if seen and "x" in seen and "bool" not in seen and not (named_bits and starts_bitwise):
                 element = seen.partition("x")[0]
             count = bits * lanes // shape(element)[0]
             dtypes[n] = f"{element}x{count}" if count > 1 else element

@@ -64,7 +64,7 @@ class Body:
 def samples(intrinsic: Intrinsic) -> list[dict[int, int]]:
     """Values for the immediates: usual ones, each at its highest, and all at their lowest."""
     ranges = intrinsic.immediates
-    usual = {n: min(low + 5, (low + high) // 2) for n, (low, high) in ranges.items()}
+    usual = {n: min(low + 5, max(low, high - 1)) for n, (low, high) in ranges.items()}
     others = [usual | {n: high} for n, (_, high) in ranges.items()]
     return [usual, *others, {n: low for n, (low, _) in ranges.items()}] if ranges else [usual]
 

@@ -64,3 +64,8 @@ s[S].compute_at(s[T0], rows)
 def test_an_empty_range_whose_length_overflows(ends):
     schedule = "s = te.create_schedule(B.op)"
     extremes.check("when(x < n, lambda: A[k])", ends, True, schedule, ENGINES["llvm"][:1])
+
+
+def test_vectors_of_float16_compile_for_webassembly():
+    source = 'v0 = cast(maximum(const("1", "uint64"), cast(x0, "uint64")), "float16") // x1'
+    expressions.check(source, ["float16"] * 2, 1, 4, 2, ENGINES["assembled"][1:])
