@@ -37,9 +37,9 @@ def factors(instruction: isa.Instruction) -> tuple[tir.Var, tir.Var] | None:
     pattern = instruction.pattern
     if pattern is None or len(pattern.output_shape) != 2 or len(pattern.reads) != 2:
         return None
-    i, j, _ = pattern.axes
-    by_rows = [x for x, read in pattern.reads.items() if j not in read.variables]
-    by_columns = [x for x, read in pattern.reads.items() if i not in read.variables]
+    i, j, k = pattern.axes
+    by_rows = [x for x, read in pattern.reads.items() if read.variables == {i, k}]
+    by_columns = [x for x, read in pattern.reads.items() if read.variables == {j, k}]
     return (by_rows[0], by_columns[0]) if len(by_rows) == len(by_columns) == 1 else None
 
 
@@ -49,8 +49,8 @@ def draw_matrices(flow: LaneFlow, lane: int, about: list[str]) -> tuple[str, str
     pattern = instruction.pattern
     assert pattern is not None
     first, second = factors(instruction) or ()
-    left = Matrix(first.name, flow.values[first], pattern.lane_indices[first][:, 0])
-    top = Matrix(second.name, flow.values[second], pattern.lane_indices[second][0].T)
+    left = Matrix(first.name, flow.values[first], pattern.lanes_of(first))
+    top = Matrix(second.name, flow.values[second], pattern.lanes_of(second).T)
     result = Matrix("result", flow.result, pattern.result_lanes)
     row, column = map(int, np.argwhere(result.lanes == lane)[0])
 
@@ -125,19 +125,19 @@ class _Grids:
         self.threads = threads
         self.shows_values = shows_values
         longest = max(len(self._label(x, lane)) for x in matrices for lane in x.cells.flat)
-        self.width = round(6 * longest + 4)
+        self.width = round(6 * longest + 5)
         self.height = 17
         if shows_values:
             self.width = round(max(36, *(svg.box_width(matrix.values) for matrix in matrices)))
             self.height = 30
 
     def legend(self, run: int) -> str:
-        if self.threads > 1:
-            return "Each cell names the thread that holds it, and which of that thread's values."
         if self.shows_values:
             return "Each cell shows an element, under the number of the lane that holds it."
-        shared = f" A cell of an operand is {run} elements along k, from that lane on."
-        return "Each cell names the lane that holds it." + (shared if run > 1 else "")
+        holder = "thread (T) that holds it, and which of its values (v) that is"
+        text = f"Each cell names the {holder if self.threads > 1 else 'lane that holds it'}."
+        shared = f" A cell of an operand is {run} elements along k, from that one on."
+        return text + shared if run > 1 else text
 
     def place(self, matrix: Matrix, lane: int) -> str:
         thread, value = divmod(lane, len(matrix.values) // self.threads)
@@ -147,8 +147,7 @@ class _Grids:
         if self.threads == 1:
             return str(lane)
         thread, value = divmod(lane, len(matrix.values) // self.threads)
-        last = value + max(matrix.step) - 1
-        return f"T{thread} v{value}" + (f"-{last}" if last > value else "")
+        return f"T{thread} v{value}"
 
     def size(self, matrix: Matrix) -> tuple[int, int]:
         rows, columns = matrix.cells.shape

@@ -83,9 +83,7 @@ def dtypes_of(
     named_bits = re.findall(r"(?:ep|_p)[iu](8|16|32|64)", intrinsic.name)
     # Bitwise operations and copies work on C's own lanes, whatever their name says.
     opcodes = {step.opcode for step in body.work.values()}
-    starts_bitwise = opcodes <= _BITWISE or re.search(
-        r"_testn?_ep|32lo_", intrinsic.name
-    )
+    starts_bitwise = opcodes <= _BITWISE or re.search(r"_testn?_ep|32lo_", intrinsic.name)
     integers = []
     for n, (kind, dtype, seen) in enumerate(zip(kinds, dtypes, map(llvm_dtype, used), strict=True)):
         bits, lanes = shape(dtype)

@@ -194,3 +194,19 @@ def test_a_drawing_is_also_an_img_for_untrusted_notebooks():
     assert (image.tag, image.get("alt")) == ("img", drawing.text)
     with urllib.request.urlopen(image.get("src")) as data:
         assert ElementTree.canonicalize(data.read()) == ElementTree.canonicalize(drawing.svg)
+
+
+def test_a_warp_instruction_names_the_thread_and_value_that_hold_each_element():
+    drawing = viz.lanes(isa.lookup("mma_m16n8k32_s8_s8"), lane=4 * 5 + 3)
+    top, left, result = (np.reshape(texts, (-1, 8)) for texts in cells(drawing))
+    # As in the PTX manual: four threads share a row, and their registers go down and then along.
+    assert left[[0, 1, 8, 0], [1, 0, 0, 4]].tolist() == [
+        "T1 v0",
+        "T4 v0",
+        "T0 v4",
+        "T0 v8",
+    ]
+    assert top[[1, 4, 0], [0, 0, 1]].tolist() == ["T1 v0", "T0 v4", "T4 v0"]
+    assert result[9, 3] == "T5 v3" and "i = 9 and j = 3, which is value 3 of thread 5" in repr(
+        drawing
+    )

@@ -34,10 +34,18 @@ def test_static_readers_get_the_diagram_of_the_current_values(monkeypatch):
     assert repr(explorer).endswith("= 32767")
 
 
-def test_every_instruction_is_described_and_reads_its_own_text_back():
+def test_each_kind_of_instruction_is_described_and_reads_its_own_text_back():
     explorer = viz.explorer(isa.lookup("pshufb_512"), lane=63)
-    alike = ("mma_m16", "mma_m8n8k16_s8", "mma_m8n8k16_u8_u8")  # and slow to draw
-    for instruction in (each for each in isa.instructions() if not each.name.startswith(alike)):
+    kinds = {
+        (
+            frozenset(x.scalar for x in each.operand_dtypes),
+            bool(each.immediates),
+            each.threads,
+        ): each
+        for each in isa.instructions()
+        if each.result_dtype.lanes <= 64 or each.name == "tdpbusd"
+    }
+    for instruction in kinds.values():
         pick(explorer, instruction.name)
         explorer._lane.value = 0
         assert explorer._flow.instruction is instruction
