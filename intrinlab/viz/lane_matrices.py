@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,8 +47,9 @@ def draw_matrices(flow: LaneFlow, lane: int, about: list[str]) -> tuple[str, str
     """Return the text, the image, and where it shows the results in the row of `lane`."""
     instruction = flow.instruction
     pattern = instruction.pattern
-    assert pattern is not None
-    first, second = factors(instruction) or ()
+    operands = factors(instruction)
+    assert pattern is not None and operands is not None
+    first, second = operands
     left = Matrix(first.name, flow.values[first], pattern.lanes_of(first))
     top = Matrix(second.name, flow.values[second], pattern.lanes_of(second).T)
     result = Matrix("result", flow.result, pattern.result_lanes)
@@ -154,13 +155,13 @@ class _Grids:
         return columns * self.width, rows * self.height
 
     def draw(
-        self, sheet: svg.Sheet, matrix: Matrix, left: int, top: int, title: str, chosen: object
+        self, sheet: svg.Sheet, matrix: Matrix, left: int, top: int, title: str, chosen: Any
     ) -> None:
         """Later lanes are darker, so that the order in the register shows at a glance."""
         rows, columns = matrix.lanes.shape
         sheet.label(left, top - 7, f"{title}: {rows} × {columns}", 'font-weight="bold"')
         is_chosen = np.zeros(matrix.cells.shape, bool)
-        is_chosen[chosen] = True  # type: ignore[index]
+        is_chosen[chosen] = True
         with sheet.group('font-size="9.5"'):
             for (row, column), lane in np.ndenumerate(matrix.cells):
                 x = left + column * self.width
