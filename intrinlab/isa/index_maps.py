@@ -56,6 +56,7 @@ class Pattern:
     accumulator: Var | None
     saturates: bool
     result_lanes: np.ndarray
+    in_pairs: bool  # whether each total is two neighbouring lanes of the result, widened and added
 
     @property
     def output_shape(self) -> tuple[int, ...]:
@@ -137,13 +138,25 @@ class Pattern:
 
         return match_formula(self.term, formula, bind, {})
 
+    def may_saturate(self, parts: dict[Var, Expr]) -> bool:
+        """False if, with these `parts` as operands, no sum can reach the limits of its lane."""
+        if not self.saturates or self.accumulator is not None:  # a total could be anything
+            return self.saturates
+        values = {read: parts[x].astype(read.dtype) for x, read in self.reads.items()}
+        return not self._lane_holds(rewrite(self.term, before=values.get))
+
+    def _lane_holds(self, term: Expr) -> bool:
+        """Whether a lane's sum of such terms is always in range."""
+        count = self.depth // 2 if self.in_pairs else self.depth
+        low, high = (count * end for end in interval(term))
+        return all(can_hold(x, low, high) for x in (term.dtype, self.instruction.result_dtype))
+
     def _check_total(self, total: DType) -> None:
         result = self.instruction.result_dtype.scalar
         fits = total == result == self.term.dtype
         if all(dtype.is_integer for dtype in (total, result, self.term.dtype)):
-            low, high = (end * self.depth for end in interval(self.term))
             # Sums wrap alike in their low bits, so only a wider total needs them to be whole.
-            is_whole = all(can_hold(dtype, low, high) for dtype in (self.term.dtype, result))
+            is_whole = self._lane_holds(self.term)
             wraps_alike = total.bits <= min(result.bits, self.term.dtype.bits)
             has_room = self.accumulator is None or total.bits == result.bits
             fits = (is_whole or wraps_alike or self.saturates) and has_room
@@ -151,8 +164,23 @@ class Pattern:
             raise MismatchError(f"it adds up {self.term.dtype} to {result}, not to {total}")
 
 
+def patterns_of(instruction: Instruction, is_sum: bool, total: DType) -> list[Pattern]:
+    """The ways to use an instruction for totals of this dtype.
+
+    Narrow sums take two registers to widen one by one, and only one if neighbours are added on the
+    way, as by `pmaddwd` against ones. That makes half as many totals, of twice as many terms.
+    """
+    plain = pattern_of(instruction, is_sum)
+    result = instruction.result_dtype
+    is_narrow = is_sum and plain.accumulator is None and total.bits > result.bits
+    is_lanewise = all(np.array_equal(x.ravel(), range(x.size)) for x in plain.lane_indices.values())
+    if is_narrow and is_lanewise and result.lanes % 4 == 0:
+        return [plain, pattern_of(instruction, is_sum, in_pairs=True)]
+    return [plain]
+
+
 @functools.lru_cache(1024)
-def pattern_of(instruction: Instruction, is_sum: bool) -> Pattern:
+def pattern_of(instruction: Instruction, is_sum: bool, in_pairs: bool = False) -> Pattern:
     """As a term of a sum if `is_sum`, and otherwise as a formula for each element."""
     lane = instruction.lane
     result = instruction.result_dtype
@@ -180,8 +208,10 @@ def pattern_of(instruction: Instruction, is_sum: bool) -> Pattern:
     if instruction.threads == 1:  # a warp's terms are spread over its threads, in no order of lanes
         indices = tuple(sorted(indices, key=lambda found: [found[x] for x in scalars]))
     tables = {x: np.array([found[x] for found in indices]).T for x in scalars}
+    depth = 2 * len(terms) if in_pairs else len(terms)
+    tables = {operand: table.reshape(-1, depth) for operand, table in tables.items()}
     result_lanes = _result_lanes(list(tables.values()), instruction.threads)
-    shape = (*result_lanes.shape, len(terms))
+    shape = (*result_lanes.shape, depth)
     names = {2: "ik", 3: "ijk", 4: "hijk"}[len(shape)]
     axes = dict(zip(map(Var, names), shape, strict=True))
     tables = {operand: table[result_lanes] for operand, table in tables.items()}
@@ -191,9 +221,8 @@ def pattern_of(instruction: Instruction, is_sum: bool) -> Pattern:
         matrix = tir.decl_buffer([axes[x] for x in used], operand.dtype.scalar, operand.name)
         reads[operand] = matrix[used]
     term = replace_variables(forms[0], {scalars[x]: read for x, read in reads.items()})
-    return Pattern(
-        instruction, axes, term, reads, tables, is_sum, accumulator, saturates, result_lanes
-    )
+    traits = is_sum, accumulator, saturates, result_lanes, in_pairs
+    return Pattern(instruction, axes, term, reads, tables, *traits)
 
 
 def _spelled_out(node: Any) -> Expr | None:

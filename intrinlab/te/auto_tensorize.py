@@ -14,7 +14,7 @@ from intrinlab.errors import (
     check_integer,
     check_type,
 )
-from intrinlab.isa.index_maps import pattern_of
+from intrinlab.isa.index_maps import patterns_of
 from intrinlab.isa.matcher import MismatchError
 from intrinlab.support.limits import deep_recursion
 from intrinlab.targets.target import Target
@@ -111,7 +111,8 @@ class Candidate:
         sums = f", sums along {tiling.reduce_axis.name}" if tiling.reduce_axis is not None else ""
         packs = f", {tiling.packing.load.buffer.name} packed" if tiling.packing else ""
         tile = f"{tiling.rows} × {tiling.vectors} along {' × '.join(along)}"
-        return f"{self.instruction.name}, {tile}{sums}{packs}"
+        pairs = " in pairs" if tiling.pattern.in_pairs else ""
+        return f"{self.instruction.name}{pairs}, {tile}{sums}{packs}"
 
 
 def _count(number: int, noun: str) -> str:
@@ -142,10 +143,10 @@ def auto_tensorize(
     """Schedule `T`, a `te.sum` or an elementwise formula, onto the best instruction of `target`.
 
     It changes the schedule `s`, and returns a `TensorizeReport`. Every declared instruction that is
-    exact is a candidate, or else just `instructions`, which is also how to ask for one that
-    saturates. `tile` fixes the rows and vectors of the register tile. If nothing fits, the error
-    gives every reason and the schedule is left as it was. Weights that many rows share are
-    packed in a stage of their own.
+    exact for the operands' ranges is a candidate, or else just `instructions`, which is also how to
+    ask for one that may saturate. `tile` fixes the rows and vectors of the register tile. If
+    nothing fits, the error gives every reason and the schedule is left as it was. Weights that many
+    rows share are packed in a stage of their own.
 
     >>> A, k = te.placeholder((8, 32), "int16", "A"), te.reduce_axis((0, 32))
     >>> C = te.compute((8,), lambda i: te.sum(A[i, k].astype("int32") * A[0, k], k), "C")
@@ -171,11 +172,11 @@ def auto_tensorize(
         try:
             if not target.supports(instruction):
                 raise MismatchError(f"the target {target} lacks it")
-            pattern = pattern_of(instruction, bool(op.reduce_axis))
-            pattern.match(term)
-            if pattern.saturates and instructions is None:
+            patterns = patterns_of(instruction, bool(op.reduce_axis), term.dtype)
+            if patterns[0].may_saturate(patterns[0].match(term)) and instructions is None:
                 raise MismatchError("it saturates, and was not asked for in instructions=")
-            found += tilings(op, term, pattern, target, shape)
+            for pattern in patterns:
+                found += tilings(op, term, pattern, target, shape)
         except MismatchError as error:
             rejected[instruction.name] = error.difference
     if not found:

@@ -120,7 +120,7 @@ def _sized(
     registers = target.vector_registers
     result = pattern.instruction.result_dtype
     total = op.outputs[0].dtype
-    each = max(1, result.lanes * total.bits // target.vector_bits)  # registers for one result
+    each = max(1, pattern.lanes * total.bits // target.vector_bits)  # registers for one result
     separate = pattern.accumulator is None and bool(op.reduce_axis)
     call = 1 + each * (separate + (total.bits > result.bits))
     if uses_tiles(pattern.instruction):
@@ -131,6 +131,8 @@ def _sized(
     work, layouts = _work(op, pattern, parts, along, widened)
     # Besides the totals and each vector's operand: the other, a product, and shuffles' masks.
     spare = 1 + separate + (2 if Gather.SPAN in layouts.values() else 0)
+    if pattern.in_pairs:
+        spare += 2  # the ones, and the mask that keeps an operand small
     across = frozenset().union(*(x.variables for x in layouts if lane_axis in x.variables))
     names = {load.buffer.name: layout for load, layout in layouts.items()}
     ragged = _raggedness(lane_axis, width) * _raggedness(reduce_axis, pattern.depth)

@@ -10,6 +10,7 @@ X86 = {
     "pmaddwd_128": (4, 2, "int16", "int16", "int32"),
     "pmaddwd_256": (8, 2, "int16", "int16", "int32"),
     "vfmaddps_128": (4, 1, "float32", "float32", "float32"),
+    "pmaddubsw_128": (4, 4, "uint8", "int8", "int32"),
 }
 VNNI = {
     "vpdpbusd_128": (4, 4, "uint8", "int8", "int32"),
@@ -23,6 +24,9 @@ ARM = {
 TABLES = {"x86-avx2": X86, "x86-vnni": VNNI, "arm64-dot": ARM}
 OPERANDS = ["({} + 1)", "({} - 100)", "({} * 2)", "(0 - {})", "({} // 2)", "({} % 7)"]
 OPERANDS += ["te.max({}, 0)", "te.if_then_else(k < j, {}, 0)", "te.if_then_else(k % 2 == 0, {}, 1)"]
+# Unsigned operands with which pmaddubsw cannot saturate, and then those with which it can.
+SMALL = ["({} & 15)", "({} >> 4 & 15)", "({} % 129)", "te.min({} & 255, 128)"]
+TOO_LARGE = ["{}", "({} % 130)", "({} % 16 + 240)", "te.max({} & 255, 250)"]
 TERMS = ["{0} + {1}", "{0} * {1} + 1", "{0} * {1} * 2", "{0} * {0}", "{0}", "0 - {0} * {1}"]
 TERMS += ['({0} * {1}).astype("int16").astype("{2}")', "te.if_then_else(k != j, {0} * {1}, 0)"]
 INDICES = [
@@ -31,7 +35,7 @@ INDICES = [
 ]
 
 
-def product(choices, dtypes, result):
+def product(choices, dtypes, result, ranges=("{}",)):
     operands = []
     for name, indices, dtype in zip("AB", INDICES, dtypes, strict=True):
         index = choices.pick(indices)
@@ -43,6 +47,7 @@ def product(choices, dtypes, result):
         read += f'.astype("{result}")'
         is_changed = choices.chance(15) and dtype != "float32"
         operands.append(choices.pick(OPERANDS).format(read) if is_changed else read)
+    operands[0] = choices.pick(ranges).format(operands[0])
     term = choices.pick(TERMS) if choices.chance(15) else "{0} * {1}"
     where = f", where={choices.pick(['k != 1', 'k <= j', 'j > i'])}" if choices.chance(10) else ""
     reducer = "max" if choices.chance(5) else "sum"
@@ -62,9 +67,13 @@ def generate(choices, ways):
     sizes, symbolic = computations.pick_sizes(choices, [2, 1, 3, 4, 5, 8, 9], percent_symbolic=10)
     sizes["m"] = min(sizes["m"], choices.pick([1, 2, 3]))
     lines = ["s = te.create_schedule(T0.op)"]
-    if choices.chance(35):
+    # Asking for an instruction by name is consent to its saturating.
+    saturates = name.startswith("pmaddubsw")
+    ranges = SMALL if saturates else ["{}"]
+    if choices.chance(70 if saturates else 35):
         tile = choices.pick([1, 2]), choices.pick([1, 1, 2])
-        only = f'[lookup("{name}")]' if choices.chance(60) else None
+        only = f'[lookup("{name}")]' if choices.chance(60) and not saturates else None
+        ranges = SMALL + TOO_LARGE if saturates else ranges
         lines.append(
             f'te.auto_tensorize(s, T0, "{way["target"]}", tile={tile}, instructions={only})'
         )
@@ -78,7 +87,7 @@ def generate(choices, ways):
             f's[T0].tensorize(j, lookup("{name}"))',
         ]
     return {
-        "definition": product(choices, dtypes, result), "schedule": "\n".join(lines),
+        "definition": product(choices, dtypes, result, ranges), "schedule": "\n".join(lines),
         "dtypes": dtypes, "sizes": sizes, "symbolic": symbolic, "ways": [way],
     }  # fmt: skip
 

@@ -151,6 +151,52 @@ def test_a_saturating_instruction_is_used_only_when_asked_for():
     assert (run(s, inputs, C, "x86-avx2", arrays)[2] == 2 * 32767).all()
 
 
+def ranged_product(unsigned, signed, total="int32"):
+    """Of ragged sizes, on weights packed by four. The functions narrow each operand's range."""
+    A, W = te.placeholder((3, 23), "int8", "A"), te.placeholder((2, 6, 16, 4), "uint8", "W")
+    k = te.reduce_axis((0, 23), "k")
+
+    def element(m, n):
+        w = unsigned(W[n // 16, k // 4, n % 16, k % 4].astype(total))
+        return te.sum(w * signed(A[m, k].astype(total)), k)
+
+    return [A, W], te.compute((3, 27), element, "C")
+
+
+RANGES = {
+    "low nibbles": (lambda w: w & 15, lambda a: a, True),
+    "high nibbles": (lambda w: w >> 4, lambda a: a, True),
+    "up to 128": (lambda w: (w >> 1) + 1, lambda a: a, True),
+    "up to 129": (lambda w: (w >> 1) + 2, lambda a: a, False),
+    "from -64 to 63": (lambda w: w, lambda a: a >> 1, True),
+    "from -63 to 64": (lambda w: w, lambda a: (a >> 1) + 1, True),
+    "from -62 to 65": (lambda w: w, lambda a: (a >> 1) + 2, False),
+    "from -65 to 62": (lambda w: w, lambda a: (a >> 1) - 1, False),
+}
+
+
+@pytest.mark.parametrize(("unsigned", "signed", "is_safe"), RANGES.values(), ids=RANGES)
+def test_pmaddubsw_is_chosen_just_where_it_cannot_saturate(unsigned, signed, is_safe):
+    _, C = ranged_product(unsigned, signed)
+    report = te.auto_tensorize(te.create_schedule(C.op), C, "x86-avx2")
+    assert report.instruction.mnemonic == ("pmaddubsw" if is_safe else "pmaddwd")
+
+
+@pytest.mark.parametrize("name", ["low nibbles", "up to 128"])
+def test_sums_that_cannot_saturate_are_exact_at_their_extremes(name):
+    unsigned, signed, _ = RANGES[name]
+    inputs, C = ranged_product(unsigned, signed)
+    rng = np.random.default_rng(0)
+    a, w = random_values(rng, "int8", (3, 23)), random_values(rng, "uint8", (2, 6, 16, 4))
+    a[0], a[1], w[:, :, 3] = -128, 127, 255
+    s = te.create_schedule(C.op)
+    te.auto_tensorize(s, C, "x86-avx2", tile=(2, 1))
+    kernel, (a, w), out = run(s, inputs, C, "x86-avx2", [a, w])
+    matrix = w.transpose(1, 3, 0, 2).reshape(24, 32)[:23, :27]
+    np.testing.assert_array_equal(out, signed(a) @ unsigned(matrix))
+    assert all(x in kernel.get_source("asm") for x in ("vpmaddubsw", "vpmaddwd"))
+
+
 def test_the_report_accounts_for_every_instruction():
     _, C, _ = matmul("packed", shape=(12, 64, 8))
     report = te.auto_tensorize(te.create_schedule(C.op), C, "x86-vnni")

@@ -19,7 +19,7 @@ from intrinlab.arith.scopes import function_scope, loop_scope, rewrite_in_scope
 from intrinlab.arith.simplifier import Simplifier
 from intrinlab.errors import CompileError
 from intrinlab.isa import Instruction
-from intrinlab.isa.index_maps import pattern_of
+from intrinlab.isa.index_maps import pattern_of, patterns_of
 from intrinlab.isa.matcher import MismatchError, Nest
 from intrinlab.passes.partition_tails import holds_throughout
 from intrinlab.passes.simplify import with_simplified_body
@@ -71,7 +71,7 @@ def replace_loops(
                 return plain
             pattern = pattern_of(thing, found.summand is not None)
             expected = pattern.nest
-            calls = writer(pattern, found, scope)
+            calls = _first_that_fits(writer, thing, found, scope)
             full, padded = calls.for_full_tile(), calls.for_partial_tile(part == "hold")
             result = _in_full_tiles(thing.name, full, padded or plain, found, scope) or padded
         else:
@@ -93,6 +93,18 @@ def replace_loops(
             f"{wanted}Found:\n{excerpt(last, last)}\nTo repair it, {error.repair}."
         ) from None
     return result
+
+
+def _first_that_fits(
+    writer: Callable[..., InstructionCalls], thing: Instruction, found: Nest, scope: Simplifier
+) -> InstructionCalls:
+    failures = []
+    for pattern in patterns_of(thing, found.summand is not None, found.store.value.dtype):
+        try:
+            return writer(pattern, found, scope)
+        except MismatchError as error:
+            failures.append(error)
+    raise failures[0]
 
 
 def _vectorized(loops: Stmt, found: Nest) -> Stmt:

@@ -149,7 +149,10 @@ class InstructionCalls:
         instruction = pattern.instruction
         if pattern.accumulator is not None:
             operands[pattern.accumulator] = totals.astype(instruction.result_dtype)
-        result = instruction(*(operands[x] for x in instruction.operands)).astype(totals.dtype)
+        result = instruction(*(operands[x] for x in instruction.operands))
+        result = result.astype(totals.dtype.scalar)
+        if pattern.in_pairs:
+            result = tir.let(result, lambda sums: sums[::2] + sums[1::2], "sums")
         if pattern.is_sum and pattern.accumulator is None:
             result = totals + result
         name = Var("totals", result.dtype) if len(rows) > 1 else result
