@@ -44,6 +44,7 @@ class Facts:
         self._children: dict[tuple[object, ...], Self] = {}
         self._polynomials: dict[Expr, Polynomial] = {}
         self._intervals: dict[Expr, tuple[int, int]] = {}
+        self._ranks: dict[Expr, tuple[int, int, int]] = {}
         self._index_atoms: dict[Expr, bool] = {}
         self._decisions: dict[Expr, bool | None] = {}
         self._atom_facts: dict[Expr, list[tuple[Polynomial, Polynomial]]] = {}
@@ -131,7 +132,9 @@ class Facts:
         return max([self._levels.get(var, 0) for var in value.variables], default=0)
 
     def _rank(self, atom: Expr) -> tuple[int, int, int]:
-        return self.level(atom), atom.depth, atom.serial
+        if atom not in self._ranks:
+            self._ranks[atom] = self.level(atom), atom.depth, atom.serial
+        return self._ranks[atom]
 
     def is_index(self, value: Expr) -> bool:
         """Whether `value` is plain arithmetic on sizes and loop variables."""
@@ -235,6 +238,10 @@ class Facts:
             self._atom_facts[atom] = [(f, f.divide((atom,))[0]) for f in self._facts_about(atom)]
         for fact, fact_slope in self._atom_facts[atom]:
             step = fact_slope * sign
+            if (a := step.constant) is not None and (b := slope.constant) is not None:
+                if a >= 1 and self._prove(goal.combined(a, fact, -b * sign, a - 1)):
+                    return True  # the same as below, in one go, for most of all facts
+                continue
             # If `step * goal` exceeds `-step`, then the whole number `goal` is at least zero.
             if self._prove(step - 1) and self._prove(step * (goal + 1) - slope * fact * sign - 1):
                 return True

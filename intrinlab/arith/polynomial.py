@@ -39,6 +39,11 @@ class Polynomial:
                 terms.pop(monomial, None)
         return Polynomial(terms)
 
+    def combined(self, a: int, other: Polynomial, b: int, c: int) -> Polynomial:
+        """Return `a * self + b * other + c`."""
+        total = (self if a == 1 else self * a)._plus(other, b)
+        return total + c if c else total
+
     def __add__(self, other: Polynomial | int) -> Polynomial:
         return self._plus(other, 1)
 
@@ -49,6 +54,8 @@ class Polynomial:
         return self * -1
 
     def __mul__(self, other: Polynomial | int) -> Polynomial:
+        if other == 1:
+            return self
         if isinstance(other, int):
             return Polynomial({m: c * other for m, c in self.terms.items()} if other else {})
         if (number := self.constant) is not None:
