@@ -25,7 +25,7 @@ def rebuild(node: Any, **changes: Any) -> Any:
         return operators.binary(type(node), changes.get("a", node.a), changes.get("b", node.b))
     new = node
     if changes:  # as dataclasses.replace does, in a third of its time
-        new = type(node)(**{x: getattr(node, x) for x in field_names(type(node))} | changes)
+        new = type(node)(**{x: getattr(node, x) for x in field_names(node.__class__)} | changes)
     match new:
         case nodes.Cast(dtype, value):
             return operators.cast(value, dtype)
