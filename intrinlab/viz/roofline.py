@@ -73,7 +73,7 @@ class Roofline(NamedTuple):
             axes.annotate("arithmetic", (across[2], roof[2]), **above)
             axes.annotate("memory", np.sqrt([across[0] * ridge, roof[0] * roof[1]]), **above)
             axes.set(xlabel="operations for each byte", ylabel="GOP/s")
-            axes.set_ylim(min(rate, roof[0]) / 3, max(rate, roof[2]) * 3)
+            axes.set_ylim(min(rate, roof[0], roof[2] / 50) / 3, max(rate, roof[2]) * 3)
             for axis in (axes.xaxis, axes.yaxis):
                 axis.set_major_formatter("{x:g}")
                 axis.set_minor_formatter("")
