@@ -17,7 +17,7 @@ from intrinlab.isa.index_maps import Pattern
 from intrinlab.tir import Expr, IntImm, Var
 from intrinlab.tir.op import Op
 from intrinlab.tir.operators import broadcast, ramp, shuffle
-from intrinlab.tir.rewrite import map_children, replace_variables
+from intrinlab.tir.rewrite import map_children, rebuild, replace_variables
 from intrinlab.tir.widen import Widener
 
 TILE_ROWS, TILE_ROW_BYTES = 16, 64  # of one of AMX's registers
@@ -93,6 +93,13 @@ class Tile:
         offset = self.scope.simplify(load.offset)
         return linear_form(offset, [self.i, self.k], self.scope) if load.predicate is None else None
 
+    def _is_padded(self, load: tir.Load) -> bool:
+        """Whether it is packed, and in bounds even in a partial tile, so that a mask will do."""
+        places = zip(load.indices, load.extents, strict=True)
+        return self.layout(load) is Gather.PACKED and all(
+            self.scope.can_prove((index >= 0) & (index < extent)) for index, extent in places
+        )
+
     def _vector(self, value: Expr) -> Expr:
         moving = {self.i, self.k}
         if value.variables.isdisjoint(moving):
@@ -109,6 +116,8 @@ class Tile:
                 return tir.Call(wide, op, tuple(map(self._vector, args)))
             case tir.Conditional(test, yes, no) if test.variables.isdisjoint(moving):
                 return tir.if_then_else(test, self._vector(yes), self._vector(no))
+            case tir.Conditional(test, tir.Load() as load, IntImm(_, 0)) if self._is_padded(load):
+                return rebuild(self._load(load), predicate=self._interleaved(test))
         return self._interleaved(value)
 
     def _interleaved(self, value: Expr) -> Expr:

@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-_JUMP = re.compile(r"j\w+|b(\.?(eq|ne|[lg][te]|lo|ls|hi|hs|mi|pl|c[cs]|v[cs]))?(\.w)?|[ct]bn?z")
-_NO_RETURN = re.compile(r"(jmpq?|b|b\.w|br|bx|ret[ql]?|ud2)(\s.*)?|pop\s.*pc}")
+_JUMP = re.compile(
+    r"j\w*|b(\.?(eq|ne|[lg][te]|lo|ls|hi|hs|mi|pl|c[cs]|v[cs])[zu]?)?(\.w)?|[ct]bn?z"
+)
+_NO_RETURN = re.compile(r"(jmpq?|j|b|b\.w|br|bx|ret[ql]?|ud2)(\s.*)?|pop\s.*pc}")
 _COMMENT = re.compile(r"(?:^|\s)(?:#+\s|//|@\s|;)")
 _BLOCK_OF_LOOP = re.compile(r"%loop(\d+)\.(?!\S*(?:preheader|lr\.ph))")
 

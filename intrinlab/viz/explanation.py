@@ -52,7 +52,7 @@ def explain(kernel: il.Kernel, *args: Any, measure: bool = True) -> Explanation:
     check_type("kernel", kernel, il.Kernel, "what il.build returns")
     check_type("measure", measure, bool, "True or False")
     target = kernel.target
-    if target.kind != "llvm":
+    if target.kind != "llvm" or target.arch == "wasm32":  # another compiler has the last word
         raise il.ArgumentValueError(
             f"kernel is for {target}, and explain reads only what LLVM compiles for a CPU: "
             'build it for a target such as "native"'

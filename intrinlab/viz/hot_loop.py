@@ -20,7 +20,7 @@ from intrinlab.viz.turn_counts import Region, regions
 _MOST_LINES, _LAST_LINES = 44, 8
 _MOST_COUNTS = 8
 _ARITHMETIC = re.compile(r"mul|ml[as]|fn?m[as]|dot|dp|ad[da]|sub|min|max|div|sqrt|cnt|sad|abd")
-_VECTOR_REGISTER = re.compile(r"%[xyz]mm|\bv\d+\.|\bq\d+|\.\d+[bhsd]\s")
+_VECTOR_REGISTER = re.compile(r"%[xyz]mm|\bv\d+[.,]|\bq\d+|\.\d+[bhsd]\s")
 # One float in a vector register, or 64-bit lanes that are usually the indices of a tail's mask.
 _NOT_VECTOR_WORK = re.compile(r"(?!v?p)\w+s[sd]\s|v?paddq|add v\d+\.2d|vadd\.i64")
 

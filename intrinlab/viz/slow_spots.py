@@ -19,13 +19,17 @@ _ONE_LANE = re.compile(
 )
 _SPILL = re.compile(r"\b(Spill|Reload)\b")
 _DIVISION_OR_CALL = re.compile(r"(i?div[bwlq]?|[su]div|callq?|blx?) (?!.*(\.poll|mem(cpy|set)))")
-_ONE_FLOAT = re.compile(r"(?!v?p|v?mov|vbroad)\w+s[sd] |f(?!mov)\w+ [hsd]\d|v(?!mov)\w+\.f\d+ s\d")
+_ONE_FLOAT = re.compile(
+    r"(?!v?p|v?mov|vbroad)\w+s[sd] |f(?!mov)\w+ [hsd]\d|f(?!mv)\w+\.[hsd] |"
+    r"v(?!mov)\w+\.f\d+ s\d"
+)
 _COMPARISON = re.compile(r"cmp|test|tst|cmn|subs|kortest|v?ptest")
-_VECTOR_REGISTER = re.compile(r"(?:%[xyz]mm|\b[vqdsh])(\d+)\b")
+_VECTOR_REGISTER = re.compile(r"(?:%[xyz]mm|\b[vqdsh]|\bf(?=[ast]))([ast]?\d+)\b")
 # These take about four cycles, where an integer sum or a move takes one or none.
 _TAKES_LONG = re.compile(
     r"v?(add|sub|mul|div|min|max)[ps][sdh] |vfn?m|v?pmul|v?pdp|vdp"
     r"|f(add|sub|n?mul|div|min|max|n?m[las])|[su]+(dot|mmla|mlal)|ml[as] |v(add|sub|mul|ml[as])\.f"
+    r"|vf(add|sub|mul|div)\."
 )
 _ADDS_TO_RESULT = re.compile(r"vfn?m|vp?dp|fml[as]|[su]+(dot|mmla|mlal)|v?ml[as]")
 _LATENCY, _UNITS, _ISSUE_WIDTH = 4, 2, 4  # of most processors, roughly

@@ -66,6 +66,11 @@ def test_each_fault_is_found_and_its_repair_is_clean(target, without_mca):
     assert "division or call" in kinds(mapped(target, lambda A, X, i, j: 99 // X[j]))
 
 
+def test_risc_v_is_read_too(without_mca):
+    assert kinds(total("riscv64-v")) == {"chain", "scalar"}
+    assert kinds(total("riscv64-v", 4)) == {"chain"}
+
+
 def test_the_guilty_instructions_are_marked_and_names_stay_text(without_mca):
     view = viz.explain(mapped("x86-avx512", lambda A, _, i, j: A[j, i], 16), measure=False)
     marked = [line for line in str(view).splitlines() if line.startswith(">")]
