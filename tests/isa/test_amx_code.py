@@ -37,6 +37,18 @@ for name in ["tdpbssd", "tdpbsud", "tdpbusd", "tdpbuud", "tdpbf16ps"]:
     il.build(te.create_schedule(out.op), [*inputs, out], **way)(*operands, got)
     assert_same(got, instruction.evaluate(*operands, engine="portable"), name)
 
+# A product traps if two of its tiles are one register.
+signed, ib = isa.lookup("tdpbssd"), tir.ir_builder.create()
+A, C = tir.decl_buffer((1,), "int8x1024", "A"), tir.decl_buffer((2,), "int32x256", "C")
+first, second = (ib.allocate("int8x1024", 1, scope="local") for _ in range(2))
+first[0] = A[0]
+second[0] = first[0]
+totals = ib.buffer_ptr(C)
+totals[0] = signed(signed(totals[0], A[0], A[0]), first[0], first[0])
+totals[1] = signed(totals[1], first[0], second[0])
+il.build(ib.get(), [A, C], **way)(np.ones((1, 1024), "int8"), got := np.zeros((2, 256), "int32"))
+assert (got == [[128], [64]]).all()
+
 s, args, pack = product((19, 16, 70), ("bfloat16", "bfloat16"), 2)
 te.auto_tensorize(s, args[-1], way["target"], tile=(1, 1), instructions=[instruction])
 assert_multiplies(il.build(s, args, **way), args, pack, (19, 16, 70))

@@ -2,11 +2,15 @@
 
 LLVM can convert between tiles and vectors, but then spills totals in some loops, and aborts on
 others. So a tile stays a tile from call to call, and anything else goes through the stack.
+
+A product traps unless its three tiles are in different registers, which LLVM does not know. So each
+load is marked with its role, which keeps equal loads for different roles from being merged.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from intrinlab import tir
 from intrinlab.backends.llvm.writer import FunctionWriter, Value, type_of
@@ -33,6 +37,11 @@ def holds_tiles(loop: tir.For) -> bool:
     return any(map(uses_tiles, ops)) and not any(op.name == "tile_store" for op in ops)
 
 
+def _as_bytes(value: Expr) -> Any:
+    """A tile has no dtype, so reinterpreting it changes nothing."""
+    return _as_bytes(value.value) if isinstance(value, tir.Reinterpret) else value
+
+
 class TileWriter:
     """Writes the tile instructions, and the moves that `passes/move_tiles.py` leaves."""
 
@@ -45,43 +54,48 @@ class TileWriter:
         out = self.out
         if call.dtype != "void":
             slot = out.slot(type_of(call.dtype), "", align=64)
-            self._store(slot, _ADJACENT, self._tile(call))
+            self._store(slot, _ADJACENT, self._tile(call, "result"))
             return out.value(type_of(call.dtype), f"load {type_of(call.dtype)}, {slot}, align 64")
         *place, source = call.args
-        tile = self._tile(source)
         if call.op.name == "tile_set":
+            tile = self._tile(source, f"variable {place[0]}", may_share=False)
             out.do(f"store {tile}, {self._variable(*place)}")
         else:
+            tile = self._tile(source, "result")
             self._store(*map(self.value, place), tile)
         return Value("void", "")
 
-    def _tile(self, source: Expr) -> Value:
+    def _tile(self, source: Expr, role: str, may_share: bool = True) -> Value:
+        """Unless it `may_share` a variable's register, it gets a copy."""
         out = self.out
-        if isinstance(source, tir.Reinterpret):  # a tile is only bytes
-            return self._tile(source.value)
-        if not (isinstance(source, tir.Call) and is_about_tiles(source.op)):
+        source = _as_bytes(source)
+        is_tile = isinstance(source, tir.Call) and is_about_tiles(source.op)
+        if not is_tile or (source.op.name == "tile_get" and not may_share):
             vector = self.value(source)
             slot = out.slot(vector.type, "", align=64)
             out.do(f"store {vector}, {slot}, align 64")
-            return self._load(slot, _ADJACENT)
+            return self._load(role, slot, _ADJACENT)
         if uses_tiles(source.op):
-            tiles = [self._tile(arg) for arg in source.args]
+            args = list(map(_as_bytes, source.args))
+            tiles = [
+                self._tile(x, f"operand {n}", x not in {*args[:n]}) for n, x in enumerate(args)
+            ]
             name = f"@{source.op.llvm_name}"  # type: ignore[attr-defined]
             return out.call(_TILE, name, _ROWS, _BYTES, _BYTES, *tiles, suffix=_COMPUTES)
         if source.op.name == "tile_get":
             return out.load(_TILE, self._variable(*source.args))
         if source.op.name == "tile_zero":
             return out.call(_TILE, "@llvm.x86.tilezero.internal", _ROWS, _BYTES)
-        return self._load(*map(self.value, source.args))
+        return self._load(role, *map(self.value, source.args))
 
     def _variable(self, number: Expr) -> Value:
         if number not in self.variables:
             self.variables[number] = self.out.slot("[1024 x i8]", "tile", align=64)
         return self.variables[number]
 
-    def _load(self, *place: object) -> Value:
+    def _load(self, role: str, *place: object) -> Value:
         name = "@llvm.x86.tileloadd64.internal"
-        return self.out.call(_TILE, name, _ROWS, _BYTES, *place, suffix=_READS)
+        return self.out.call(_TILE, name, _ROWS, _BYTES, *place, suffix=f'{_READS} "{role}"')
 
     def _store(self, *place_and_tile: object) -> None:
         self.out.call("void", "@llvm.x86.tilestored64.internal", _ROWS, _BYTES, *place_and_tile)
