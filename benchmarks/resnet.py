@@ -128,7 +128,7 @@ def cases(setting: Setting) -> Iterator[Case]:
         if setting.peers_saturate:
             others["ONNX Runtime, uint8"] = rival(onnx_runtime(lesson, setting.threads, True), 0.2)
     yield Case(
-        "a network",
+        "resnet",
         "ResNet-18, 224²" if lesson.is_trained else "offline: a small random ResNet",
         lambda: np.argsort(-lesson.resnet(lesson.in_bytes, lesson.image)[0])[:5],
         best,

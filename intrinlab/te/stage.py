@@ -311,6 +311,8 @@ class Stage:
     def prefetch(self, tensor: Tensor, axis: Axis, offset: Any) -> None:
         """In each turn of `axis`, ask for the part of `tensor` read `offset` turns later.
 
+        `offset` may be a formula of that axis and the loops around it.
+
         >>> A = te.placeholder((64, 16), name="A")
         >>> B = te.compute(A.shape, lambda i, j: A[i, j] + 1, "B")
         >>> te.create_schedule(B.op)[B].prefetch(A, B.op.axis[0], 4)

@@ -230,7 +230,9 @@ class _Placer:
             box = box_read_by(body, (tensor,), scope, primitive)
             box += [Domain(tir.const(0, "int64"), n) for n in tensor.array_shape[len(box) :]]
             hints = _prefetch_box(tensor, box, scope)
-            return sequence([replace_variables(hints, {var: var + prefetch.offset}), body])
+            turns = {axis: v for loops in self.loops.values() for axis, v in loops.items()}
+            offset = replace_variables(prefetch.offset, turns)
+            return sequence([replace_variables(hints, {var: var + offset}), body])
 
         return self._inside_loop(program, stage, prefetch.axis, primitive, insert)
 

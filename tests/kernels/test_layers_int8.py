@@ -131,6 +131,12 @@ def test_channels_first():
         assert_same(got, sums.transpose(0, 3, 1, 2))
 
 
+def test_large_filters_fetch_the_next_panel():
+    with il.record() as ran:
+        check((1, 7, 7, 1000), (3, 3), 130, padding=1)
+    assert "log2_tiles" in str(ran[-1].lowered) or il.Target("native").has("amx-int8")
+
+
 def test_zero_points_of_filters():
     for zeros in [(), 17]:
         check((2, 7, 7, 64), (3, 3), 17, zeros=zeros, padding=1)

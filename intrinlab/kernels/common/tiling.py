@@ -8,7 +8,7 @@ import intrinlab as il
 
 _BLOCK_BYTES = 256 * 1024  # of rows; they stay in the L2 cache while every panel passes over them
 _LEAST_WORK_TO_SHARE = 2**23  # multiply-adds; on less, waking a thread costs more than it saves
-_TASKS_PER_THREAD = 8
+_TASKS_PER_THREAD, _LEAST_TASKS_PER_THREAD = 8, 4
 
 
 def to_panels(matrix: np.ndarray, runs: int, depth: int, columns: int) -> np.ndarray:
@@ -36,5 +36,5 @@ def task_size(tiles: int, panels: int, tile_bytes: int, work: int, threads: int)
         return -(-tiles // blocks), panels
     # Sharing out panels gives each thread its own weights; rows are cut only if that is too few.
     groups = min(panels, -(-threads * _TASKS_PER_THREAD // blocks))
-    blocks = max(blocks, -(-threads * _TASKS_PER_THREAD // groups))
+    blocks = max(blocks, -(-threads * _LEAST_TASKS_PER_THREAD // groups))
     return -(-tiles // blocks), -(-panels // groups)

@@ -21,6 +21,7 @@ from intrinlab.kernels.int8.tiles import RegisterTile, WeightsForm, choose_tile
 # Few rows use weights up as fast as memory delivers them. Many rows read one panel again and
 # again, and a prefetch would push it out of the L1 cache.
 _MOST_ROWS_TO_PREFETCH, _PREFETCH_BYTES = 32, 8192
+_CACHED_WEIGHTS = 2**20  # bytes; more will not be in the L2 cache from the last call
 
 # `plan(out, a, weights, bias, scales, row_zero_points)` does the work, on checked arguments.
 Plan = Callable[..., None]
@@ -136,7 +137,11 @@ def plan_windows(job: Job, windows: Windows, groups: int) -> Plan:
     tile = choose_tile(job.target, job.dtype, job.weights, saturating=False)
     if groups > 1 and columns // groups % tile.columns:  # a wide panel would be mostly zeros
         tile = choose_tile(job.target, job.dtype, job.weights._replace(columns=1), False)
-    variant = Variant("windows", grouped=groups > 1, weight_zero_points=job.weights.has_zero_points)
+    is_large = job.weights.rows * columns > _CACHED_WEIGHTS and rows > _MOST_ROWS_TO_PREFETCH
+    variant = Variant(
+        "windows", grouped=groups > 1, weight_zero_points=job.weights.has_zero_points,
+        fetches_next_panel=is_large and tile.steps == 1,
+    )  # fmt: skip
     kernel = build_product(tile.data_dtype, variant, tile, job.scaling, job.target, job.engine)
     pad = make_padder(windows, job.zero_point, job.dtype, tile.data_dtype, job.target, job.engine)
     order = order_by_side(windows, tile.rows)
@@ -146,6 +151,9 @@ def plan_windows(job: Job, windows: Windows, groups: int) -> Plan:
     if variant.grouped:
         tables.append((first * inputs).astype(np.uint32))
     scalars = _scalars(job, tile, rows, job.weights.rows * count, overlap=height)
+    if variant.fetches_next_panel:
+        zero_point, tiles, panels, _ = scalars
+        scalars = zero_point, tiles, panels, tiles.bit_length() - 1
     row_sums = None
     if variant.weight_zero_points:
         ones = height, width, inputs, groups

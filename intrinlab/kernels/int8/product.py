@@ -27,6 +27,7 @@ class Variant(NamedTuple):
     grouped: bool = False  # each panel reads its own part of a pixel
     row_zero_points: bool = False
     weight_zero_points: bool = False
+    fetches_next_panel: bool = False  # for weights that come from beyond the L2 cache
 
 
 @il.cached
@@ -141,15 +142,19 @@ def build_product(
 
     C = te.compute((*batch, M, N), finish, "out")
     task_size = te.size_var("tiles"), te.size_var("panels")
-    s, task = _schedule(C, totals, tile, *task_size)
-    steps_ahead = te.size_var("steps_ahead")
-    if not batch and tile.steps == 1:
-        s[totals].prefetch(W, step, steps_ahead)
+    s, task, row_tile = _schedule(C, totals, tile, *task_size)
+    fetching = te.size_var("log2_tiles" if variant.fetches_next_panel else "steps_ahead")
+    if variant.fetches_next_panel:
+        # The first tile would wait for all of a panel. So the tiles before it fetch a part each.
+        here, panel = run * steps + step, runs * steps
+        s[totals].prefetch(W, step, panel + ((row_tile * panel + here) >> (fetching & 63)) - here)
+    elif not batch and tile.steps == 1:
+        s[totals].prefetch(W, step, fetching)
     if reading == "staged":
         s[data].compute_at(s[C], task)
         s[data].vectorize(s[data].op.axis[-1])
 
-    args = [C, *inputs, bias, W, column_sums, zero_point, *task_size, steps_ahead, *scales]
+    args = [C, *inputs, bias, W, column_sums, zero_point, *task_size, fetching, *scales]
     name = "conv2d_int8" if reading == "windows" else "matmul_int8"
     passes = [tile_borders] if reading == "windows" else []
     # The wrapper has checked all that the indices depend on.
@@ -158,7 +163,7 @@ def build_product(
 
 def _schedule(
     C: te.Tensor, totals: te.Tensor, shape: RegisterTile, tiles: tir.Var, panels: tir.Var
-) -> tuple[te.Schedule, te.Axis]:
+) -> tuple[te.Schedule, te.Axis, te.Axis]:
     """A task is a block of `tiles` row tiles times a group of `panels` panels."""
     s = te.create_schedule(C.op)
     *batch, m, n = C.op.axis
@@ -195,4 +200,4 @@ def _schedule(
         s[totals].tensorize(lane, microkernel)
     else:
         s[totals].vectorize(lane)
-    return s, task
+    return s, task, tile
