@@ -133,7 +133,7 @@ def test_channels_first():
 
 def test_large_filters_fetch_the_next_panel():
     with il.record() as ran:
-        check((1, 7, 7, 1000), (3, 3), 130, padding=1)
+        check((1, 13, 13, 1000), (3, 3), 130, padding=1, stride=2)
     assert "log2_tiles" in str(ran[-1].lowered) or il.Target("native").has("amx-int8")
 
 

@@ -15,7 +15,7 @@ from intrinlab.kernels.common.placement import target_for
 from intrinlab.kernels.common.transposing import build_transpose
 from intrinlab.kernels.common.windows import Windows, as_pair, as_sides
 from intrinlab.kernels.gpu.matmul import prepare_on_gpu
-from intrinlab.kernels.int8 import depthwise
+from intrinlab.kernels.int8 import depthwise, winograd
 from intrinlab.kernels.int8.overflow import check_sums
 from intrinlab.kernels.int8.packing import PackedWeights, as_bytes, as_zero_points
 from intrinlab.kernels.int8.plans import Job, Plan, plan_matrices, plan_windows
@@ -217,6 +217,8 @@ def _prepare_conv2d(x: Any, w: Any, bias: Any, scaling: Any, *options: Any) -> A
         plan = depthwise.plan_depthwise(job, windows)
     elif groups == 1 and windows.size == windows.stride == (1, 1) and not any(windows.padding):
         plan = plan_matrices(job, image)
+    elif groups == 1 and winograd.pays(job, windows):
+        plan = winograd.plan_winograd(job, windows)
     else:
         plan = plan_windows(job, windows, groups)
     if layout == "NHWC":

@@ -27,8 +27,7 @@ def check_sums(
     weights: PackedWeights, bias: np.ndarray, depth: int, dtype: str, zero_points: tuple[int, ...]
 ) -> None:
     """Each sum has `depth` products with data of `dtype`, less one of `zero_points` or between."""
-    largest = 255 if weights.form.has_zero_points or weights.form.dtype == "uint8" else 128
-    if not weights.form.rows or is_surely_safe(bias, depth, largest):
+    if not weights.form.rows or is_surely_safe(bias, depth, weights.form.largest):
         return
     values = weights._values().reshape(math.prod(weights.shape[:-1]) // depth, depth, len(bias))
     positive = values.clip(min=0).sum(axis=1, dtype=np.int64)

@@ -30,6 +30,11 @@ class WeightsForm(NamedTuple):
     pairs_fit: bool  # whether two neighbouring products always fit in 16 bits
     has_zero_points: bool = False
 
+    @property
+    def largest(self) -> int:
+        """The most that a weight, less its zero point, can be in size."""
+        return 255 if self.has_zero_points or self.dtype == "uint8" else 128
+
 
 class RegisterTile(NamedTuple):
     """`rows` × `columns` totals stay in registers, and each step takes `depth` values of k.
@@ -48,6 +53,12 @@ class RegisterTile(NamedTuple):
     columns: int = _NARROW_PANEL
     height: int = 1
     steps: int = 1
+
+    @property
+    def rate(self) -> float:
+        """Products for each instruction, or 0 for plain vectors, whose instructions are unknown."""
+        products = self.height * self.lanes * self.steps * self.depth
+        return products / _cost(self.instructions) if self.instructions else 0
 
 
 def choose_tile(
@@ -78,9 +89,8 @@ def _fastest_first(target: il.Target, a_dtype: str, weight_dtype: str) -> list[R
     tiles += [_matrix_tile(x, weight_dtype, target) for x in products]
 
     def merit(tile: RegisterTile) -> tuple[Any, ...]:
-        """Products for each instruction. A tie goes to what converts least, and then to a user."""
-        rate = tile.height * tile.lanes * tile.steps * tile.depth / _cost(tile.instructions)
-        return rate, tile.depth, tile.data_dtype == a_dtype, not tile.instructions[0].built_in
+        """A tie goes to what converts least, and then to a user's instruction."""
+        return tile.rate, tile.depth, tile.data_dtype == a_dtype, not tile.instructions[0].built_in
 
     plain = RegisterTile((), "int16", weight_dtype)
     return [*sorted(filter(None, tiles), key=merit, reverse=True), plain]

@@ -59,6 +59,15 @@ def dot_step(weight_dtype: str, *instructions: isa.Instruction) -> Callable[...,
     return step
 
 
+def in_every_lane(few: Expr, lanes: int) -> Expr:
+    """Repeat a short vector. If it is as long as an integer, one load can fill the register."""
+    repeated = few[list(range(few.dtype.lanes)) * lanes]
+    if few.dtype.total_bits not in (8, 16, 32, 64):
+        return repeated
+    word = tir.reinterpret(f"int{few.dtype.total_bits}", few)
+    return tir.reinterpret(repeated.dtype, tir.Broadcast(word, lanes))
+
+
 def dot_from(
     name: str, outputs: int, weight_dtype: str, *instructions: isa.Instruction
 ) -> te.TensorIntrin:
@@ -87,11 +96,7 @@ def declare_dot(
     zero = tir.const(0, out_type.with_lanes(lanes))
 
     def implement(ins: list[tir.Buffer], outs: list[tir.Buffer]) -> list[tir.Stmt]:
-        few = ins[0].vload([0], data_type.with_lanes(depth))
-        repeated = few[list(range(depth)) * lanes]
-        if few.dtype.total_bits in (8, 16, 32, 64):  # one load can then fill the register
-            word = tir.reinterpret(f"int{few.dtype.total_bits}", few)
-            repeated = tir.reinterpret(repeated.dtype, tir.Broadcast(word, lanes))
+        repeated = in_every_lane(ins[0].vload([0], data_type.with_lanes(depth)), lanes)
         body, reset, update = [], [], []
         for i in range(0, outputs, lanes):
             rows = ins[1].vload([i, 0], weight_type.with_lanes(lanes * depth))
