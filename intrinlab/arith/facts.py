@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from intrinlab import tir
+from intrinlab.arith.examples import first_examples
 from intrinlab.arith.polynomial import Polynomial
 from intrinlab.tir import Expr, Var
 from intrinlab.tir.dtype import INDEX
@@ -35,6 +36,7 @@ class Facts:
         self._levels: dict[Var, int] = dict.fromkeys([*sizes, *indices], 0)
         self._data: frozenset[Var] = frozenset()
         self._known: dict[Expr, tuple[Polynomial, ...]] = {v: (Polynomial.of(v),) for v in sizes}
+        self._examples = first_examples(self._levels)  # at which all that is known holds
         # The scope around this one, which answers for expressions whose level is below `_level`.
         self._outer: Self | None = None
         self._level = 0
@@ -65,6 +67,9 @@ class Facts:
                 atom: tuple(f for f in known if all(var not in a.variables for a in f.atoms))
                 for atom, known in self._known.items()
             }
+            child._examples = []
+        if key[0] == "loop":
+            child._examples = [each.in_loop(key[3], key[1], key[2]) for each in child._examples]
         if var is not None:
             child._level = max(self._levels.values(), default=0) + 1
             child._levels = {**self._levels, var: child._level}
@@ -123,6 +128,7 @@ class Facts:
         # Memory can change, so nothing is remembered about what was read from it.
         if not atoms or any(atom.reads_memory or atom.has_effects for atom in atoms):
             return _NEVER
+        self._examples = [each for each in self._examples if each.agrees_with(fact)]
         top = max(atoms, key=self._rank)
         self._known[top] = (fact.tightened(), *self._known.get(top, ()))
         return self.level(top)
@@ -215,6 +221,8 @@ class Facts:
         key = frozenset(goal.terms.items())
         if key in self._proofs:
             return self._proofs[key]
+        if any(each.refutes(goal) for each in self._examples):
+            return False
         self._steps += 1
         if self._steps > _MAX_PROOF_STEPS or key in self._attempts:  # none may lean on itself
             return False
