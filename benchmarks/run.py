@@ -20,7 +20,7 @@ import intrinlab as il
 SUITES = [
     "matmul_int8", "conv2d_int8", "auto_tensorize", "blocks", "bitserial", "elementwise",
     "sorting", "pixel_group", "logic", "boxes", "reductions", "depthwise_int8",
-    "resnet",
+    "resnet", "plain_code",
 ]  # fmt: skip
 SETTINGS = {
     "one": Setting("1 thread"),

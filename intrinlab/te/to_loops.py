@@ -230,7 +230,7 @@ class _Placer:
             box = box_read_by(body, (tensor,), scope, primitive)
             box += [Domain(tir.const(0, "int64"), n) for n in tensor.array_shape[len(box) :]]
             hints = _prefetch_box(tensor, box, scope)
-            turns = {axis: v for loops in self.loops.values() for axis, v in loops.items()}
+            turns: dict[Any, Any] = {x: v for own in self.loops.values() for x, v in own.items()}
             offset = replace_variables(prefetch.offset, turns)
             return sequence([replace_variables(hints, {var: var + offset}), body])
 

@@ -80,7 +80,7 @@ class TileWriter:
             tiles = [
                 self._tile(x, f"operand {n}", x not in {*args[:n]}) for n, x in enumerate(args)
             ]
-            name = f"@{source.op.llvm_name}"  # type: ignore[attr-defined]
+            name = f"@{source.op.llvm_name}"
             return out.call(_TILE, name, _ROWS, _BYTES, _BYTES, *tiles, suffix=_COMPUTES)
         if source.op.name == "tile_get":
             return out.load(_TILE, self._variable(*source.args))

@@ -85,8 +85,8 @@ def plan_winograd(job: Job, windows: Windows) -> Plan:
     # On an odd side, the last patch overlaps the one before it.
     ys, xs = (np.minimum(np.arange(0, side, 2), side - 2) for side in (height, width))
     pixels = np.arange(images * height * width, dtype=np.uint32).reshape(images, height, width)
-    places = pixels[:, ys[:, None], xs].ravel()
-    places = np.pad(places, (0, -len(places) % tile.rows), "edge").reshape(-1, tile.rows)
+    corners = pixels[:, ys[:, None], xs].ravel()
+    places = np.pad(corners, (0, -len(corners) % tile.rows), "edge").reshape(-1, tile.rows)
     starts = windows.tables()[0][places]
     # A task's patches stay in the cache while the weights pass. Few tasks are cut by panels too.
     blocks = -(-len(places) // _MOST_TILES_PER_TASK)
