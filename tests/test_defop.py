@@ -136,3 +136,35 @@ def test_an_input_of_the_wrong_rank_is_named():
 def test_an_operator_that_could_never_run(options, message):
     with pytest.raises(il.Error, match=message):
         il.defop("op", **options)
+
+
+def test_specialize_gives_the_kernel_that_a_call_runs():
+    add = make_add([], ranks=[1, 2])
+    a, b = np.float32([[1], [2]]), np.float32([10, 20, 30])
+    with il.record() as ran:
+        add(a, b)
+    assert ran == [add.specialize([np.float32, "float32"], 2)]
+    ran[0](a.ravel(), b, 1, 0, 0, 1, out := np.empty((2, 3), np.float32))
+    assert_same(out, a + b)
+    for dtypes, ndim, message in [
+        ("float32", 1, "dtypes must be a list"),
+        (["float32", "int16"], 1, "cannot take inputs of the dtypes"),
+        (["int8", "int8"], 1, "not defined for the dtype int8"),
+        (["int16", "int16"], 3, "not defined for the rank 3"),
+    ]:
+        with pytest.raises(il.Error, match=message):
+            add.specialize(dtypes, ndim)
+
+
+def test_a_broadcast_input_can_be_prefetched():
+    @il.defop("add", dtypes=["int16"], auto_broadcast=True)
+    def add(dtype, ndim, target):
+        A, B = (te.placeholder([te.var() for _ in range(ndim)], dtype, name) for name in "AB")
+        C = te.compute(A.shape, lambda *i: A(*i) + B(*i), "C")
+        s = te.create_schedule(C.op)
+        s[C].prefetch(B, C.op.axis[0], 1)
+        return s, [A, B, C]
+
+    a = np.arange(120, dtype="int16").reshape(3, 40)
+    for engine in ("auto", "interpreter"):
+        assert_same(add(a, a[0], engine=engine), a + a[0])

@@ -20,6 +20,7 @@ from intrinlab.errors import (
 )
 from intrinlab.runtime.arrays import as_array, to_device
 from intrinlab.runtime.gpu.device_array import DeviceArray
+from intrinlab.runtime.kernel import Kernel
 from intrinlab.runtime.prepared import prepared
 from intrinlab.support.caching import cached
 from intrinlab.support.limits import deep_recursion
@@ -119,6 +120,35 @@ class Operator:
         self, *args: Any, out: Any = None, target: str | Target = "native", engine: str = "auto"
     ) -> np.ndarray:
         return self._call((out, *args), target, engine)
+
+    def specialize(
+        self,
+        dtypes: Sequence[Any],
+        ndim: int,
+        target: str | Target = "native",
+        engine: str = "auto",
+    ) -> Kernel:
+        """The kernel that a call runs for inputs of `dtypes` and rank `ndim`, to call it yourself.
+
+        It takes the inputs and then the output. With `auto_broadcast` the inputs are flat, and the
+        strides of each, in elements, come before the output. `target` and `engine` are as for
+        `build`.
+
+        >>> @il.defop("negate", dtypes=["int8"])
+        ... def negate(dtype, ndim, target):
+        ...     A = te.placeholder((4,), dtype, "A")
+        ...     B = te.compute((4,), lambda i: -A[i], "B")
+        ...     return te.create_schedule(B.op), [A, B]
+        >>> print(negate.specialize(["int8"], 1).signature)
+        negate(A: int8[4], B: int8[4])
+        """
+        check_type("dtypes", dtypes, list | tuple, "a list of dtypes, one for each input")
+        check_choice("engine", engine, ENGINES)
+        self._check_listed("rank", ndim := check_integer("ndim", ndim, 0, 64), self.ranks)
+        found = tuple(tir.as_dtype(dtype).numpy for dtype in dtypes)
+        if not found or (len(set(found)) > 1 and not self._mixes):
+            raise ArgumentValueError(f"{self.name} cannot take inputs of the dtypes {dtypes}")
+        return self._specialize(found, max(ndim, int(self._broadcasts)), Target(target), engine)[0]
 
     def _convert(self, *args: Any) -> dict[str, np.ndarray]:
         *inputs, _target, _engine = args
@@ -262,6 +292,8 @@ def _with_strides(s: te.Schedule, inputs: list[Any], output: Any) -> tuple[tir.S
         if not (isinstance(node, Access) and node.buffer in flat):
             return None
         buffer, strides = flat[node.buffer]
+        if node.flat:  # a prefetch, whose offset is in the output and may pass a smaller input
+            return rebuild(node, buffer=buffer, indices=(tir.min(*node.indices, *buffer.shape),))
         steps = (index * stride for index, stride in zip(node.indices, strides, strict=True))
         return rebuild(node, buffer=buffer, indices=(sum(steps, tir.const(0, "int64")),))
 

@@ -5,7 +5,6 @@ import ctypes
 import faulthandler
 import mmap
 import resource
-from unittest import mock
 
 import numpy as np
 from kernels.public_calls import public_calls, results_of
@@ -35,21 +34,31 @@ def against_a_guard(array, end):
     return copy
 
 
+def _run_guarded(kernel, *args):
+    if not _guards:
+        return _run(kernel, *args)
+    end, ran = _guards[-1]
+    moved = [against_a_guard(x, end) if isinstance(x, np.ndarray) else x for x in args]
+    _run(kernel, *moved)
+    ran.append(kernel)
+    for original, copy in zip(args, moved, strict=True):
+        if copy is not original and original.flags.writeable:
+            original[...] = copy
+    return None
+
+
+# For the whole of this process, since a library call may keep a kernel's bound method.
+_run, il.Kernel.__call__, _guards = il.Kernel.__call__, _run_guarded, []
+
+
 @contextlib.contextmanager
 def guarding(end):
     """Move all that compiled code is given, so results, packed weights and scratch as well."""
-    run, ran = il.Kernel.__call__, []
-
-    def run_guarded(kernel, *args):
-        moved = [against_a_guard(x, end) if isinstance(x, np.ndarray) else x for x in args]
-        run(kernel, *moved)
-        ran.append(kernel)
-        for original, copy in zip(args, moved, strict=True):
-            if copy is not original and original.flags.writeable:
-                original[...] = copy
-
-    with mock.patch.object(il.Kernel, "__call__", run_guarded):
+    _guards.append((end, ran := []))
+    try:
         yield ran
+    finally:
+        _guards.pop()
 
 
 def variants(m, k, n):
@@ -67,9 +76,13 @@ def variants(m, k, n):
         ("bitserial_matmul", {"a_bits": 2, "w_bits": 3}),
         ("bitserial_conv2d", {"padding": 0, "stride": 2}),
         ("less", {"b": scores[:, :1]}),
+        ("less", {"a": scores[0], "b": scores[-1]}),
         ("top_k", {"scores": scores.astype("float64")}),
+        ("sort_scores", {"scores": np.sort(scores)}),
         ("pixel_group", {"method": "mean"}),
     ]
+    if (m, k, n) == LONG:  # and then a sort uses buckets
+        others.append(("sort_scores", {"scores": np.resize(scores, 2**17 + 5)}))
     yield from ((name, calls[name], changes) for name, changes in others)
 
 

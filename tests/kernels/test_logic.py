@@ -74,7 +74,7 @@ def test_cuda_source_compiles(dtypes, name):
     assert f".entry il_{name}" in ran[0].get_source("asm")
 
 
-def test_any_broadcast_with_one_kernel():
+def test_any_broadcast_with_few_kernels():
     rng = np.random.default_rng(0)
     shapes = [
         ((), ()),
@@ -92,7 +92,14 @@ def test_any_broadcast_with_one_kernel():
         for pair in shapes:
             a, b = (rng.integers(3, size=tuple(shape)).astype("float32") for shape in pair)
             assert_same(logic.less(a, b), np.asarray(a < b), str(pair))
-    assert len(ran) == 1
+    assert len(ran) == 4  # two rows, a number on either side of one, and all the rest
+
+
+@pytest.mark.parametrize("dtypes", [("float16",) * 2, ("bool", "float32"), MIXED[0], MIXED[-1]])
+def test_rows_of_extremes_against_rows_and_numbers(dtypes):
+    a, b = (x.ravel() for x in np.broadcast_arrays(*all_against_all(*dtypes)))
+    for x, y in [(a, b), (a, b), (a[:0], b[:0]), (a[None], b), (a, b[3:4]), (a[-1], b)]:
+        assert_same(logic.less_equal(x, y), x <= y)
 
 
 def test_more_axes_than_five():

@@ -5,6 +5,7 @@ Each `_scalar` form compares with one number, after converting the element to fl
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from intrinlab.errors import check_number
 from intrinlab.kernels.common.arguments import dtype_of
 from intrinlab.kernels.common.placement import target_for
 from intrinlab.kernels.gpu.elementwise import Operand
-from intrinlab.kernels.logic.operators import OPERATORS, build_for_gpu
+from intrinlab.kernels.logic.operators import OPERATORS, build_for_gpu, build_for_row
 
 __all__ = [  # noqa: RUF022
     "equal", "not_equal", "greater", "less", "greater_equal", "less_equal",
@@ -29,8 +30,9 @@ __all__ = [  # noqa: RUF022
 
 Shape = tuple[int, ...]
 
-_RANK = 5  # every shape is brought to this rank if it can be, so that one kernel serves all
+_RANK = 5  # all that is not one row is brought to this rank, so that one more kernel serves it
 _SHORT_ROW, _LONG_ROW = 128, 2048
+_NUMBERS = frozenset([int, float])
 _TRUE = np.array(True)
 
 
@@ -57,13 +59,18 @@ def _coalesce(a: Shape, b: Shape) -> tuple[Shape, list[Shape]]:
 
 def _typed(name: str, value: Any, other: Any, is_logical: bool) -> Any:
     """A Python number takes the other operand's dtype where NumPy would give it that."""
-    if type(value) not in (int, float):
+    if type(value) not in _NUMBERS:
         return value
     if is_logical:
         return np.array(bool(value))
-    dtype: Any = getattr(other, "dtype", np.dtype(float))
+    dtype = np.dtype(type(other)) if type(other) in _NUMBERS else other.dtype
+    return _beside(name, value, dtype)
+
+
+@functools.lru_cache(256, typed=True)
+def _beside(name: str, value: float, dtype: Any) -> np.ndarray:
     is_float = dtype_of(dtype).is_float
-    if type(value) is int and (not is_float or type(other) is int):
+    if type(value) is int and not is_float:
         for fit in [dtype if dtype.kind in "iu" else np.int64, np.int64, np.uint64]:
             if np.iinfo(fit).min <= value <= np.iinfo(fit).max:
                 return np.array(value, fit)
@@ -94,8 +101,8 @@ class _Number:
 
 
 def _convert(a: Any, b: Any, name: str, *options: Any) -> dict[str, Any]:
-    x = a if type(a) in (int, float) else il.as_array("a", a, keep_device=True)
-    y = b if type(b) in (int, float) else il.as_array("b", b, keep_device=True)
+    x = a if type(a) in _NUMBERS else il.as_array("a", a, keep_device=True)
+    y = b if type(b) in _NUMBERS else il.as_array("b", b, keep_device=True)
     typed = {"a": _typed("a", x, y, "logical" in name), "b": _typed("b", y, x, "logical" in name)}
     if il.DeviceArray not in (type(x), type(y)):
         return typed
@@ -110,15 +117,45 @@ def _prepare(a: Any, b: Any, name: str, target: Any, engine: str) -> tuple[Any, 
     target = target_for(a.target or b.target, target, engine)
     if target.is_gpu:
         return np.bool_, shape, _run_on_gpu(a, b, shapes, name, target, engine)
-    a_shape, b_shape, out_shape = ((1,) * (_RANK - len(x)) + x for x in shapes)
+    if len(shapes[0]) == 1:
+        return np.bool_, shape, _run_on_row(a, b, shape, name, target, engine)
+    return np.bool_, shape, _run_with_strides(a, b, shapes, name, target, engine)
 
-    def run(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+
+def _run_on_row(
+    a: Any, b: Any, shape: Shape, name: str, target: il.Target, engine: str
+) -> Callable[..., None]:
+    size = math.prod(shape)
+    a_shape, b_shape = ((size,) if math.prod(x.shape) == size else () for x in (a, b))
+    left = Operand("a", dtype_of(a.dtype), (True,) * len(a_shape))
+    right = Operand("b", dtype_of(b.dtype), (True,) * len(b_shape))
+    kernel = build_for_row(name, left, right, target, engine)
+    if (a.shape, b.shape) == (a_shape, b_shape):
+        return kernel.__call__  # Python enters a bound method sooner than an object
+    return lambda out, a, b: kernel(out.ravel(), a.reshape(a_shape), b.reshape(b_shape))
+
+
+def _run_with_strides(
+    a: Any, b: Any, shapes: list[Shape], name: str, target: il.Target, engine: str
+) -> Callable[..., None]:
+    a_shape, b_shape, out_shape = ((1,) * (_RANK - len(x)) + x for x in shapes)
+    kernel = OPERATORS[name].specialize([a.dtype, b.dtype], len(out_shape), target, engine)
+    strides = *_strides(a_shape), *_strides(b_shape)
+
+    def on_arrays(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+        kernel(a.ravel(), b.ravel(), *strides, out.reshape(out_shape))
+
+    def on_short_rows(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
         parts = a.reshape(a_shape), b.reshape(b_shape), out.reshape(out_shape)
-        is_short = out_shape[-1] < _SHORT_ROW and out.size >= _LONG_ROW
-        for x, y, z in _with_long_rows(*parts) if is_short else [parts]:
+        for x, y, z in _with_long_rows(*parts):
             OPERATORS[name](x, y, out=z, target=target, engine=engine)
 
-    return np.bool_, shape, run
+    is_short = out_shape[-1] < _SHORT_ROW and math.prod(out_shape) >= _LONG_ROW
+    return on_short_rows if is_short else on_arrays
+
+
+def _strides(shape: Shape) -> list[int]:
+    return [0 if size == 1 else math.prod(shape[axis + 1 :]) for axis, size in enumerate(shape)]
 
 
 def _run_on_gpu(
@@ -188,7 +225,7 @@ def _between_arrays(name: str) -> Callable[..., Any]:
     def function(
         a: Any, b: Any, *, out: Any = None, target: str | il.Target = "native", engine: str = "auto"
     ) -> Any:
-        if type(a) is np.ndarray and type(b) in (int, float):  # as an array, it can be a repeat
+        if type(b) in _NUMBERS and type(a) is np.ndarray:  # as an array, it can be a repeat
             b = _typed("b", b, a, "logical" in name)
         return _apply((out, a, b), name, target, engine)
 

@@ -67,6 +67,13 @@ def _logical(combine: Callable[[Any, Any], Expr]) -> Callable[..., Expr]:
     return lambda a, b, target: combine(is_true(a), is_true(b))
 
 
+def _schedule(out: te.Tensor) -> te.Schedule:
+    s = te.create_schedule(out.op)
+    # No axis is fused, since that would cost a division for each element.
+    s[out].vectorize(s[out].split(out.op.axis[-1], 32, tail="peel")[1])
+    return s
+
+
 def _define(name: str, formula: Callable[..., Expr]) -> il.Operator:
     # Each input is read at the output's index, which broadcasting keeps in bounds.
     @il.defop(name, dtypes=DTYPES, auto_broadcast=True, mixed_dtypes=True, checked=False)
@@ -74,10 +81,7 @@ def _define(name: str, formula: Callable[..., Expr]) -> il.Operator:
         shape = [te.size_var(f"n{axis}") for axis in range(ndim)]
         a, b = (te.placeholder(shape, dtype, x) for dtype, x in zip(dtypes, "ab", strict=True))
         out = te.compute(shape, lambda *index: formula(a(*index), b(*index), target), "out")
-        s = te.create_schedule(out.op)
-        # No axis is fused, since that would cost a division for each element.
-        s[out].vectorize(s[out].split(out.op.axis[-1], 32, tail="peel")[1])
-        return s, [a, b, out]
+        return _schedule(out), [a, b, out]
 
     return elementwise
 
@@ -94,6 +98,19 @@ FORMULAS = {
     "logical_xor": _logical(operator.xor),
 }
 OPERATORS = {name: _define(name, formula) for name, formula in FORMULAS.items()}
+
+
+@il.cached
+def build_for_row(name: str, a: Operand, b: Operand, target: il.Target, engine: str) -> il.Kernel:
+    """A kernel of `(out, a, b)` with no strides: each input is a row, or else has no axis."""
+    n = te.size_var("n")
+    inputs = [te.placeholder((n,) if x.varies else (), x.dtype, x.name) for x in (a, b)]
+
+    def element(i: Expr) -> Expr:
+        return FORMULAS[name](*(x[i] if x.shape else x() for x in inputs), target)
+
+    out = te.compute((n,), element, "out")
+    return il.build(_schedule(out), [out, *inputs], target, name, engine=engine)
 
 
 @il.cached
