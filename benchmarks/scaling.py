@@ -1,10 +1,11 @@
-"""What a second thread gives a matmul, beside what it gives a loop that touches no memory.
+"""What a second thread gives a kernel, beside what it gives a loop that touches no memory.
 
 Cloud cores are shared, so each figure is the best of several rounds.
 """
 
 from __future__ import annotations
 
+import copy
 import math
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -43,6 +44,25 @@ def matmul(m: int, n: int, k: int) -> list[str]:
     return cells
 
 
+def others() -> list[list[str]]:
+    rng = np.random.default_rng(0)
+    scores, data = rng.normal(size=10**6).astype(np.float32), rng.random((8, 25_200, 6), np.float32)
+    rows, positive, out = scores[:65_536].reshape(16, -1), abs(scores), np.empty_like(scores)
+    runs: dict[str, Run] = {
+        "`sort_scores`, a million": partial(kernels.sort_scores, scores),
+        "`sort_scores`, 16 rows of 4,096": partial(kernels.sort_scores, rows),
+        "`get_valid_counts`, (8, 25200, 6)": partial(kernels.get_valid_counts, data, 0.9),
+        "`exp`, a million": partial(kernels.exp, scores, out=out),
+        "`log`, a million": partial(kernels.log, positive, out=out),
+    }
+    for run in runs.values():
+        il.set_num_threads(1)
+        alone = copy.deepcopy(run())
+        il.set_num_threads(2)
+        np.testing.assert_equal(run(), alone)
+    return [row(label, {1: run, 2: run}) for label, run in runs.items()]
+
+
 def control() -> list[str]:
     def work(peak: bench.Peak) -> None:
         for _ in range(50):
@@ -56,4 +76,4 @@ def control() -> list[str]:
 
 if __name__ == "__main__" and il.get_num_threads() > 1:
     heads = ["Work", "1 thread, µs", "2 threads, µs", "Speedup"]
-    print_table(heads, control(), *(matmul(*shape) for shape in SHAPES))
+    print_table(heads, control(), *(matmul(*shape) for shape in SHAPES), *others())

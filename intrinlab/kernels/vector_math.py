@@ -8,6 +8,7 @@ import numpy as np
 
 import intrinlab as il
 from intrinlab import te, tir
+from intrinlab.kernels.common.loops import ELEMENTS_PER_TASK
 from intrinlab.kernels.common.placement import target_for
 from intrinlab.kernels.gpu.elementwise import Operand, build_elementwise
 
@@ -26,7 +27,10 @@ def _build(name: str, dtype: str, target: il.Target, engine: str) -> il.Kernel:
     x = te.placeholder((n,), dtype, "x")
     y = te.compute((n,), lambda i: formula(x[i]), "out")
     s = te.create_schedule(y.op)
-    _, lanes = s[y].split(y.op.axis[0], _REGISTERS_PER_STEP * target.vector_bits // 32)
+    width = _REGISTERS_PER_STEP * target.vector_bits // 32
+    step, lanes = s[y].split(y.op.axis[0], width)
+    task, _ = s[y].split(step, ELEMENTS_PER_TASK // width)
+    s[y].parallel(task)
     s[y].vectorize(lanes)
     return il.build(s, [x, y], target, name, engine=engine)
 

@@ -105,6 +105,27 @@ def test_nms_options():
     assert_same(kernels.nms(*few, engine="interpreter"), greedy(*few))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_boxes_that_crowd_around_objects_of_any_size(dtype):
+    """Most of them lose to the last winner of their cell, unless it is of another class."""
+    rng = np.random.default_rng(0)
+    objects = rng.uniform(-4, 4, (30, 4)) * 2.0 ** rng.integers(-40, 40, (30, 1))
+    boxes = (rng.choice(objects, 603) * rng.normal(1, 0.05, (603, 4))).astype(dtype)
+    scores, classes = rng.random(603).astype(dtype), rng.integers(3, size=603) << 32
+    assert_same(kernels.nms(boxes, scores, 0.5), greedy(boxes, scores, 0.5))
+    for most in (1, 50, None):
+        got = kernels.nms(boxes, scores, 0.5, classes=classes, max_output=most)
+        assert_same(got, greedy(boxes, scores, 0.5, classes)[:most])
+
+
+def test_boxes_that_are_not_finite_have_a_cell_too():
+    boxes, scores, _ = crowd(90)
+    boxes[::3] = np.float32([np.nan, np.inf, -np.inf, 3e38, 1e-45]).repeat(6)[:, None]
+    for engine in ("auto", "interpreter"):
+        with np.errstate(all="ignore"):
+            assert_same(kernels.nms(boxes, scores, 0.1, engine=engine), greedy(boxes, scores, 0.1))
+
+
 def first_of_each_class(kept, classes, quota):
     places = [np.count_nonzero(classes[kept[:i]] == classes[x]) for i, x in enumerate(kept)]
     return kept[np.less(places, quota)]

@@ -68,6 +68,15 @@ def test_a_list_of_integers_is_ranked_exactly():
     assert kernels.top_k([2**53, 2**53 + 1], 1)[1].tolist() == [1]
 
 
+def test_a_list_is_float64_unless_that_would_round_it():
+    for scores in ([1, 3, 2], (True, False), [[2**60, -(2**63)]], [np.int8([4, 5])]):
+        expected = -np.sort(-np.float64(scores))
+        assert_same(kernels.sort_scores(scores)[0], expected)
+        assert_same(kernels.top_k(scores, 1)[0], expected[..., :1])
+    assert_same(kernels.top_k([0, 2**63 - 1], 1)[0], np.int64([2**63 - 1]))
+    assert kernels.nms([[0, 0, 1, 1]] * 2, [False, True], 0.5).tolist() == [1]
+
+
 def test_any_axis():
     scores = np.random.default_rng(6).integers(9, size=(3, 40, 4)).astype("float32")
     for axis in range(-3, 3):
@@ -85,6 +94,31 @@ def test_ordered_and_constant_scores(dtype):
     rising = np.arange(20_000, dtype=dtype)
     for scores in (rising, -rising, rising // 3000, 0 * rising, np.full_like(rising, np.nan)):
         check(scores, (1, 300, 19_999))
+
+
+@pytest.mark.parametrize("way", [{}, {"target": "x86-avx512"}, {"engine": "interpreter"}], ids=str)
+def test_ordered_rows_keep_their_ties_zeros_and_nans_in_order(way):
+    rng, edges = np.random.default_rng(7), edge_values("float32")
+    for n in [33, 97] if "engine" in way else [32, 33, 34, 64, 65, 66, 1000]:
+        for distinct in (1, n // 9, n, 30 * n):
+            pool = np.concatenate([np.float32(rng.normal(size=distinct)), edges, -edges])
+            scores = rng.choice(pool, n)
+            best_first = scores[stable_order(scores)]
+            check(np.stack([best_first, best_first[::-1]]), **way)
+
+
+def test_rows_with_one_score_out_of_order():
+    rising = np.arange(100, dtype="float32")
+    for spoilt in (rising + 200 * np.eye(100), rising - 200 * np.eye(100), np.eye(100)):
+        check(np.float32([spoilt, -spoilt]), [3])
+
+
+def test_top_k_whatever_the_last_scores_hold():
+    """They set the first threshold."""
+    rising = np.arange(9000, dtype="float32")
+    for last in (np.nan, np.inf, -np.inf, 8990, 8000):
+        for count in (1, 5, 300):
+            check(np.append(rising, np.full(count, last, "float32")), [1, 5, 300])
 
 
 def test_float64_scores_that_float32_cannot_tell_apart():

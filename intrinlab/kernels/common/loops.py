@@ -1,4 +1,4 @@
-"""For the builder: arguments, variables, and loops over the few places where a condition holds."""
+"""For the builder: arguments, variables, loops for threads, and loops where a condition holds."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from intrinlab.tir import Expr
 from intrinlab.tir.ir_builder import BufferPtr, IRBuilder
 
 _LANES = 64
+ELEMENTS_PER_TASK = 2**15  # less is not worth waking a thread for
 
 
 def argument(ib: IRBuilder, args: list[Any], name: str, shape: Any, dtype: str) -> BufferPtr:
@@ -24,6 +25,17 @@ def variable(ib: IRBuilder, name: str, value: Any, dtype: str = "int64") -> Buff
     cell = ib.allocate(dtype, (1,), name)
     cell[0] = value
     return cell
+
+
+@contextlib.contextmanager
+def shared_out(ib: IRBuilder, count: Expr, elements: Expr, name: str) -> Iterator[Expr]:
+    """Loop over `count` jobs of so many `elements` each, on several threads if that will pay."""
+    each = ib.let("each", ELEMENTS_PER_TASK // (elements + 1) + 1)
+    with (
+        ib.for_range(0, (count + each - 1) // each, "task", kind="parallel") as task,
+        ib.for_range(task * each, tir.min((task + 1) * each, count), name) as job,
+    ):
+        yield job
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Non-maximum suppression, in the builder's IR: each box is tested against those kept so far."""
+"""Non-maximum suppression, as users call it. `greedy.py` holds the kernel for a CPU."""
 
 from __future__ import annotations
 
@@ -8,104 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import intrinlab as il
-from intrinlab import te, tir
 from intrinlab.errors import check_choice, check_integer, check_number
 from intrinlab.kernels.common.arguments import dtype_of
-from intrinlab.kernels.common.loops import set_bits, variable, where
 from intrinlab.kernels.common.placement import empty_beside, target_for
-from intrinlab.kernels.detection.formulas import LARGEST_CLASS, corners, overlap, real_for
+from intrinlab.kernels.detection.formulas import LARGEST_CLASS, real_for
+from intrinlab.kernels.detection.greedy import build_greedy
 from intrinlab.kernels.gpu.sorting import best_on_gpu
 from intrinlab.kernels.gpu.suppression import Inputs, build_suppression
 from intrinlab.kernels.sorting.records import Ranking
 from intrinlab.kernels.sorting.scores import as_scores, best_on_cpu
-from intrinlab.tir import Expr
 
-_GROUP = 64  # kept boxes tested at a time
-_NOWHERE = 2**14 - 1  # an outline that starts here is beyond every box
 _NOT_WHOLE = "classes must hold whole numbers"
-
-
-def _coarse(coordinates: Expr) -> Expr:
-    """An int16 that never falls as a coordinate rises, and small enough to subtract another from.
-
-    It is a float's own bits: nine of the fraction, and exponents from -12 to 19.
-    """
-    bits = tir.reinterpret("int32x4", coordinates.astype("float32"))
-    size = tir.min(tir.max(((bits & 0x7FFFFFFF) >> 14) - ((127 - 12) << 9), 0), _NOWHERE - 1)
-    return tir.select(bits < 0, -size, size).astype("int16")
-
-
-@il.cached
-def _build(
-    dtype: tir.DType,
-    box_format: str,
-    has_classes: bool,
-    has_quota: bool,
-    target: il.Target,
-    engine: str,
-) -> il.Kernel:
-    n, most = te.size_var("n"), te.size_var("most")
-    quota = te.var("quota", "int64")
-    threshold = te.var("threshold", real_for(dtype))
-    boxes = tir.decl_buffer((n, 4), dtype, "boxes")
-    order, classes = (tir.decl_buffer((te.size_var(),), "int64", x) for x in ("order", "classes"))
-    result = tir.decl_buffer((most,), "int64", "result")
-    count = tir.decl_buffer((1,), "int64", "count")
-    ib = tir.ir_builder.create()
-    # Most boxes do not even touch, which 16 bits of each side are enough to see.
-    outlines = ib.allocate("int16", (most // _GROUP + 1, 4, _GROUP), "outlines").buffer
-    kept_classes = ib.allocate("int64", (most if has_quota else 0,), "kept_classes")
-    is_kept = ib.allocate("bool", (1,), "is_kept")
-    found = variable(ib, "found", 0)
-
-    def box_at(index: Expr | int) -> Expr:
-        return ib.let("box", corners(boxes, index, box_format))
-
-    with ib.for_range(0, order.shape[0], "rank") as rank:
-        with ib.if_scope(found[0] == most):
-            ib.break_loop()
-        index = ib.let("index", order[rank])
-        later = order[tir.min(rank + 4, order.shape[0] - 1)]
-        ib.emit(tir.prefetch(tir.address_of(boxes[later, 0])))
-        box = box_at(index)
-        # Measured from the first box, coordinates keep their detail wherever the image lies.
-        origin = box_at(0)[[0, 1, 0, 1]]
-        outline = ib.let("outline", _coarse(box - tir.select(abs(origin) < np.inf, origin, 0)))
-        is_kept[0] = True
-        with ib.for_range(0, (found[0] + (_GROUP - 1)) // _GROUP, "group") as group:
-            sides = [outlines.vload([group, i, 0], f"int16x{_GROUP}") for i in range(4)]
-            # Any negative gap sets the sign bit, so one comparison serves for four.
-            x, y = ((outline[i + 2] - sides[i]) | (sides[i + 2] - outline[i]) for i in (0, 1))
-            with set_bits(ib, tir.mask_to_bits((x | y) >= 0)) as lane:
-                other = ib.let("other", result[group * _GROUP + lane])
-                meet, ratio = overlap(box_at(other), box)
-                loses = meet & (ratio > threshold)
-                if has_classes:
-                    loses &= classes[other] == classes[index]
-                is_kept[0] &= ~loses
-            with ib.if_scope(~is_kept[0]):
-                ib.break_loop()
-        if has_quota:
-            with ib.if_scope(is_kept[0]):
-                label = ib.let("label", classes[index])
-                taken = variable(ib, "taken", 0)
-                with where(ib, found[0], lambda i: kept_classes[i] == label):
-                    taken[0] += 1
-                is_kept[0] = taken[0] < quota
-                kept_classes[found[0]] = label
-        with ib.if_scope(is_kept[0]):
-            group, lane = found[0] // _GROUP, found[0] % _GROUP
-            with ib.if_scope(lane == 0):
-                for i in range(4):
-                    ib.emit(outlines.vstore([group, i, 0], tir.const(_NOWHERE, f"int16x{_GROUP}")))
-            for i in range(4):
-                ib.emit(outlines.vstore([group, i, lane], outline[i]))
-            ib.emit(result.vstore([found[0]], index))
-            found[0] += 1
-    ib.emit(count.vstore([0], found[0]))
-    args = [boxes, order, classes, result, count, threshold, quota]
-    # The wrapper has checked the shapes, and the order comes from our own sort.
-    return il.build(ib.get(), args, target, "nms", engine=engine, checked=False)
+_NO_LABELS = np.empty(0, np.int64)
 
 
 def nms(
@@ -148,9 +62,8 @@ def nms(
     check_choice("box_format", box_format, ("corners", "center"))
     if score_threshold is not None:
         number = [check_number("score_threshold", score_threshold)]
-        score_threshold = il.as_array("score_threshold", number, real_for(dtype_of(scores.dtype)))[
-            0
-        ]
+        real = real_for(dtype_of(scores.dtype))
+        score_threshold = il.as_array("score_threshold", number, real)[0]
     target = target_for(il.device_of(boxes=boxes, scores=scores, classes=classes), target, engine)
     rules = _Rules(float(iou_threshold), score_threshold, most, quota, box_format)
     return (_on_gpu if target.is_gpu else _on_cpu)(boxes, scores, classes, rules, target, engine)
@@ -168,16 +81,15 @@ def _on_cpu(
     boxes: Any, scores: Any, classes: Any, rules: _Rules, target: il.Target, engine: str
 ) -> np.ndarray:
     threshold, floor, most, quota, box_format = rules
-    labels = np.empty(0, np.int64) if classes is None else _as_labels(classes)
-    ranking = Ranking(dtype_of(scores.dtype), largest=True)
-    values, order = best_on_cpu(scores, len(scores), ranking, target, engine)
+    labels = _NO_LABELS if classes is None else _as_labels(classes)
+    values, order = best_on_cpu(scores, len(scores), True, target, engine)
     if floor is not None:
         order = order[: np.count_nonzero(values > floor)]
     elif len(values) and math.isnan(values.item(-1)):
         order = order[: np.count_nonzero(values == values)]
     result, count = np.empty(most, np.int64), np.empty(1, np.int64)
     dtype = dtype_of(boxes.dtype)
-    kernel = _build(dtype, box_format, classes is not None, quota < most, target, engine)
+    kernel = build_greedy(dtype, box_format, classes is not None, quota < most, target, engine)
     kernel(boxes, order, labels, result, count, threshold, quota)
     return result[: count.item()].copy()
 

@@ -10,7 +10,7 @@ import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.errors import check_choice, check_integer, check_number
 from intrinlab.kernels.common.arguments import as_floats, dtype_of
-from intrinlab.kernels.common.loops import argument, variable, where
+from intrinlab.kernels.common.loops import argument, shared_out, variable, where
 from intrinlab.kernels.common.placement import empty_beside, target_for
 from intrinlab.kernels.detection.formulas import RowLayout, real_for
 from intrinlab.kernels.gpu.compaction import compaction
@@ -52,7 +52,7 @@ class _Compactor:
     def fused(self) -> tuple[tir.Stmt, list[Any]]:
         """One pass for a CPU: find the valid rows, copy them, and fill the rest."""
         ib, n = self.ib, self.n
-        with ib.for_range(0, self.batch, "b") as b:
+        with shared_out(ib, self.batch, n * self.fields, "b") as b:
             found = variable(ib, "found", 0)
             with where(ib, n, lambda i: self._is_valid(b, i)) as i:
                 self.indices[b, found[0]] = i.astype("int32")

@@ -1,8 +1,6 @@
-"""The kernel behind `sort_scores` and `top_k`, in the builder's IR.
+"""What the sorting kernels share, in the builder's IR: a merge sort of records, and its delivery.
 
-It collects the scores that beat a threshold as records, and sorts them whenever its buffer is
-full. It then keeps the best k, and the last of those is the new threshold. A full sort is the
-case in which the buffer holds everything.
+`selection.py` and `buckets.py` bring it the records.
 """
 
 from __future__ import annotations
@@ -16,153 +14,120 @@ from intrinlab.kernels.sorting.network import Network
 from intrinlab.kernels.sorting.records import Ranking, Record, RecordFormat
 from intrinlab.tir import Expr
 
-_SCAN = 32  # scores tested at a time
-_ALL = 2**_SCAN - 1
-SPARE = 256  # records after the buffer's capacity, for the last scores and for padding
+SCAN = 32  # scores handled at a time
+LANES = tir.const(list(range(SCAN)), "int64")
+LARGEST_BLOCK = 128  # records that a network sorts at once
 
 
-@il.cached
-def build_sort(
-    ranking: Ranking, is_long: bool, target: il.Target, engine: str
-) -> tuple[il.Kernel, RecordFormat]:
-    sorter = _Sorter(ranking, RecordFormat.of(ranking, is_long, target), target)
-    # The wrapper has checked that k is from 1 to n, and that the buffer has room.
-    kernel = il.build(sorter.write(), sorter.args, target, "top_k", engine=engine, checked=False)
-    return kernel, sorter.form
+class Sorter:
+    """A `side` is a place in `records`. Each merge reads one side, and writes the other."""
 
-
-class _Sorter:
-    def __init__(self, ranking: Ranking, form: RecordFormat, target: il.Target) -> None:
+    def __init__(self, ranking: Ranking, is_long: bool, target: il.Target) -> None:
         self.ib = tir.ir_builder.create()
         self.ranking = ranking
-        self.form = form
+        self.form = form = RecordFormat.of(ranking, is_long, target)
         self.lanes = target.vector_bits // 64
         self.block = self.lanes * (16 if target.vector_registers >= 32 and not form.is_wide else 8)
         self.rows, self.n, self.k, self.size = map(te.size_var, ["rows", "n", "k", "size"])
         self.scores = tir.decl_buffer((self.rows, self.n), ranking.dtype, "scores")
         self.values = tir.decl_buffer((self.rows, self.k), ranking.dtype, "values")
         self.indices = tir.decl_buffer((self.rows, self.k), "int64", "indices")
-        # Each merge reads one side, and writes the other.
-        self.records = tir.decl_buffer((2, form.fields, self.size), form.dtype, "records")
-        self.args = [self.scores, self.values, self.indices, self.records]
+        self.records = tir.decl_buffer((form.fields, self.size), form.dtype, "records")
+        self.parts = te.size_var("parts")  # one for each thread that is worth using
+        self.args = [self.scores, self.values, self.indices, self.records, self.parts]
 
-    def _load(self, side: Any, start: Any, lanes: int = 1) -> Record:
+    def scores_at(self, row: Expr, index: Any, lanes: int = 1) -> Expr:
+        return self.scores.vload([row, index], self.scores.dtype.with_lanes(lanes))
+
+    def keys_at(self, row: Expr, index: Any, lanes: int = 1) -> Expr:
+        return self.ranking.key_of(self.scores_at(row, index, lanes))
+
+    def put(self, row: Expr, place: Any, scores: Expr, indices: Expr) -> None:
+        """Write to the results."""
+        self.ib.emit(self.values.vstore([row, place], scores))
+        self.ib.emit(self.indices.vstore([row, place], indices))
+
+    def load(self, place: Any, lanes: int = 1) -> Record:
         dtype = self.records.dtype.with_lanes(lanes)
-        return tuple(self.records.vload([side, f, start], dtype) for f in range(self.form.fields))
+        return tuple(self.records.vload([f, place], dtype) for f in range(self.form.fields))
 
-    def _store(self, side: Any, start: Any, *registers: Any) -> None:
+    def store(self, place: Any, *registers: Any) -> None:
         for number, record in enumerate(registers):
             for f, field in enumerate(record):
-                self.ib.emit(self.records.vstore([side, f, start + number * self.lanes], field))
+                self.ib.emit(self.records.vstore([f, place + number * self.lanes], field))
 
-    def _registers(self, side: Any, start: Any, count: int) -> list[Record]:
-        loads = (self._load(side, start + i, self.lanes) for i in range(0, count, self.lanes))
+    def _registers(self, place: Any, count: int) -> list[Record]:
+        loads = (self.load(place + i, self.lanes) for i in range(0, count, self.lanes))
         return [tuple(self.ib.let("r", field) for field in load) for load in loads]
 
-    def write(self) -> tir.Stmt:
-        ib, form = self.ib, self.form
-        key_dtype = self.ranking.key_dtype
-        with ib.for_range(0, self.rows, "row") as row:
-            count, seen, side = (variable(ib, name, 0) for name in ("count", "seen", "side"))
-            threshold = variable(ib, "threshold", 0, key_dtype)
-            with ib.while_loop(seen[0] < self.n):
-                self._collect(row, seen, count, threshold[0])
-                self._sort(count[0], side)
-                with ib.if_scope(seen[0] < self.n):
-                    with ib.for_range(0, self.k) as i:
-                        self._store(0, i, self._load(side[0], i))
-                    count[0] = self.k
-                    threshold[0] = form.unpack(self._load(0, self.k - 1))[0].astype(key_dtype)
-            self._deliver(row, side[0])
-        return ib.get()
-
-    def _deliver(self, row: Expr, side: Expr) -> None:
+    def deliver(self, side: Expr, count: Expr, row: Expr, first: Expr | int) -> None:
         """Take the scores out of the keys, since fetching them by index would miss the cache."""
         ib = self.ib
 
-        def fetch(place: Expr) -> None:
-            index = ib.let("index", self.form.unpack(self._load(side, place))[1])
-            ib.buffer_ptr(self.indices)[row, place] = index
-            ib.buffer_ptr(self.values)[row, place] = self.scores[row, index]
+        def fetch(i: Expr) -> None:
+            index = ib.let("index", self.form.unpack(self.load(side + i))[1])
+            self.put(row, first + i, self.scores_at(row, index), index)
 
-        with ib.for_range(0, self.k // _SCAN, "vector") as vector:
-            keys, indices = self.form.unpack(self._load(side, vector * _SCAN, _SCAN))
+        with ib.for_range(0, count // SCAN, "vector") as vector:
+            keys, indices = self.form.unpack(self.load(side + vector * SCAN, SCAN))
             keys = ib.let("keys", keys)
-            ib.emit(self.indices.vstore([row, vector * _SCAN], indices))
-            ib.emit(self.values.vstore([row, vector * _SCAN], self.ranking.score_of(keys)))
+            self.put(row, first + vector * SCAN, self.ranking.score_of(keys), indices)
             with set_bits(ib, tir.mask_to_bits(self.ranking.is_shared(keys))) as lane:
-                fetch(vector * _SCAN + lane)
-        with ib.for_range(self.k // _SCAN * _SCAN, self.k) as place:
-            fetch(place)
+                fetch(vector * SCAN + lane)
+        with ib.for_range(count // SCAN * SCAN, count) as i:
+            fetch(i)
 
-    def _collect(self, row: Expr, seen: Any, count: Any, threshold: Expr) -> None:
-        """Append records until the scores end or the buffer is full. A later tie cannot win."""
-        ib = self.ib
-        key_of = self.ranking.key_of
-        # There is no threshold before the first sort, since every key may be some integer's.
-        unopposed = ib.let("unopposed", tir.select(seen[0] == 0, tir.const(_ALL, "uint64"), 0))
+    def sort(self, home: Expr, spare: Expr, count: Expr) -> Expr:
+        """Sort the records at `home`, and return the side that they end on.
 
-        def append(index: Expr, keys: Expr) -> None:
-            self._store(0, count[0], self.form.pack(keys, index))
-            count[0] += keys.dtype.lanes
-
-        with ib.while_loop((seen[0] + _SCAN <= self.n) & (count[0] < self.size - SPARE)):
-            scores = self.scores.vload([row, seen[0]], self.scores.dtype.with_lanes(_SCAN))
-            keys = ib.let("keys", key_of(scores))
-            better = ib.let("better", tir.mask_to_bits(keys < threshold) | unopposed)
-            with ib.if_scope(better == _ALL):
-                append(seen[0] + tir.const(list(range(_SCAN)), "int64"), keys)
-            with ib.else_scope(), set_bits(ib, better) as lane:
-                append(seen[0] + lane, key_of(self.scores[row, seen[0] + lane]))
-            seen[0] += _SCAN
-        with ib.if_scope(seen[0] + _SCAN > self.n):
-            with ib.for_range(seen[0], self.n, "index") as index:
-                append(index, key_of(self.scores[row, index]))
-            seen[0] = self.n
-
-    def _sort(self, count: Expr, side: Any) -> None:
-        """Sort side 0, leaving the result on `side`.
-
-        Two runs are merged as soon as both exist, while they are still in the cache.
+        Both sides need room for whole blocks. Two runs are merged as soon as both exist, while they
+        are still in the cache.
         """
         ib, block = self.ib, self.block
         total = ib.let("total", (count + (block - 1)) // block * block)
+        side = variable(ib, "side", home)
         with ib.for_range(count, total) as i:
-            self._store(0, i, self.form.last)
+            self.store(home + i, self.form.last)
         with ib.for_range(0, total // block, "block") as number:
             start, end = number * block, (number + 1) * block
-            self._store(0, start, *Network(ib, self.form, self._registers(0, start, block)).sort())
+            network = Network(ib, self.form, self._registers(home + start, block))
+            self.store(home + start, *network.sort())
             run = variable(ib, "run", block)
-            side[0] = 0
+            side[0] = home
             is_due = (end & 2 * run[0] - 1 == 0) | (end == total)
             with ib.while_loop((run[0] < total) & is_due):
                 first = ib.let("first", start & -2 * run[0])
-                middle = ib.let("middle", tir.min(first + run[0], end))
-                self._join(ib.let("side", side[0]), first, middle, end)
-                side[0] = 1 - side[0]
+                middle = tir.min(first + run[0], end)
+                other = ib.let("other", home + spare - side[0])
+                places = side[0] + first, side[0] + middle, side[0] + end, other + first
+                self._join(*map(ib.let, ("first", "middle", "end", "to"), places))
+                side[0] = other
                 run[0] = 2 * run[0]
+        return ib.let("side", side[0])
 
-    def _join(self, side: Expr, first: Expr, middle: Expr, end: Expr) -> None:
-        """Make one run of two, on the other side. If they do not interleave, a copy will do."""
+    def _join(self, first: Expr, middle: Expr, end: Expr, to: Expr) -> None:
+        """Make one run of two, at `to`. If they do not interleave, a copy will do."""
         ib = self.ib
 
         def precedes(a: Expr, b: Expr) -> Expr:
-            return self.form.precedes(self._load(side, a), self._load(side, b))
+            return self.form.precedes(self.load(a), self.load(b))
 
         def copy(start: Expr, stop: Expr, to: Expr) -> None:
             with ib.for_range(0, (stop - start) // self.block) as i:
-                registers = self._registers(side, start + i * self.block, self.block)
-                self._store(1 - side, to + i * self.block, *registers)
+                self.store(
+                    to + i * self.block, *self._registers(start + i * self.block, self.block)
+                )
 
         are_swapped = ib.let("are_swapped", precedes(end - 1, first))
-        with ib.if_scope((middle == end) | precedes(middle - 1, middle) | are_swapped):
+        are_in_order = precedes(middle - 1, tir.min(middle, end - 1))
+        with ib.if_scope((middle == end) | are_in_order | are_swapped):
             cut = ib.let("cut", tir.select(are_swapped, middle, first))
-            copy(cut, end, first)
-            copy(first, cut, first + end - cut)
+            copy(cut, end, to)
+            copy(first, cut, to + end - cut)
         with ib.else_scope():
-            self._merge(side, first, middle, end)
+            self._merge(first, middle, end, to)
 
-    def _merge(self, side: Expr, first: Expr, middle: Expr, end: Expr) -> None:
+    def _merge(self, first: Expr, middle: Expr, end: Expr, to: Expr) -> None:
         """Each step merges what is held with the next records, and holds the larger half.
 
         So there is one choice between the runs for a whole step, not one for every record.
@@ -180,15 +145,16 @@ class _Sorter:
         def recall() -> list[Record]:
             return [tuple(ib.let("r", held[i, f]) for f in range(form.fields)) for i in half]
 
-        hold(self._registers(side, first, step))
+        hold(self._registers(first, step))
         left, right = variable(ib, "left", first + step), variable(ib, "right", middle)
         with ib.for_range(0, (end - first) // step - 1, "step") as turn:
-            is_next = form.precedes(self._load(side, left[0]), self._load(side, right[0]))
+            rival = self.load(tir.min(right[0], end - 1))  # what follows may be another thread's
+            is_next = form.precedes(self.load(left[0]), rival)
             from_left = ib.let("from_left", (left[0] < middle) & (is_next | (right[0] == end)))
-            incoming = self._registers(side, tir.select(from_left, left[0], right[0]), step)
+            incoming = self._registers(tir.select(from_left, left[0], right[0]), step)
             left[0] += step * from_left.astype("int64")
             right[0] += step * (~from_left).astype("int64")
             merged = Network(ib, form, recall() + incoming).merge()
-            self._store(1 - side, first + turn * step, *merged[: len(half)])
+            self.store(to + turn * step, *merged[: len(half)])
             hold(merged[len(half) :])
-        self._store(1 - side, end - step, *recall())
+        self.store(to + end - first - step, *recall())

@@ -1,7 +1,8 @@
-"""The sorts that users call. `merge_sort.py` holds the kernel."""
+"""The sorts that users call. `selection.py` and `buckets.py` hold the kernels."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,16 @@ import numpy as np
 import intrinlab as il
 from intrinlab.errors import check_integer, check_type
 from intrinlab.kernels.common.arguments import dtype_of
+from intrinlab.kernels.common.loops import ELEMENTS_PER_TASK
 from intrinlab.kernels.common.placement import target_for
 from intrinlab.kernels.common.scratch import scratch
 from intrinlab.kernels.gpu.sorting import best_on_gpu
-from intrinlab.kernels.sorting.merge_sort import SPARE, build_sort
+from intrinlab.kernels.sorting.buckets import build_bucket_sort, room_for_buckets
 from intrinlab.kernels.sorting.records import INDEX_BITS, Ranking
+from intrinlab.kernels.sorting.selection import build_selection, room_to_select
 
-_LEAST_CAPACITY = 2048 - 32  # with one more scan, the records still fill a power of two
+_LONG_ROW = 2**17  # buckets cost about as much as the six rounds of merging that they then save
+_MOST_PARTS = 8  # of one row: each has counts of its own, which one thread adds up
 _EVERY = object()  # as k
 _FLAGS = int | np.bool_ | np.integer
 
@@ -31,8 +35,8 @@ def sort_scores(
     """Sort the floats or integers `scores` along `axis`, best first. Return `(values, indices)`.
 
     Both have the shape of `scores`, and the indices are int64. The best is the `largest`, or else
-    the smallest. Either way ties keep their order, and NaN is last. `target` and `engine` are as
-    for `il.build`.
+    the smallest. Either way ties keep their order, and NaN is last. A list is float64, unless that
+    would round one of its integers. `target` and `engine` are as for `il.build`.
 
     >>> kernels.sort_scores(np.float32([0.5, 2, 0.5]))
     (array([2. , 0.5, 0.5], dtype=float32), array([1, 0, 2]))
@@ -57,7 +61,7 @@ def top_k(
     >>> kernels.top_k(np.float32([3, 9, 1, 7]), 2)
     (array([9., 7.], dtype=float32), array([1, 3]))
     >>> kernels.top_k([[3, 9], [1, 7]], 1, axis=0, largest=False)
-    (array([[1, 7]]), array([[1, 1]]))
+    (array([[1., 7.]]), array([[1, 1]]))
     """
     return _checked(scores, k, axis, largest, target, engine)
 
@@ -69,13 +73,13 @@ def _checked(scores: Any, k: Any, axis: Any, largest: Any, target: Any, engine: 
     n = scores.shape[axis]
     k = n if k is _EVERY else check_integer("k", k, 0, n)
     check_type("largest", largest, _FLAGS, "True or False")
-    ranking = Ranking(dtype_of(scores.dtype), bool(largest))
     if target.is_gpu:
+        ranking = Ranking(dtype_of(scores.dtype), bool(largest))
         return best_on_gpu(scores, k, axis, ranking, target, engine)
     if axis == scores.ndim - 1:
-        return best_on_cpu(scores, k, ranking, target, engine)
+        return best_on_cpu(scores, k, bool(largest), target, engine)
     rows = np.ascontiguousarray(scores.swapaxes(axis, -1))
-    results = best_on_cpu(rows, k, ranking, target, engine)
+    results = best_on_cpu(rows, k, bool(largest), target, engine)
     return tuple(np.ascontiguousarray(x.swapaxes(axis, -1)) for x in results)
 
 
@@ -83,22 +87,46 @@ def as_scores(scores: Any) -> Any:
     array = il.as_array("scores", scores, keep_device=True)
     if array.ndim == 0:
         raise il.ArgumentValueError("scores must have an axis to sort along, but is one number")
-    if array.dtype == bool:
+    kind = array.dtype.kind
+    if kind in "biu" and isinstance(scores, list | tuple):
+        floats = array.astype(np.float64)
+        return floats if floats.tolist() == array.tolist() else array  # Python compares exactly
+    if kind == "b":
         raise il.ArgumentTypeError("scores must hold floats or integers, not bool")
     return array
 
 
 def best_on_cpu(
-    scores: np.ndarray, k: int, ranking: Ranking, target: il.Target, engine: str
+    scores: np.ndarray, k: int, largest: bool, target: il.Target, engine: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """`top_k` along the last axis, for arguments that have been checked."""
-    n = scores.shape[-1]
-    shape = (*scores.shape[:-1], k)
-    values, indices = np.empty(shape, scores.dtype), np.empty(shape, np.int64)
+    dtype, shape = scores.dtype, scores.shape[:-1] + (k,)  # noqa: RUF005  (`*` is slower)
+    values, indices = np.empty(shape, dtype), np.empty(shape, np.int64)
     if values.size:
-        capacity = min(n, max(4 * k, _LEAST_CAPACITY))
-        size = -(-capacity // 8) * 8 + SPARE
-        kernel, form = build_sort(ranking, n > 2**INDEX_BITS, target, engine)
-        records = scratch((2, form.fields, size), form.dtype)
-        kernel(scores.reshape(-1, n), values.reshape(-1, k), indices.reshape(-1, k), records)
+        threads = il.get_num_threads()
+        kernel, records, parts = _plan(dtype, scores.shape, k, largest, threads, target, engine)
+        rows = scores.reshape(-1, scores.shape[-1])
+        kernel(rows, values.reshape(-1, k), indices.reshape(-1, k), scratch(*records), parts)
     return values, indices
+
+
+@il.cached
+def _plan(
+    dtype: Any,
+    shape: tuple[int, ...],
+    k: int,
+    largest: bool,
+    threads: int,
+    target: il.Target,
+    engine: str,
+) -> tuple[il.Kernel, tuple[Any, Any], int]:
+    """The kernel, the shape and dtype of its records, and how many parts to cut the work into."""
+    rows, n = math.prod(shape[:-1]), shape[-1]
+    if k == n >= _LONG_ROW:
+        parts = min(threads, _MOST_PARTS, n // ELEMENTS_PER_TASK)
+        build, room = build_bucket_sort, room_for_buckets(n)
+    else:
+        parts = min(threads, rows, rows * n // ELEMENTS_PER_TASK + 1)
+        build, room = build_selection, parts * room_to_select(n, k)
+    kernel, form = build(Ranking(dtype_of(dtype), largest), n > 2**INDEX_BITS, target, engine)
+    return kernel, ((form.fields, room), np.dtype(form.dtype)), parts
