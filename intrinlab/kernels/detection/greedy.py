@@ -66,19 +66,19 @@ def build_greedy(
     target: il.Target,
     engine: str,
 ) -> il.Kernel:
-    n, most = te.size_var("n"), te.size_var("most")
+    n, room = te.size_var("n"), te.size_var("room")
+    most = room - 1  # the result's last element is for the count
     quota = te.var("quota", "int64")
     threshold = te.var("threshold", real_for(dtype))
     boxes = tir.decl_buffer((n, 4), dtype, "boxes")
     order, classes = (tir.decl_buffer((te.size_var(),), "int64", x) for x in ("order", "classes"))
-    result = tir.decl_buffer((most,), "int64", "result")
-    count = tir.decl_buffer((1,), "int64", "count")
+    result = tir.decl_buffer((room,), "int64", "result")
     ib = tir.ir_builder.create()
     # Most boxes do not even touch, which 16 bits of each side are enough to see.
     outlines = ib.allocate("int16", (most // _GROUP + 1, 4, _GROUP), "outlines").buffer
     kept_classes = ib.allocate("int64", (most if has_quota else 0,), "kept_classes")
     # Boxes crowd around an object, so the kept box that last won in a cell will likely win again.
-    cells = ib.let("cells", tir.min(most + 1, _MOST_CELLS))
+    cells = ib.let("cells", tir.min(room, _MOST_CELLS))
     suspects = ib.allocate("int64", (cells,), "suspects")
     cell_of = _place_in_cells(ib, boxes, classes if has_classes else None, box_format, cells)
     found = variable(ib, "found", 0)
@@ -147,7 +147,7 @@ def build_greedy(
             with ib.else_scope(), ib.if_scope(has_room(index) if has_quota else True):
                 keep(index, outline)
                 suspects[cell] = index
-    ib.emit(count.vstore([0], found[0]))
-    args = [boxes, order, classes, result, count, threshold, quota]
+    ib.emit(result.vstore([most], found[0]))
+    args = [boxes, order, classes, result, threshold, quota]
     # The wrapper has checked the shapes, and the order comes from our own sort.
     return il.build(ib.get(), args, target, "nms", engine=engine, checked=False)

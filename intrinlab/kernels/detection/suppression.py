@@ -50,10 +50,10 @@ def nms(
     """
     boxes, scores = _as_boxes(boxes), as_scores(scores)
     n = len(boxes)
-    classes = None if classes is None else il.as_array("classes", classes, keep_device=True)
-    for name, array in (("scores", scores), ("classes", classes)):
-        if array is not None and array.shape != (n,):
-            raise il.ArgumentValueError(f"{name} must have shape {(n,)}, not {array.shape}")
+    _check_length("scores", scores, n)
+    if classes is not None:
+        classes = il.as_array("classes", classes, keep_device=True)
+        _check_length("classes", classes, n)
     iou_threshold = check_number("iou_threshold", iou_threshold)
     if not 0 <= iou_threshold <= 1:
         raise il.ArgumentValueError(f"iou_threshold must be between 0 and 1, not {iou_threshold}")
@@ -64,7 +64,10 @@ def nms(
         number = [check_number("score_threshold", score_threshold)]
         real = real_for(dtype_of(scores.dtype))
         score_threshold = il.as_array("score_threshold", number, real)[0]
-    target = target_for(il.device_of(boxes=boxes, scores=scores, classes=classes), target, engine)
+    device = None
+    if il.DeviceArray in (type(boxes), type(scores), type(classes)):
+        device = il.device_of(boxes=boxes, scores=scores, classes=classes)
+    target = target_for(device, target, engine)
     rules = _Rules(float(iou_threshold), score_threshold, most, quota, box_format)
     return (_on_gpu if target.is_gpu else _on_cpu)(boxes, scores, classes, rules, target, engine)
 
@@ -87,11 +90,11 @@ def _on_cpu(
         order = order[: np.count_nonzero(values > floor)]
     elif len(values) and math.isnan(values.item(-1)):
         order = order[: np.count_nonzero(values == values)]
-    result, count = np.empty(most, np.int64), np.empty(1, np.int64)
+    result = np.empty(most + 1, np.int64)
     dtype = dtype_of(boxes.dtype)
     kernel = build_greedy(dtype, box_format, classes is not None, quota < most, target, engine)
-    kernel(boxes, order, labels, result, count, threshold, quota)
-    return result[: count.item()].copy()
+    kernel(boxes, order, labels, result, threshold, quota)
+    return result[: result.item(most)].copy()
 
 
 def _on_gpu(
@@ -115,6 +118,11 @@ def _on_gpu(
     if fractions:
         raise il.ArgumentValueError(_NOT_WHOLE)
     return result[:count]
+
+
+def _check_length(name: str, array: Any, n: int) -> None:
+    if array.shape != (n,):
+        raise il.ArgumentValueError(f"{name} must have shape {(n,)}, not {array.shape}")
 
 
 def _limit(name: str, value: Any, n: int) -> int:
