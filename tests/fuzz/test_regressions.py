@@ -69,3 +69,9 @@ def test_an_empty_range_whose_length_overflows(ends):
 def test_vectors_of_float16_compile_for_webassembly():
     source = 'v0 = cast(maximum(const("1", "uint64"), cast(x0, "uint64")), "float16") // x1'
     expressions.check(source, ["float16"] * 2, 1, 4, 2, ENGINES["assembled"][1:])
+
+
+@needs_opencl
+def test_a_gpu_stores_elements_that_are_vectors_of_bools():
+    source = "v0 = all_lanes(index < index)"
+    expressions.check(source, ["int8"], 4, 0, 0, ENGINES["opencl"][:1])

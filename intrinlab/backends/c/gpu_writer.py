@@ -160,7 +160,8 @@ class GPUWriter(StatementWriter):
         if (width := self._width(store)) is None:
             super()._store(store)
         elif mask is None:
-            value = store.value.astype("uint8") if store.buffer.dtype == "bool" else store.value
+            is_bool = store.value.dtype.scalar == "bool"
+            value = store.value.astype("uint8") if is_bool else store.value
             array = self._array(_as_words(value))
             for piece, parts in self._pieces(store, width, array, ""):
                 joined = ", ".join(parts)
