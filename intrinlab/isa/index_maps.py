@@ -201,6 +201,8 @@ def pattern_of(instruction: Instruction, is_sum: bool, in_pairs: bool = False) -
     if accumulator is not None:
         del terms[[term is accumulator[lane] for term in terms].index(True)]
     scalars = {x: Var(x.name, x.dtype.scalar) for x in instruction.operands if x is not accumulator}
+    if not scalars:
+        raise MismatchError("it has no term that reads an operand")
     forms, indices = zip(*(_one_term(x, scalars, lane, result.lanes) for x in terms), strict=True)
     if len(set(forms)) > 1 or forms[0].variables != set(scalars.values()):
         raise MismatchError(_NOT_ALIKE)

@@ -262,6 +262,17 @@ def test_a_product_that_wraps_is_not_taken_for_a_whole_one():
     np.testing.assert_array_equal(out, (a * a[0]).astype(np.int8).sum(1))
 
 
+@pytest.mark.parametrize(("operands", "meaning"), [
+    (["int32x8"], lambda a, lane: a[lane] + 1), ([], lambda lane: 0),
+])  # fmt: skip
+def test_a_declaration_with_no_term_is_passed_over(operands, meaning, request):
+    odd = isa.instruction(operands=operands, result="int32x8", name="odd")(meaning)
+    request.addfinalizer(odd.remove)
+    _, C, _ = matmul("KN")
+    assert "no term" in te.auto_tensorize(te.create_schedule(C.op), C, "x86-avx2").rejected["odd"]
+    assert "does not compile to odd" in repr(il.check(odd))
+
+
 def test_refusals_leave_the_schedule_alone():
     inputs, C, _ = matmul("KN", "int32", "int32")
     s = te.create_schedule(C.op)

@@ -59,7 +59,7 @@ def immediate_choices(instruction: isa.Instruction, seed: int) -> list[tuple[int
             between = rng.random(_IMMEDIATES_TRIED - 2) * (kind.high - kind.low)
             column = [kind.low, kind.high, *(kind.low + int(step) for step in between)]
         columns.append(column)
-    return list(dict.fromkeys(zip(*columns, strict=True)))
+    return list(dict.fromkeys(zip(*columns, strict=True))) if columns else [()]
 
 
 def of_instruction(instruction: isa.Instruction, target: Target, seed: int) -> Iterator[Experiment]:
