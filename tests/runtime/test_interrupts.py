@@ -97,6 +97,14 @@ def test_a_loop_in_batches_takes_every_turn_once(start, count, leave_at):
     assert found[0] == (np.arange(start, leave_at if leave_at > 0 else start + count) ^ 5).sum()
 
 
+@pytest.mark.parametrize(("passes", "polls"), [(3, False), (1000, True)])
+def test_one_loop_that_makes_many_passes_over_an_array_polls(passes, polls):
+    n = te.size_var("n")
+    A, k = te.placeholder((n,), name="A"), te.reduce_axis((0, n * passes))
+    total = te.compute((), lambda: te.sum(A[k % n], k))
+    assert ("poll" in il.build(te.create_schedule(total.op), [A, total]).get_source()) == polls
+
+
 def test_polls_stay_out_of_innermost_loops_and_unchecked_kernels():
     assert "poll" not in vector_add().get_source()
     n = te.size_var("n")

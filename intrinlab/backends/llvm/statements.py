@@ -44,7 +44,8 @@ class _Module:
     fast_math: bool
     checked: bool
     polls: bool
-    lengths: set[Var]  # the variables that cannot exceed an array's length by much
+    sizes: set[Var]  # the arrays' lengths
+    lengths: set[Var] = field(default_factory=set)  # other variables that cannot be much larger
     work: Work = field(default_factory=Work)
     loop_numbers: Iterator[int] = field(default_factory=itertools.count)
     messages: Messages = field(default_factory=Messages)
@@ -59,8 +60,8 @@ def write_module(
 
     If it `polls`, its long loops call `POLL` now and then, and stop if that returns a status.
     """
-    lengths = {size for x in function.buffers for size in x.shape if isinstance(size, Var)}
-    module = _Module(symbol_of(function), target, fast_math, checked, polls, lengths)
+    sizes = {size for x in function.buffers for size in x.shape if isinstance(size, Var)}
+    module = _Module(symbol_of(function), target, fast_math, checked, polls, sizes)
     functions = [_write_function(module, function, f"i32 @{module.symbol}")]
     for op in dict.fromkeys(call.op for call in find(function.body, tir.Call)):
         if isinstance(op, Subroutine):
@@ -211,18 +212,15 @@ class _StatementWriter(ExpressionWriter):
         end = self.out.label("end_for")
         self._note_length(loop.loop_var, loop.min + loop.extent)
         is_light = work.of_turn(loop) <= LIGHT_TURN
+        is_one_pass = is_within_an_axis(loop.extent, self.module.sizes, self.module.lengths)
         if not self.module.polls or work.is_short(loop):
             self._turns(loop, first, stop, end, end)
-        elif (
-            self.module.target.tile_registers
-            and holds_tiles(loop)
-            and is_within_an_axis(loop.extent, self.module.lengths)
-        ):
+        elif self.module.target.tile_registers and holds_tiles(loop) and is_one_pass:
             self._count_down(self._work_of_turns(loop, first, stop))  # a call would spill them
             self._turns(loop, first, stop, end, end)
         elif not work.is_short(loop.body) or (not is_light and find(loop.body, tir.For)):
             self._turns(loop, first, stop, end, end, lambda: self._poll_after(work.of_turn(loop)))
-        elif is_within_an_axis(loop.extent, self.module.lengths) and (is_light or self.loop_exits):
+        elif is_one_pass and (is_light or self.loop_exits):
             # One pass along an array ends soon enough. Any loop around it polls.
             self._count_down(self._work_of_turns(loop, first, stop))
             self._turns(loop, first, stop, end, end)
@@ -274,8 +272,8 @@ class _StatementWriter(ExpressionWriter):
         out.branch(out.compare("icmp slt", last, stop), batch, end)
 
     def _note_length(self, var: Var, value: Expr) -> None:
-        lengths = self.module.lengths
-        (lengths.add if is_within_an_axis(value, lengths) else lengths.discard)(var)
+        sizes, lengths = self.module.sizes, self.module.lengths
+        (lengths.add if is_within_an_axis(value, sizes, lengths) else lengths.discard)(var)
 
     def _work_of_turns(self, loop: tir.For, first: Value, stop: Value) -> Value:
         turns = self.out.call("i64", "@llvm.smax", self.out.binary("sub", stop, first), "i64 0")

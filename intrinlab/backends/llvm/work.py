@@ -64,11 +64,11 @@ def _nodes(stmt: Stmt) -> int:
     return len(nodes) + _EXTERN_CALL * len(calls)
 
 
-def is_within_an_axis(count: Expr, known: Set[Var]) -> bool:
-    """Whether `count` is no more than about the length of an array, as each of `known` is."""
+def is_within_an_axis(count: Expr, sizes: Set[Var], known: Set[Var]) -> bool:
+    """Whether `count` is at most about an array's length, as `sizes` and the `known` others are."""
 
     def is_within(part: Expr) -> bool:
-        return is_within_an_axis(part, known)
+        return is_within_an_axis(part, sizes, known)
 
     match count:
         case tir.IntImm(_, number):
@@ -77,8 +77,10 @@ def is_within_an_axis(count: Expr, known: Set[Var]) -> bool:
             return is_within(a) or is_within(b)
         case tir.Add(a, b) | tir.Sub(a, b) | tir.Max(a, b):
             return is_within(a) and is_within(b)
-        case tir.Mul(a, tir.IntImm(_, factor)):
-            return abs(factor) <= 1024 and is_within(a)  # the start of a tile
+        case tir.Mul(tir.FloorDiv(a, tir.IntImm(_, tile)), tir.IntImm(_, factor)) if factor == tile:
+            return is_within(a)
+        case tir.Mul(a, tir.IntImm(_, factor)):  # a few channels, or the start of a tile
+            return abs(factor) <= (4 if a.variables & sizes else 1024) and is_within(a)
         case tir.FloorDiv(a, _) | tir.FloorMod(_, a):
             return is_within(a)
-    return count in known
+    return count in sizes or count in known
