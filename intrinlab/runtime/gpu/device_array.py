@@ -195,8 +195,12 @@ class DeviceArray:
             f"it is on the {self.target} device, and is needed on the host: copy it with .numpy()"
         )
 
-    def __bool__(self) -> NoReturn:
+    def _needs_values(self, *_: Any) -> NoReturn:
         self.__array__()
+
+    # Python's own `==` would compare identities, and so find `x[0] == 0` false.
+    __bool__ = __eq__ = __int__ = __float__ = _needs_values
+    __hash__ = object.__hash__
 
     def __reduce__(self) -> tuple[Any, ...]:
         return copy_to_device, (self.numpy(), self.target.kind)
@@ -216,7 +220,7 @@ def _form(shape: tuple[int, ...], dtype: Any, kind: str) -> DeviceForm:
 
 def _allocate(device: Device, shape: Any, dtype: Any, current_stream: Any = None) -> DeviceArray:
     try:
-        sizes = shape if type(shape) is tuple else tuple(shape) if np.ndim(shape) else (shape,)
+        sizes = shape if type(shape) is tuple else tuple(shape) if np.iterable(shape) else (shape,)
         form = _form(sizes, dtype, device.kind)
     except TypeError as error:
         raise ArgumentTypeError(f"no array has shape {shape} and dtype {dtype}: {error}") from None
