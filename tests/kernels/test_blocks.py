@@ -184,6 +184,7 @@ REFUSALS = {
     "1 rows of 36 bytes": lambda: kernels.pack_blocks(zeros(2, 18), "Q4_0", shape=(1, 64)),
     "multiple of 32, not 16": lambda: kernels.pack_blocks(bytes(18), "Q4_0", shape=(2, 16)),
     "shape must be": lambda: kernels.pack_blocks(bytes(18), "Q4_0", shape=32),
+    "not array": lambda: kernels.pack_blocks(bytes(18), "Q4_0", shape=np.array(32)),
     "each size in shape": lambda: kernels.pack_blocks(bytes(18), "Q4_0", shape=(-1, 32)),
     "pack_blocks returns, not ndarray": lambda: kernels.matmul_blocks(noise(32), zeros(1, 18)),
     r"x must have shape \(..., 64\)": lambda: product(noise(64, 32)),

@@ -95,7 +95,7 @@ def _shape_of(data: np.ndarray, format: str, shape: Any) -> tuple[int, int]:
                 f"blocks of {size} bytes"
             )
         return len(data), data.shape[1] // size * BLOCK
-    if not isinstance(shape, tuple | list | np.ndarray) or len(shape) != 2:
+    if np.array(shape, object).shape != (2,):
         raise il.ArgumentValueError(f"shape must be (N, K), not {shape!r}")
     N, K = (check_integer("each size in shape", each, 0, 2**31 - 1) for each in shape)
     if K % BLOCK:
