@@ -69,8 +69,10 @@ def variants(m, k, n):
     scores, weights = calls["top_k"].arrays["scores"], calls["matmul_int8"].arrays["b"]
     fused = kernels.Requantize(np.full(n, 2**30), -9, dtype="uint8")
     patches = np.ones((1, 9, 7, 32 + k), "uint8"), np.ones((3, 3, 32 + k, 32 + n % 64), "int8")
+    depthwise = np.ones((3, 3, 1, 32 + k), "int8")
     others = [
         ("conv2d_int8", {"x": patches[0], "w": patches[1], "bias": None}),  # Winograd's method
+        ("conv2d_int8", {"x": patches[0], "w": depthwise, "bias": None, "groups": 32 + k}),
         ("matmul_int8", {"b": weights // 2, "requantize": fused}),
         ("conv2d_int8", {"padding": 0, "stride": 2, "dilation": 2}),
         ("bitserial_matmul", {"a_bits": 2, "w_bits": 3}),

@@ -94,6 +94,13 @@ def test_depthwise_on_other_instructions(target, signs, zeros):
     check((1, 5, 9, 19), (3, 2), 19, signs, zeros, on(target), groups=19, padding=1, stride=2)
 
 
+@pytest.mark.parametrize(("signs", "zeros"), [(("uint8", "int8"), None), (("int8", "uint8"), 45)])
+def test_depthwise_by_pairs_of_taps(signs, zeros):
+    options = {"signs": signs, "zeros": zeros, "way": on("x86-avx2"), "groups": 45}
+    check((2, 5, 9, 45), (3, 3), 45, padding=(0, 2, 3, 1), stride=(1, 2), **options)
+    check((1, 8, 14, 45), (7, 6), 45, padding=2, dilation=(1, 2), **options)
+
+
 def test_the_interpreter_finds_no_stray_access():
     way = {"engine": "interpreter"}
     check((1, 2, 4, 17), (2, 2), 17, way=way, groups=17, padding=(1, 1, 0, 0))
