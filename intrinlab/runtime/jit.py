@@ -45,7 +45,7 @@ def load_with_python(source: str, exports: Iterable[str], **others: int) -> Any:
     """Load LLVM IR that calls the interpreter's own C functions, and uses `others`, by address."""
     names = re.findall(r"^declare \w+ @(_?Py\w+)", source, re.MULTILINE)
     imports = {x: ctypes.cast(ctypes.pythonapi[x], ctypes.c_void_p).value or 0 for x in names}
-    return load(machine.Module(source, machine.host()), exports, imports | others)
+    return load(machine.Module(source, machine.host(), speed_level=0), exports, imports | others)
 
 
 def load_built_in(source: str, name: str, self: Any) -> Any:

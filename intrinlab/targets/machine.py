@@ -115,6 +115,7 @@ class Module(NamedTuple):
     source: str
     machine: Machine
     auto_vectorize: bool = False
+    speed_level: int = 2  # IR that was written by hand needs no passes, which are half of the time
 
     def text(self) -> str:
         return self._optimized(lambda module, _: str(module))
@@ -133,7 +134,7 @@ class Module(NamedTuple):
             cpu, features, opt=3, reloc=reloc, codemodel=model
         )
         target.set_asm_verbosity(True)  # comments name each block, and mark each spill
-        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options = llvm.create_pipeline_tuning_options(speed_level=self.speed_level)
         # The schedule decides what is vectorized and unrolled, so that "scalar" means scalar.
         options.loop_vectorization = options.slp_vectorization = self.auto_vectorize
         options.loop_unrolling = options.loop_interleaving = self.auto_vectorize
