@@ -62,6 +62,12 @@ def test_same_padding(side, size, stride, dilation, before, after):
     assert_same(got, reference.conv2d(x, w, padding=(before, 0, after, 1), **steps))
 
 
+def test_an_image_without_rows_may_be_padded_only_above():
+    x, w = np.ones((1, 0, 2, 68), "uint8"), np.ones((1, 1, 68, 3), "int8")
+    y = conv2d_int8(x, w, padding=(2, 2, 0, 0), bias=[1, 2, 3], input_zero_point=9)
+    assert y.shape == (1, 2, 4, 3) and (y == [1, 2, 3]).all()
+
+
 def test_groups_of_any_width():
     # Groups, and the inputs and outputs of each. The last two are depthwise, but not its kernel's.
     for groups, inputs, outputs in [(8, 4, 4), (3, 5, 7), (2, 9, 41), (5, 1, 1), (20, 1, 3)]:

@@ -161,7 +161,7 @@ def _build_padding(source: str, dtype: str, target: il.Target, engine: str) -> i
 
     with ib.for_range(0, images, "image") as image:
         start = image * rows * row + top * row + left
-        copy(image * rows * row, top * row + left, lambda _: fill)
+        copy(image * rows * row, top * row + tir.select(height > 0, left, 0), lambda _: fill)
         with ib.for_range(0, height, "y") as y:
             copy(start + y * row, width, lambda i: x[image, y, i])
             borders = right + tir.select(y + 1 < height, left, 0)  # and the next row's left
