@@ -22,7 +22,7 @@ from intrinlab.viz.tables import ARCHITECTURE_NAMES
 
 _FIRST = "pmaddubsw_128"
 _FOUND = "found by the search"
-_LANES_PER_LINE = 32
+_CHARACTERS_PER_LINE = 72
 _MOST_LINES = 4
 _HINT = "Edit the lanes: a shorter list repeats. Click a lane of the result to work it out."
 _LABEL_STYLE = {"description_width": "110px"}
@@ -220,7 +220,7 @@ class Explorer:
 
         box = self._widgets.Textarea(
             text, description=f"{operand.name}: {operand.dtype}", style=_LABEL_STYLE,
-            rows=min(math.ceil(operand.dtype.lanes / _LANES_PER_LINE), _MOST_LINES), layout=_WIDE,
+            rows=min(math.ceil(len(text) / _CHARACTERS_PER_LINE), _MOST_LINES), layout=_WIDE,
         )  # fmt: skip
         box.observe(edit, "value")
         return box
