@@ -7,6 +7,7 @@ done only once something waits for it, and no stream waits for another unless it
 
 import collections
 import ctypes
+import gc
 import itertools
 import re
 import subprocess
@@ -63,6 +64,7 @@ _functions = {}
 _entry_points = {}
 _handles = itertools.count(0x100, 0x10)
 _thread = threading.local()
+_working = threading.RLock()
 
 
 def _library(source, *flags):
@@ -91,9 +93,17 @@ def enqueue(stream, work):
 
 
 def finish(stream, count=float("inf")):
-    while queues.get(stream) and _finished[stream] < count:
-        _finished[stream] += 1
-        queues[stream].popleft()()
+    """One piece at a time, although another thread may wait too, as a collected kernel does."""
+    with _working:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            while queues.get(stream) and _finished[stream] < count:
+                _finished[stream] += 1
+                queues[stream].popleft()()
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def view(address, size):
