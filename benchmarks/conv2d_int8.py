@@ -89,6 +89,7 @@ def cases(setting: Setting) -> Iterator[Case]:
         case = convolution(shape, setting.peers_saturate, setting)
         case.in_mean = True
         yield case
-    case = convolution(LAYERS[1], False, setting)
-    case.label += ", always 8-bit"
-    yield case
+    for shape in [LAYERS[1], LAYERS[3], (28, 128, 256, 3, 2)]:
+        case = convolution(shape, False, setting)
+        case.label += ", always 8-bit"
+        yield case
