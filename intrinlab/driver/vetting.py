@@ -105,6 +105,8 @@ def vet_module(source: str, target: Target) -> None:
 
 def _first_line(text: str) -> str:
     lines = [line for line in text.splitlines() if line.strip() and "parsing error" not in line]
+    if failed := re.search(r"Assertion .(.{1,200})", text):  # after a long path and a signature
+        return f"a fault of its own, which shorter vectors may avoid ({failed[1]})"
     return lines[0].rpartition("error: ")[2][:200] if lines else "it crashed"
 
 

@@ -87,3 +87,14 @@ def test_declared_assembled_and_run(case):
 def test_scalable_vectors_are_refused(keywords):
     with pytest.raises(il.Error, match=r"scalable vectors.*fixed length"):
         isa.instruction(**{"operands": ["int32x4"], "result": "int32x4"} | keywords)(lambda a: a)
+
+
+def test_an_assertion_in_llvm_is_told_without_its_path():
+    A = te.placeholder((te.var("n"),), "int8")
+    B = te.compute(A.shape, lambda i: A[i] + A[i])
+    s = te.create_schedule(B.op)
+    s[B].vectorize(s[B].split(B.op.axis[0], 64)[1])
+    try:
+        assert "i8x16" in il.build(s, [A, B], "wasm32-simd").get_source("asm")
+    except il.CompileError as error:  # where LLVM was built with its assertions
+        assert "shorter vectors" in str(error) and ".cpp" not in str(error)
