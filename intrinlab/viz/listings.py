@@ -20,6 +20,8 @@ _TOKEN_COLOURS = {
 }  # fmt: skip
 _TINTS = {"+": GREEN, "-": RED}
 
+_Program = il.Lowered | il.Kernel | tir.Function
+
 
 def source(thing: il.Lowered | il.Kernel | tir.Function | tir.Stmt | tir.Expr) -> View:
     """A view of highlighted code: the loop IR of `thing` or, for a kernel, its LLVM IR or C.
@@ -49,11 +51,11 @@ def lowered_of(name: str, thing: Any) -> il.Lowered:
     return thing.lowered if isinstance(thing, il.Kernel) else thing
 
 
-def diff(lowered: il.Lowered | il.Kernel, step: str | il.Lowered | il.Kernel | None = None) -> View:
+def diff(lowered: _Program, step: str | _Program | None = None) -> View:
     """A view of what each pass changed in `lowered`, or of what the pass named `step` did.
 
     Each change names the function that made it. `diff(before, after)` compares the final IR of
-    two programs instead.
+    two programs instead, or two steps such as `lowered["loops"]`.
 
     >>> x = te.placeholder((64,), name="x")
     >>> y = te.compute(x.shape, lambda i: tir.sqrt(x[i]), "y")
@@ -64,11 +66,11 @@ def diff(lowered: il.Lowered | il.Kernel, step: str | il.Lowered | il.Kernel | N
     ...
     + ...sqrt(x[ramp(0, 1, 64)])
     """
-    before = lowered_of("lowered", lowered)
-    check_type("step", step, str | il.Lowered | il.Kernel | None, "a pass's name, or a program")
-    if isinstance(step, il.Lowered | il.Kernel):
-        return _changes("before → after", repr(before), repr(lowered_of("step", step)))
+    check_type("step", step, str | _Program | None, "a pass's name, or a program")
+    if isinstance(step, _Program):
+        return _changes("before → after", _text("lowered", lowered), _text("step", step))
 
+    before = lowered_of("lowered", lowered)
     if step is not None:
         check_choice("step", step, [each.name for each in before.steps])
     views, idle = [], []
@@ -83,6 +85,10 @@ def diff(lowered: il.Lowered | il.Kernel, step: str | il.Lowered | il.Kernel | N
     if idle:
         views.append(note(f"Changed nothing: {', '.join(idle)}"))
     return join(views)
+
+
+def _text(name: str, program: _Program) -> str:
+    return repr(program if isinstance(program, tir.Function) else lowered_of(name, program))
 
 
 def _maker(run: Any) -> str:

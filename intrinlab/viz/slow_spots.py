@@ -150,7 +150,7 @@ def _chains(lines: list[str], target: il.Target) -> Iterator[Finding]:
     chains = [path[register] for register, path in paths.items() if path.get(register)]
     waiting = _LATENCY * max(map(len, chains), default=0)
     working = max(len(_matching(_TAKES_LONG, lines)) / _UNITS, sum(map(bool, lines)) / _ISSUE_WIDTH)
-    if waiting > 1.5 * working:
+    if waiting > 1.25 * working:
         totals = "one running total" if len(chains) == 1 else f"{len(chains)} running totals"
         cause = f"With only {totals}, each turn waits for the last."
         advice = (

@@ -33,6 +33,7 @@ def test_diffs():
     assert re.search("Changed nothing: .*tensorize", repr(viz.diff(lowered)))
     assert re.search(r"^- .*vectorized\(4\)", repr(viz.diff(lowered, "vectorize")), re.M)
     assert re.search(r"^\+ .*ramp", repr(viz.diff(il.lower(*squares()), lowered)), re.M)
+    assert re.search(r"^\+ .*ramp", repr(viz.diff(lowered["loops"], lowered["vectorize"])), re.M)
     assert repr(viz.diff(lowered, "unroll")) == "unroll: no change"
     with pytest.raises(il.Error, match="step must be one of"):
         viz.diff(lowered, "vectorise")
