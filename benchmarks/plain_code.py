@@ -55,6 +55,8 @@ def checked_product(setting: Setting, size: int = 512) -> Case:
     C = te.compute(a.shape, lambda m, n: te.sum(A[m, k].astype("int32") * B[k, n], k), "C")
     s = te.create_schedule(C.op)
     te.auto_tensorize(s, C, setting.target)
+    if setting.threads > 1:
+        s[C].parallel(s[C].leaf_axes[0])
     out = np.empty(a.shape, np.int32)
     checked, bare = (
         bound(il.build(s, [A, B, C], setting.target, checked=x), a, b, out) for x in (True, False)
@@ -68,5 +70,4 @@ def checked_product(setting: Setting, size: int = 512) -> Case:
 
 def cases(setting: Setting) -> Iterator[Case]:
     yield from (clamped_blur(side, setting) for side in (256, 1024))
-    if setting.threads == 1:
-        yield checked_product(setting)
+    yield checked_product(setting)

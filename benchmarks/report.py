@@ -86,7 +86,7 @@ def plot_runs(runs: Runs, title: str, path: Path) -> None:
         "Share of the ceiling": lambda x: x.of_ceiling,
     }
     for axes, (name, ratio) in zip(figure.subplots(1, 3, sharey=True), panels.items(), strict=True):
-        for (setting, run), marker in zip(runs.items(), "os^", strict=False):
+        for (setting, run), marker in zip(runs.items(), "os^D", strict=False):
             points = [(ratio(x), y) for y, x in enumerate(run) if ratio(x)]
             axes.plot([x for x, _ in points], [y for _, y in points], marker, ms=5, label=setting)
         if name.startswith("Speedup"):
