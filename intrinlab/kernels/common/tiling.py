@@ -28,13 +28,16 @@ def to_panels(matrix: np.ndarray, runs: int, depth: int, columns: int) -> np.nda
     return panels
 
 
-def task_size(tiles: int, panels: int, tile_bytes: int, work: int, threads: int) -> tuple[int, int]:
+def task_size(
+    tiles: int, panels: int, tile_bytes: int, work: int, threads: int, copies_rows: bool = False
+) -> tuple[int, int]:
     """Return how many row tiles and how many panels one task takes."""
     tiles, panels = max(1, tiles), max(1, panels)
     blocks = -(-tiles // max(1, _BLOCK_BYTES // max(1, tile_bytes)))
     if threads == 1 or work < _LEAST_WORK_TO_SHARE:
         return -(-tiles // blocks), panels
     # Sharing out panels gives each thread its own weights; rows are cut only if that is too few.
-    groups = min(panels, -(-threads * _TASKS_PER_THREAD // blocks))
+    # But where each task copies its rows, more groups of panels would only repeat that.
+    groups = min(panels, -(-threads * (1 if copies_rows else _TASKS_PER_THREAD) // blocks))
     blocks = max(blocks, -(-threads * _LEAST_TASKS_PER_THREAD // groups))
     return -(-tiles // blocks), -(-panels // groups)

@@ -45,12 +45,15 @@ class Job(NamedTuple):
         return self.zero_point + (128 if self.dtype == "int8" else -128)
 
 
-def _scalars(job: Job, tile: RegisterTile, rows: int, depth: int, overlap: int = 1) -> Any:
+def _scalars(
+    job: Job, tile: RegisterTile, rows: int, depth: int, overlap: int = 1, staged: bool = False
+) -> Any:
     """The kernel's zero point, size of a task, and distance to prefetch."""
     columns = job.weights.columns
     tile_bytes = tile.rows * depth * np.dtype(tile.data_dtype).itemsize // overlap
     counts = -(-rows // tile.rows), -(-columns // tile.columns)
-    task = task_size(*counts, tile_bytes, max(rows, 16) * depth * columns, job.threads)
+    work = max(rows, 16) * depth * columns
+    task = task_size(*counts, tile_bytes, work, job.threads, copies_rows=staged)
     ahead = _PREFETCH_BYTES // (tile.depth * tile.columns) if rows <= _MOST_ROWS_TO_PREFETCH else 0
     return job.moved_zero_point(tile), *task, ahead
 
@@ -99,7 +102,7 @@ def plan_matrices(
         out_shape = math.prod(batch), math.prod(shape[-2:-1]), columns
         which = _places(b_batch, batch)
         tables = [_places(shape[:-2], batch), which, which * -(-depth // tile.depth)]
-    scalars = _scalars(job, tile, out_shape[-2], depth)
+    scalars = _scalars(job, tile, out_shape[-2], depth, staged=not is_direct)
     row_sums = None
     if variant.weight_zero_points:
         row_sums = _row_sums(
