@@ -38,6 +38,7 @@ def test_no_private_member_is_used_across_packages():
         own, taken = private_names(path.read_text("utf-8"))
         defined[package] |= own
         used[package] |= taken
-    ours = set().union(*defined.values()) - {"_replace", "_name"}  # Python's own have these too
+    pythons_own = {"_replace", "_fields", "_name"}
+    ours = set().union(*defined.values()) - pythons_own
     foreign = {package: (names & ours) - defined[package] for package, names in used.items()}
     assert {package: names for package, names in foreign.items() if names} == {}

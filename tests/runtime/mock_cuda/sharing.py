@@ -19,6 +19,12 @@ known_libraries = pytest.mark.parametrize("library", [TorchArray, CuPyArray])
 every_library = pytest.mark.parametrize("library", [TorchArray, CuPyArray, Array, OldArray])
 
 
+@pytest.fixture(autouse=True)
+def no_garbage():
+    """Collecting an earlier test's kernel waits for the device, which a test would count."""
+    gc.collect()
+
+
 @pytest.fixture(scope="module")
 def f():
     return scaled_reverse("cuda")
