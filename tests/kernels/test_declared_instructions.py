@@ -8,6 +8,9 @@ from support import assert_same
 
 import intrinlab as il
 from intrinlab import isa, kernels, tir
+from intrinlab.kernels.common.windows import Windows
+from intrinlab.kernels.int8 import winograd
+from intrinlab.kernels.int8.plans import Job
 
 rng = np.random.default_rng(0)
 A, B = extreme_values(rng, "uint8", (2, 19)), extreme_values(rng, "int8", (19, 17))
@@ -109,3 +112,13 @@ def test_a_formula_of_no_architecture_is_left_alone(declare):
 
     declare(meaning, ["int32x16", "uint8x64", "int8x64"], "int32x16", arch=None)
     assert not uses_mine()
+
+
+def test_words_too_wide_for_the_padded_image_are_not_taken_by_winograd(declare):
+    def meaning(a, b, acc, lane):
+        return acc[lane] + dot(a, b, [8 * lane + k for k in range(8)])
+
+    declare(meaning, ["int16x128", "int16x128", "int32x16"], "int32x16")
+    x, w = np.ones((1, 10, 10, 32), "uint8"), np.ones((3, 3, 32, 32), "int8")
+    job = Job("uint8", kernels.pack_weights(w).form, 0, None, 1, il.Target("x86-avx2"), "auto")
+    assert not winograd.pays(job, Windows(x.shape, (3, 3)))

@@ -21,7 +21,7 @@ import intrinlab as il
 from intrinlab import te, tir
 from intrinlab.kernels.common.loops import argument
 from intrinlab.kernels.common.tiling import to_panels
-from intrinlab.kernels.common.windows import Windows, make_padder
+from intrinlab.kernels.common.windows import SLACK, Windows, make_padder
 from intrinlab.kernels.int8.overflow import is_surely_safe
 from intrinlab.kernels.int8.packing import PackedWeights
 from intrinlab.kernels.int8.plans import Job, Plan
@@ -69,9 +69,12 @@ def pays(job: Job, windows: Windows) -> bool:
     if min(inputs, outputs) < _LEAST_CHANNELS or min(height, width) < 2:
         return False
     direct = choose_tile(job.target, job.dtype, job.weights, saturating=False)
+    words = _word_tile(job)
+    if words.data_dtype != "int16" or words.lanes * words.depth > SLACK:  # as a user's might be
+        return False
     return (
         images * -(-height // 2) * -(-width // 2) >= _LEAST_PATCHES
-        and 0 < direct.rate < _MOST_SLOWDOWN * _word_tile(job).rate
+        and 0 < direct.rate < _MOST_SLOWDOWN * words.rate
         and is_surely_safe(np.zeros(1, np.int32), 4 * job.weights.rows, job.weights.largest)
     )
 
