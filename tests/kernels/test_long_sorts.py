@@ -8,6 +8,7 @@ from support import assert_same, edge_values
 import intrinlab as il
 from intrinlab import kernels, tir
 from intrinlab.kernels.sorting import buckets, selection
+from intrinlab.kernels.sorting.merge_sort import build_sorter
 from intrinlab.kernels.sorting.records import Ranking
 
 LONG = 2**17 + 37
@@ -53,10 +54,11 @@ def test_threads_share_a_batch_of_rows(threads):
     check(np.resize(awkward_rows("float32", 9001), (13, 9001)), [7])
 
 
-def sort_directly(build, room, scores, k, is_long=False, target="native", engine="auto"):
+def sort_directly(kind, room, scores, k, is_long=False, target="native", engine="auto"):
     """In three parts, and with rows too short for `sort_scores` to choose that."""
     ranking = Ranking(tir.as_dtype(scores.dtype), largest=True)
-    kernel, form = build(ranking, is_long, il.Target(target), engine)
+    uncached = build_sorter.__wrapped__  # since a test may change the sizes of buckets
+    kernel, form = uncached(kind, ranking, is_long, il.Target(target), engine)
     values, indices = (np.empty((len(scores), k), dtype) for dtype in (scores.dtype, "int64"))
     kernel(scores, values, indices, np.empty((form.fields, room), form.dtype), 3)
     assert_same(indices, stable_order(scores)[:, :k])
@@ -75,16 +77,15 @@ def sort_directly(build, room, scores, k, is_long=False, target="native", engine
 )
 def test_buckets_of_other_records_and_targets(way):
     scores = awkward_rows("float32", n := 7001)
-    sort_directly(buckets.build_bucket_sort, buckets.room_for_buckets(n), scores, n, **way)
+    sort_directly(buckets.BucketSorter, buckets.room_for_buckets(n), scores, n, **way)
 
 
 def test_the_interpreter_finds_no_race_and_no_stray_access(monkeypatch):
     monkeypatch.setattr(buckets, "_LEAST_BUCKET", 8)
     monkeypatch.setattr(buckets, "_BUCKETS_PER_TASK", 2)
     scores, way = awkward_rows("float32", n := 101)[[0, 3, 5]], {"engine": "interpreter"}
-    uncached = buckets.build_bucket_sort.__wrapped__
-    sort_directly(uncached, buckets.room_for_buckets(n), scores, n, **way)
-    sort_directly(selection.build_selection, 3 * selection.room_to_select(n, 4), scores, 4, **way)
+    sort_directly(buckets.BucketSorter, buckets.room_for_buckets(n), scores, n, **way)
+    sort_directly(selection.Selector, 3 * selection.room_to_select(n, 4), scores, 4, **way)
 
 
 def test_threads_share_valid_counts_and_exp(threads):

@@ -10,12 +10,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-import intrinlab as il
 from intrinlab import tir
 from intrinlab.kernels.common.loops import variable
 from intrinlab.kernels.sorting.merge_sort import LANES, LARGEST_BLOCK, SCAN, Sorter
 from intrinlab.kernels.sorting.ordered import unless_ordered
-from intrinlab.kernels.sorting.records import Ranking, RecordFormat
 from intrinlab.tir import Expr
 from intrinlab.tir.ir_builder import BufferPtr
 
@@ -32,16 +30,6 @@ def room_for_buckets(n: int) -> int:
     return 2 * LARGEST_BLOCK * (n // LARGEST_BLOCK + buckets)
 
 
-@il.cached
-def build_bucket_sort(
-    ranking: Ranking, is_long: bool, target: il.Target, engine: str
-) -> tuple[il.Kernel, RecordFormat]:
-    sorter = _BucketSorter(ranking, is_long, target)
-    # The wrapper has checked that k is n, that n fills a scan, and that the buffer has room.
-    kernel = il.build(sorter.write(), sorter.args, target, "sort", engine=engine, checked=False)
-    return kernel, sorter.form
-
-
 class _Bins(NamedTuple):
     """Each is `2**shift` keys wide. Distances are unsigned, as a signed one could overflow."""
 
@@ -53,7 +41,11 @@ class _Bins(NamedTuple):
         return ((keys.astype(self.lowest.dtype) - self.lowest) >> self.shift).astype("int32")
 
 
-class _BucketSorter(Sorter):
+class BucketSorter(Sorter):
+    """Its caller has checked that k is n, and that n fills a scan."""
+
+    name = "sort"
+
     def write(self) -> tir.Stmt:
         with self.ib.for_range(0, self.rows, "row") as row, unless_ordered(self, row):
             self._sort_by_buckets(row, self._bins_between(*self._extremes(row)))

@@ -22,6 +22,8 @@ LARGEST_BLOCK = 128  # records that a network sorts at once
 class Sorter:
     """A `side` is a place in `records`. Each merge reads one side, and writes the other."""
 
+    name: str  # the kernel's
+
     def __init__(self, ranking: Ranking, is_long: bool, target: il.Target) -> None:
         self.ib = tir.ir_builder.create()
         self.ranking = ranking
@@ -35,6 +37,9 @@ class Sorter:
         self.records = tir.decl_buffer((form.fields, self.size), form.dtype, "records")
         self.parts = te.size_var("parts")  # one for each thread that is worth using
         self.args = [self.scores, self.values, self.indices, self.records, self.parts]
+
+    def write(self) -> tir.Stmt:
+        raise NotImplementedError
 
     def scores_at(self, row: Expr, index: Any, lanes: int = 1) -> Expr:
         return self.scores.vload([row, index], self.scores.dtype.with_lanes(lanes))
@@ -158,3 +163,13 @@ class Sorter:
             self.store(to + turn * step, *merged[: len(half)])
             hold(merged[len(half) :])
         self.store(to + end - first - step, *recall())
+
+
+@il.cached
+def build_sorter(
+    kind: type[Sorter], ranking: Ranking, is_long: bool, target: il.Target, engine: str
+) -> tuple[il.Kernel, RecordFormat]:
+    sorter = kind(ranking, is_long, target)
+    # The wrapper has checked the sizes, and that the buffer has room.
+    kernel = il.build(sorter.write(), sorter.args, target, kind.name, engine=engine, checked=False)
+    return kernel, sorter.form

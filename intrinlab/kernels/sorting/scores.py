@@ -14,9 +14,10 @@ from intrinlab.kernels.common.loops import ELEMENTS_PER_TASK
 from intrinlab.kernels.common.placement import target_for
 from intrinlab.kernels.common.scratch import scratch
 from intrinlab.kernels.gpu.sorting import best_on_gpu
-from intrinlab.kernels.sorting.buckets import build_bucket_sort, room_for_buckets
+from intrinlab.kernels.sorting.buckets import BucketSorter, room_for_buckets
+from intrinlab.kernels.sorting.merge_sort import Sorter, build_sorter
 from intrinlab.kernels.sorting.records import INDEX_BITS, Ranking
-from intrinlab.kernels.sorting.selection import build_selection, room_to_select
+from intrinlab.kernels.sorting.selection import Selector, room_to_select
 
 _LONG_ROW = 2**17  # buckets cost about as much as the six rounds of merging that they then save
 _MOST_PARTS = 8  # of one row: each has counts of its own, which one thread adds up
@@ -122,11 +123,13 @@ def _plan(
 ) -> tuple[il.Kernel, tuple[Any, Any], int]:
     """The kernel, the shape and dtype of its records, and how many parts to cut the work into."""
     rows, n = math.prod(shape[:-1]), shape[-1]
+    kind: type[Sorter]
     if k == n >= _LONG_ROW:
         parts = min(threads, _MOST_PARTS, n // ELEMENTS_PER_TASK)
-        build, room = build_bucket_sort, room_for_buckets(n)
+        kind, room = BucketSorter, room_for_buckets(n)
     else:
         parts = min(threads, rows, rows * n // ELEMENTS_PER_TASK + 1)
-        build, room = build_selection, parts * room_to_select(n, k)
-    kernel, form = build(Ranking(dtype_of(dtype), largest), n > 2**INDEX_BITS, target, engine)
+        kind, room = Selector, parts * room_to_select(n, k)
+    ranking = Ranking(dtype_of(dtype), largest)
+    kernel, form = build_sorter(kind, ranking, n > 2**INDEX_BITS, target, engine)
     return kernel, ((form.fields, room), np.dtype(form.dtype)), parts

@@ -7,12 +7,10 @@ case in which the buffer holds everything.
 
 from __future__ import annotations
 
-import intrinlab as il
 from intrinlab import tir
 from intrinlab.kernels.common.loops import set_bits, variable
 from intrinlab.kernels.sorting.merge_sort import LANES, LARGEST_BLOCK, SCAN, Sorter
 from intrinlab.kernels.sorting.ordered import unless_ordered
-from intrinlab.kernels.sorting.records import Ranking, RecordFormat
 from intrinlab.tir import Expr
 from intrinlab.tir.ir_builder import BufferPtr
 
@@ -26,17 +24,11 @@ def room_to_select(n: int, k: int) -> int:
     return 2 * (-(-capacity // 8) * 8 + _SPARE)
 
 
-@il.cached
-def build_selection(
-    ranking: Ranking, is_long: bool, target: il.Target, engine: str
-) -> tuple[il.Kernel, RecordFormat]:
-    sorter = _Selector(ranking, is_long, target)
-    # The wrapper has checked that k is from 1 to n, and that the buffer has room.
-    kernel = il.build(sorter.write(), sorter.args, target, "top_k", engine=engine, checked=False)
-    return kernel, sorter.form
+class Selector(Sorter):
+    """Its caller has checked that k is from 1 to n."""
 
+    name = "top_k"
 
-class _Selector(Sorter):
     def write(self) -> tir.Stmt:
         ib, rows, parts = self.ib, self.rows, self.parts
         room = ib.let("room", self.size // (2 * parts))
