@@ -69,7 +69,8 @@ class Facts:
             }
             child._examples = []
         if key[0] == "loop":
-            child._examples = [each.in_loop(key[3], key[1], key[2]) for each in child._examples]
+            _, start, extent, turn = key
+            child._examples = [each.in_loop(turn, start, extent) for each in child._examples]
         if var is not None:
             child._level = max(self._levels.values(), default=0) + 1
             child._levels = {**self._levels, var: child._level}

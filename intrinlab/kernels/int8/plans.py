@@ -46,14 +46,18 @@ class Job(NamedTuple):
 
 
 def _scalars(
-    job: Job, tile: RegisterTile, rows: int, depth: int, overlap: int = 1, staged: bool = False
+    job: Job, variant: Variant, tile: RegisterTile, rows: int, depth: int, overlap: int = 1
 ) -> Any:
     """The kernel's zero point, size of a task, and distance to prefetch."""
     columns = job.weights.columns
     tile_bytes = tile.rows * depth * np.dtype(tile.data_dtype).itemsize // overlap
     counts = -(-rows // tile.rows), -(-columns // tile.columns)
     work = max(rows, 16) * depth * columns
-    task = task_size(*counts, tile_bytes, work, job.threads, copies_rows=staged)
+    task = task_size(
+        *counts, tile_bytes, work, job.threads, copies_rows=variant.reading == "staged"
+    )
+    if variant.fetches_next_panel:  # its kernel takes log2 of a task's tiles, and no distance
+        return job.moved_zero_point(tile), *task, task[0].bit_length() - 1
     ahead = _PREFETCH_BYTES // (tile.depth * tile.columns) if rows <= _MOST_ROWS_TO_PREFETCH else 0
     return job.moved_zero_point(tile), *task, ahead
 
@@ -102,7 +106,7 @@ def plan_matrices(
         out_shape = math.prod(batch), math.prod(shape[-2:-1]), columns
         which = _places(b_batch, batch)
         tables = [_places(shape[:-2], batch), which, which * -(-depth // tile.depth)]
-    scalars = _scalars(job, tile, out_shape[-2], depth, staged=not is_direct)
+    scalars = _scalars(job, variant, tile, out_shape[-2], depth)
     row_sums = None
     if variant.weight_zero_points:
         row_sums = _row_sums(
@@ -153,10 +157,7 @@ def plan_windows(job: Job, windows: Windows, groups: int) -> Plan:
     first, count = first_groups(columns, groups, tile.columns)
     if variant.grouped:
         tables.append((first * inputs).astype(np.uint32))
-    scalars = _scalars(job, tile, rows, job.weights.rows * count, overlap=height)
-    if variant.fetches_next_panel:
-        zero_point, tiles, panels, _ = scalars
-        scalars = zero_point, tiles, panels, tiles.bit_length() - 1
+    scalars = _scalars(job, variant, tile, rows, job.weights.rows * count, overlap=height)
     row_sums = None
     if variant.weight_zero_points:
         ones = height, width, inputs, groups
